@@ -1,0 +1,102 @@
+"""The named arrays of an `.npz` or HDF5 file, read in blocks of rows and never unpickled."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import h5py
+import numpy as np
+
+from hfsweep.datasets.errors import InputError
+from hfsweep.datasets.factors import Array
+
+BLOCK_BYTES = 32 << 20
+
+
+class NpzArray:
+    """NumPy would read a whole member at once, and MPI3D's is 12.7 GB."""
+
+    def __init__(self, archive: zipfile.ZipFile, member: str) -> None:
+        self._archive, self._member = archive, member
+        with archive.open(member) as file:
+            self.shape, self._fortran, self.dtype = self._header(file)
+
+    @staticmethod
+    def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+        if np.lib.format.read_magic(file) == (1, 0):
+            return np.lib.format.read_array_header_1_0(file)
+        return np.lib.format.read_array_header_2_0(file)
+
+    def whole(self) -> Array:
+        if self.dtype.hasobject:
+            raise InputError(
+                f"{self._archive.filename}: {self._member.removesuffix('.npy')!r} holds pickled "
+                "Python objects, which are never read; save it as numbers or with .astype(str)"
+            )
+        with self._archive.open(self._member) as file:
+            return np.lib.format.read_array(file, allow_pickle=False)
+
+    def blocks(self) -> Iterator[Array]:
+        if self._fortran or self.dtype.hasobject:  # rows are not contiguous in the file
+            yield self.whole()
+            return
+        row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
+        step = max(1, BLOCK_BYTES // row_bytes)
+        with self._archive.open(self._member) as file:
+            self._header(file)
+            for start in range(0, self.shape[0], step):
+                rows = min(step, self.shape[0] - start)
+                block = np.frombuffer(file.read(rows * row_bytes), self.dtype)
+                yield block.reshape(rows, *self.shape[1:])
+
+
+class Hdf5Array:
+    def __init__(self, dataset: h5py.Dataset) -> None:
+        self._dataset = dataset
+        self.shape: tuple[int, ...] = dataset.shape
+        self.dtype: np.dtype = dataset.dtype
+
+    def whole(self) -> Array:
+        if h5py.check_string_dtype(self.dtype):
+            return np.asarray(self._dataset.asstr("utf-8")[()], dtype=str)
+        return np.asarray(self._dataset[()])
+
+    def blocks(self) -> Iterator[Array]:
+        # Whole chunks only: one image of Shapes3D shares its chunks with 14,999 others.
+        chunk = self._dataset.chunks[0] if self._dataset.chunks else 1
+        chunk_bytes = chunk * math.prod(self.shape[1:]) * self.dtype.itemsize
+        step = chunk * max(1, BLOCK_BYTES // chunk_bytes)
+        for start in range(0, self.shape[0], step):
+            yield self._dataset[start : start + step]
+
+
+StoredArray = NpzArray | Hdf5Array
+
+
+@contextmanager
+def open_arrays(path: Path) -> Iterator[dict[str, StoredArray]]:
+    """The file's arrays by lower-case name. Damage found while reading is an `InputError`."""
+    if not path.is_file():
+        raise InputError(f"{path}: no such file")
+    try:
+        if h5py.is_hdf5(path):
+            with h5py.File(path) as file:
+                names: list[str] = []
+                file.visit(names.append)
+                yield {
+                    name.lower(): Hdf5Array(file[name])
+                    for name in names
+                    if isinstance(file[name], h5py.Dataset)
+                }
+        else:
+            with zipfile.ZipFile(path) as archive:
+                members = [name for name in archive.namelist() if name.endswith(".npy")]
+                yield {name[:-4].lower(): NpzArray(archive, name) for name in members}
+    except (zipfile.BadZipFile, zlib.error, EOFError, OSError, ValueError) as error:
+        if isinstance(error, InputError) or getattr(error, "errno", None):
+            raise  # already explained, or the machine's fault, such as a full disk
+        raise InputError(f"{path} is not a whole .npz or HDF5 file: {error}") from error

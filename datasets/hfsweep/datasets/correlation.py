@@ -1,0 +1,60 @@
+"""Distributions over a dataset's rows, in which pairs of factors are correlated."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from pydantic import Field, field_validator
+
+from hfsweep.datasets.component import Config
+from hfsweep.datasets.factors import Array, FactorSpace
+from hfsweep.datasets.source import Dataset
+
+
+class Pair(NamedTuple):
+    first: str
+    second: str
+    inverted: bool = False
+
+
+class Correlation(Config):
+    """Each pair weighs a row by exp(-(a - b)^2 / (2 sigma^2)), with classes scaled to [0, 1]."""
+
+    pairs: tuple[Pair, ...] = ()
+    sigma: float = Field(0.1, gt=0)
+
+    @field_validator("pairs")
+    @classmethod
+    def _in_order(cls, pairs: tuple[Pair, ...]) -> tuple[Pair, ...]:
+        # The weight is symmetric, so equal distributions get one identity.
+        return tuple(sorted(Pair(min(a, b), max(a, b), inverted) for a, b, inverted in pairs))
+
+    def identity(self) -> dict[str, Any]:
+        return self.model_dump(mode="json", exclude_defaults=True)
+
+    def probabilities(self, space: FactorSpace, factors: Array) -> Array:
+        """The chance of drawing each row of `factors`."""
+
+        def scaled(name: str) -> Array:
+            column = space.column(name)
+            return factors[:, column] / max(space.sizes[column] - 1, 1)
+
+        distance = np.zeros(len(factors))
+        for first, second, inverted in self.pairs:
+            distance += (scaled(first) - (1 - scaled(second) if inverted else scaled(second))) ** 2
+        # The nearest rows get weight 1 and rounding noise goes, so no sigma is too small.
+        excess = (distance - distance.min()).round(12)
+        with np.errstate(over="ignore"):
+            weights: Array = np.exp(-0.5 * (excess / self.sigma) / self.sigma)
+        return weights / float(weights.sum())
+
+
+class Sampler:
+    """Draws row numbers with replacement."""
+
+    def __init__(self, dataset: Dataset, correlation: Correlation) -> None:
+        chances = correlation.probabilities(dataset.description.space, dataset.factors)
+        self._cumulative = np.cumsum(chances)
+        self._cumulative /= self._cumulative[-1]
+
+    def draw(self, rng: np.random.Generator, shape: int | tuple[int, ...]) -> Array:
+        return np.searchsorted(self._cumulative, rng.random(shape), side="right")

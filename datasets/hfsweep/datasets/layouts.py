@@ -1,0 +1,100 @@
+"""Readers of `.npz` and HDF5 files: the layouts of dSprites, Shapes3D, MPI3D, and our own."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from hfsweep.datasets.arrays import StoredArray, open_arrays
+from hfsweep.datasets.errors import InputError
+from hfsweep.datasets.factors import DSPRITES, MPI3D, SHAPES3D, Array, FactorSpace, classify
+from hfsweep.datasets.pixels import image_shape, to_pixels
+from hfsweep.datasets.prepared import Contents
+from hfsweep.datasets.source import Description
+
+Arrays = Mapping[str, StoredArray]
+
+
+def read_arrays(path: Path, size: int | None = None, factor_sizes: Sequence[int] = ()) -> Contents:
+    """`size` resizes the images; `factor_sizes` labels a file whose rows run over a full grid."""
+    with open_arrays(path) as arrays:
+        key = next((key for key in ("images", "imgs") if key in arrays), None)
+        if key is None:
+            raise InputError(f"{path} has no array named 'images'; it has {sorted(arrays)}")
+        shape = image_shape(arrays[key].shape, size, path)
+        rows = arrays[key].shape[0]
+        if factor_sizes or (len(arrays) == 1 and arrays[key].shape == (1_036_800, 64, 64, 3)):
+            family, space, factors = _grid_labels(path, rows, factor_sizes or MPI3D.sizes)
+        else:
+            family, space, factors = _stored_labels(path, rows, arrays)
+    description = Description(rows, shape, space, family)
+    return Contents(description, factors, lambda: _pixels(path, key, size))
+
+
+def _pixels(path: Path, key: str, size: int | None) -> Iterator[Array]:
+    with open_arrays(path) as arrays:
+        images, row = arrays[key], 0
+        # Integers that never pass 1 mean black and white, as in dSprites.
+        binary = images.dtype.kind in "ui" and all(
+            block.min() >= 0 and block.max() <= 1 for block in images.blocks()
+        )
+        for block in images.blocks():
+            yield to_pixels(block.astype(np.uint8) * 255 if binary else block, size, path, row)
+            row += len(block)
+
+
+Labels = tuple[str | None, FactorSpace, Array]  # family, space, class indices
+
+
+def _grid_labels(path: Path, rows: int, sizes: Sequence[int]) -> Labels:
+    if math.prod(sizes) != rows:
+        raise InputError(
+            f"{path} has {rows:,} rows, but factor_sizes {list(sizes)} make {math.prod(sizes):,}"
+        )
+    family = "mpi3d" if len(sizes) == len(MPI3D.names) else None
+    names = MPI3D.names if family else _numbered(len(sizes))
+    space = FactorSpace.of_sizes(**dict(zip(names, sizes, strict=True)))
+    return family, space, space.grid()
+
+
+def _stored_labels(path: Path, rows: int, arrays: Arrays) -> Labels:
+    keys = ("factors", "latents_classes", "latents/classes", "labels")
+    key = next((key for key in keys if key in arrays), None)
+    if key is None:
+        return None, FactorSpace(), np.empty((rows, 0), np.int32)
+    if arrays[key].shape[:1] != (rows,) or len(arrays[key].shape) > 2:
+        raise InputError(f"{path}: {key!r} has shape {arrays[key].shape}, but there are {rows:,} images")
+    columns = list(arrays[key].whole().reshape(rows, -1).T)
+    if key.startswith("latents") and len(columns) == 6:
+        return "dsprites", *_by_index(DSPRITES.names, columns[1:])  # colour is constant
+    if key == "labels" and len(columns) == 6 and "factor_names" not in arrays:
+        return "shapes3d", *_by_index(SHAPES3D.names, columns)
+    names = _numbered(len(columns))
+    if "factor_names" in arrays:
+        names = tuple(name.strip() for name in arrays["factor_names"].whole().astype(str).ravel())
+    if len(set(names)) != len(names) or len(names) != len(columns):
+        raise InputError(f"{path}: {len(columns)} factors need as many distinct names, not {names}")
+    for name, column in zip(names, columns, strict=True):
+        if column.dtype.kind == "f" and not np.isfinite(column).all():
+            raise InputError(f"{path}: {name} is missing in row {np.isfinite(column).argmin()} (from 0)")
+    return None, *classify(names, [_natural(column) for column in columns])
+
+
+def _natural(column: Array) -> Array:
+    """One array of mixed factors holds its numbers as text, where "10" would sort before "2"."""
+    if column.dtype.kind not in "SU":
+        return column
+    try:
+        return column.astype(float)
+    except ValueError:
+        return column.astype(str)
+
+
+def _by_index(names: Sequence[str], columns: Sequence[Array]) -> tuple[FactorSpace, Array]:
+    space, factors = classify(names, columns)
+    return FactorSpace.of_sizes(**dict(zip(names, space.sizes, strict=True))), factors
+
+
+def _numbered(count: int) -> tuple[str, ...]:
+    return tuple(f"factor{column}" for column in range(count))

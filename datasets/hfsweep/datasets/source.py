@@ -1,0 +1,39 @@
+"""A `Source` names a dataset and is cheap to pass around; a `Dataset` is the data, opened."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import ClassVar
+
+from hfsweep.datasets.component import Component
+from hfsweep.datasets.factors import Array, FactorSpace
+
+
+@dataclass(frozen=True)
+class Description:
+    rows: int
+    image_shape: tuple[int, int, int]  # height, width, channels
+    space: FactorSpace
+    family: str | None = None  # the benchmark whose named correlations apply
+
+
+@dataclass(frozen=True)
+class Dataset:
+    description: Description
+    factors: Array  # [rows, factors] class indices
+    images: Callable[[Array], Array]  # n row numbers -> uint8 [n, height, width, channels]
+
+
+class Source(Component):
+    group: ClassVar[str] = "hfsweep.datasets"
+
+    @abstractmethod
+    def describe(self) -> Description:
+        """What planning needs, without a download or a conversion."""
+
+    @abstractmethod
+    def load(self) -> Dataset:
+        """Open the data, preparing it on this machine first if need be."""
+
+    def label(self) -> str:
+        return self.short_name()
