@@ -1,0 +1,27 @@
+"""Loss curves: each term's mean over windows of steps, at most 100 to a trial."""
+
+import numpy as np
+
+from hfsweep.datasets.factors import Array
+
+
+class Curves:
+    def __init__(self, names: list[str], members: int, steps: int) -> None:
+        self.names, self._steps = names, steps
+        self._window = -(-steps // 100)
+        self.sums = np.zeros((members, -(-steps // self._window), len(names)))
+
+    def add(self, first_step: int, losses: Array) -> None:
+        """`losses` is [steps, members, names]."""
+        windows = np.arange(first_step, first_step + len(losses)) // self._window
+        with np.errstate(invalid="ignore"):
+            np.add.at(self.sums.swapaxes(0, 1), windows, losses)
+
+    def of(self, member: int, step: int) -> dict[str, list[float]]:
+        """The finite windows that are complete at `step`; "step" holds their ends."""
+        starts = np.arange(self.sums.shape[1]) * self._window
+        ends = np.minimum(starts + self._window, self._steps)
+        means = self.sums[member] / (ends - starts)[:, None]
+        shown = (ends <= step) & np.isfinite(means).all(1)
+        columns = dict(zip(self.names, means[shown].T.tolist(), strict=True))
+        return {"step": ends[shown].tolist(), **columns}

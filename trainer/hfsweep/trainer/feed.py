@@ -1,0 +1,82 @@
+"""Batches and noise for all members of a pack.
+
+Random numbers are drawn on the host for a block of steps, as a function of (seed, purpose, block),
+and uploaded at once. A step then picks its part by an index that lives on the device.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hfsweep.datasets import Dataset, Sampler
+from hfsweep.datasets.factors import Array
+from hfsweep.datasets.streams import stream
+from hfsweep.trainer.images import image_supply
+from hfsweep.trainer.terms.base import Sizes
+from hfsweep.trainer.trial import Trial
+
+BLOCK = 100  # steps; part of every trial's result
+
+
+class Feed:
+    def __init__(self, trials: Sequence[Trial], dataset: Dataset, device: torch.device) -> None:
+        recipe = trials[0].recipe
+        self.sizes = Sizes(recipe.train.batch_size, recipe.model.latents)
+        self._trials, self._device = trials, device
+        correlations = {trial.recipe.correlation for trial in trials}
+        self._samplers = {each: Sampler(dataset, each) for each in correlations}
+        self._images = image_supply(dataset, device)
+        self._ahead: dict[int, dict[str, Array]] = {}
+        self._block = -1
+        self._buffers: dict[str, Tensor] = {}  # [BLOCK, members, ...]; a CUDA graph holds on to them
+
+    def draw_ahead(self, step: int) -> None:
+        """Draw that step's block now, while the device is busy."""
+        block = step // BLOCK
+        if block != self._block and block not in self._ahead:
+            self._ahead = {block: self._draw(block)}
+
+    def stage(self, step: int) -> None:
+        """The host's part of a step. It never waits for the device."""
+        if step // BLOCK != self._block:
+            self.draw_ahead(step)
+            self._block, drawn = self._ahead.popitem()
+            self._rows = drawn["rows"]
+            for name, values in drawn.items():
+                source = torch.from_numpy(values)
+                if name not in self._buffers:
+                    self._buffers[name] = torch.empty_like(source, device=self._device)
+                pinned = source.pin_memory() if self._device.type == "cuda" else source
+                self._buffers[name].copy_(pinned, non_blocking=True)
+        self._images.stage(self._rows[step % BLOCK :])
+
+    def take(self, slot: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """The device's part: the pixels and the draws of the step at `slot` [1] in the block."""
+        draws = {name: buffer.index_select(0, slot)[0] for name, buffer in self._buffers.items()}
+        images = self._images.take(draws["rows"])  # [members, batch, height, width, channels]
+        # Stored as the grouped convolution wants it: channels-last, with members beside channels.
+        pixels = images.permute(1, 2, 3, 0, 4).contiguous() / 255
+        return pixels.permute(3, 0, 4, 1, 2), draws
+
+    def _draw(self, block: int) -> dict[str, Array]:
+        shape = (BLOCK, self.sizes.batch)
+        rows = [
+            self._samplers[trial.recipe.correlation].draw(stream(trial.seed, "rows", block), shape)
+            for trial in self._trials
+        ]
+        drawn = {"rows": np.stack(rows, axis=1)}
+        purposes: dict[str, Callable[[np.random.Generator], Array | None]] = {
+            "noise": lambda rng: rng.standard_normal((*shape, self.sizes.latents), np.float32)
+        }
+        for term in self._trials[0].recipe.terms:
+            purposes[f"terms.{term.short_name()}"] = partial(term.draw, steps=BLOCK, sizes=self.sizes)
+        seeds = [trial.seed for trial in self._trials]
+        for purpose, draw in purposes.items():
+            by_seed = {seed: draw(stream(seed, purpose, block)) for seed in set(seeds)}
+            if values := [each for seed in seeds if (each := by_seed[seed]) is not None]:
+                narrow = np.float32 if values[0].dtype.kind == "f" else None
+                drawn[purpose] = np.stack(values, axis=1, dtype=narrow)
+        return drawn

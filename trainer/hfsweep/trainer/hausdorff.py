@@ -1,0 +1,58 @@
+"""The pairwise Hausdorff distance, without its batch x batch x batch x pairs tensor.
+
+For each pair of latents, value and gradient come from one triple (a, b, c): the product point
+(x_a, y_b) that is farthest from the samples, and its nearest sample c. The triples are found
+without autograd, which then sees one distance per pair.
+"""
+
+import torch
+from torch import Tensor
+
+from hfsweep.datasets.gaps import widest_gap_triples
+
+
+def hfs_distance(z: Tensor, pairs: Tensor | None = None) -> Tensor:
+    """The paper's Listing 1: over `pairs` [P, 2] of the latents of `z` [batch, latents] (default:
+    all), the sum of the largest squared distance from a product point to the samples."""
+    if z.ndim != 2 or not len(z):
+        raise ValueError(f"z must be [batch, latents], not {list(z.shape)}")
+    if pairs is None:
+        pairs = torch.triu_indices(z.shape[1], z.shape[1], 1, device=z.device).T
+    pairs = torch.as_tensor(pairs, dtype=torch.long, device=z.device)
+    if pairs.ndim != 2 or pairs.shape[1] != 2:
+        raise ValueError(f"pairs must be [P, 2], not {list(pairs.shape)}")
+    return widest_gaps(*pair_columns(z, pairs)).sum()
+
+
+def pair_columns(z: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
+    """z [..., batch, latents] and pairs [..., P, 2] -> x and y, each [..., P, batch]."""
+    shape = (*pairs.shape[:-1], z.shape[-2])
+    return z.mT.gather(-2, pairs[..., :1].expand(shape)), z.mT.gather(-2, pairs[..., 1:].expand(shape))
+
+
+def widest_gaps(x: Tensor, y: Tensor) -> Tensor:
+    """[..., batch] twice -> squared distances [...]."""
+    exact = torch.promote_types(x.dtype, torch.float32)
+    flat_x, flat_y = (t.detach().to(exact).flatten(0, -2).contiguous() for t in (x, y))
+    a, b, c = search(flat_x, flat_y).view(*x.shape[:-1], 3).split(1, dim=-1)
+    gaps = (x.gather(-1, a) - x.gather(-1, c)) ** 2 + (y.gather(-1, b) - y.gather(-1, c)) ** 2
+    return gaps[..., 0]
+
+
+def search(x: Tensor, y: Tensor) -> Tensor:
+    """[pairs, batch] twice -> [pairs, 3]. Ties go to the first in (b, a) order, then the first c."""
+    if x.device.type == "cpu":
+        return torch.from_numpy(widest_gap_triples(x.numpy(), y.numpy()))
+    return search_plainly(x, y)
+
+
+def search_plainly(x: Tensor, y: Tensor, budget: int = 1 << 26) -> Tensor:
+    """The same on any device, holding at most `budget` distances at a time."""
+    size, triples = x.shape[1], []
+    at_once = max(1, budget // size**3)
+    for xs, ys in zip(x.split(at_once), y.split(at_once), strict=True):
+        across, down = ((t[:, :, None] - t[:, None]) ** 2 for t in (xs, ys))
+        gaps, nearest = (across[:, None] + down[:, :, None]).flatten(1, 2).min(-1)
+        point = gaps.argmax(1, keepdim=True)
+        triples.append(torch.cat([point % size, point // size, nearest.gather(1, point)], dim=1))
+    return torch.cat(triples)

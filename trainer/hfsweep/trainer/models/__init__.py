@@ -1,0 +1,1 @@
+"""Encoder and decoder pairs, one family a file."""

@@ -1,0 +1,41 @@
+"""A model is written for one trial, in plain modules; `Stack` fuses it for a pack."""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+from pydantic import Field
+from torch import nn
+
+from hfsweep.datasets.component import Component
+
+ImageShape = tuple[int, int, int]  # height, width, channels
+
+
+class Model(Component):
+    group: ClassVar[str] = "hfsweep.models"
+    image_size: ClassVar[int | None] = None  # None: any
+
+    latents: int = Field(10, gt=0, le=4096)
+
+    @abstractmethod
+    def encoder(self, image: ImageShape) -> nn.Module:
+        """Pixels [batch, channels, height, width] -> means, then log-variances [batch, 2 latents]."""
+
+    @abstractmethod
+    def decoder(self, image: ImageShape) -> nn.Module:
+        """[batch, latents] -> logits [batch, channels, height, width]."""
+
+    def fits(self, image: ImageShape) -> bool:
+        return self.image_size is None or image[:2] == (self.image_size, self.image_size)
+
+
+def kaiming(*layers: nn.Module) -> nn.Sequential:
+    """The layers in sequence, with Kaiming-uniform weights for ReLU and PyTorch's own biases."""
+    for layer in layers:
+        if isinstance(layer, nn.Linear | nn.Conv2d | nn.ConvTranspose2d):
+            nn.init.kaiming_uniform_(layer.weight, nonlinearity="relu")
+    return nn.Sequential(*layers)
+
+
+def relu_after(*layers: nn.Module) -> list[nn.Module]:
+    return [module for layer in layers for module in (layer, nn.ReLU(inplace=True))]

@@ -1,0 +1,38 @@
+"""The paper's convolutional network (Appendix H), and smaller relatives."""
+
+from itertools import pairwise
+from typing import ClassVar
+
+from torch import nn
+
+from hfsweep.trainer.models.base import ImageShape, Model, kaiming, relu_after
+
+
+class Conv64(Model):
+    name = "conv64"
+    image_size = 64
+    channels: ClassVar[tuple[int, ...]] = (32, 32, 64, 64)  # each halves the image, down to 4 x 4
+    dense: ClassVar[tuple[int, ...]] = (256,)
+
+    def encoder(self, image: ImageShape) -> nn.Module:
+        convolutions = [nn.Conv2d(a, b, 4, 2, 1) for a, b in pairwise((image[2], *self.channels))]
+        hidden = [nn.Linear(a, b) for a, b in pairwise((16 * self.channels[-1], *self.dense))]
+        head = nn.Linear(self.dense[-1], 2 * self.latents)
+        return kaiming(*relu_after(*convolutions), nn.Flatten(), *relu_after(*hidden), head)
+
+    def decoder(self, image: ImageShape) -> nn.Module:
+        widths = (self.latents, *self.dense[::-1], 16 * self.channels[-1])
+        hidden = [nn.Linear(a, b) for a, b in pairwise(widths)]
+        unflatten = nn.Unflatten(1, (self.channels[-1], 4, 4))
+        depths = (*self.channels[::-1], image[2])
+        *convolutions, head = [nn.ConvTranspose2d(a, b, 4, 2, 1) for a, b in pairwise(depths)]
+        return kaiming(*relu_after(*hidden), unflatten, *relu_after(*convolutions), head)
+
+
+class Conv32(Conv64):
+    """About a tenth of the arithmetic of `conv64`, for work on a CPU."""
+
+    name = "conv32"
+    image_size = 32
+    channels = (16, 32, 32)
+    dense = (128,)

@@ -1,0 +1,113 @@
+"""Trials of one shape, trained in lockstep as one fused model. A lone trial is a pack of one."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hfsweep.datasets import Dataset
+from hfsweep.trainer.batch import Batch
+from hfsweep.trainer.curves import Curves
+from hfsweep.trainer.feed import BLOCK, Feed
+from hfsweep.trainer.learner import Learner
+from hfsweep.trainer.terms.base import Adversarial
+from hfsweep.trainer.trial import Trial
+
+State = dict[str, Tensor]
+
+
+class Pack:
+    def __init__(
+        self, trials: Sequence[Trial], device: torch.device | str = "cpu", data: Dataset | None = None
+    ) -> None:
+        recipe = trials[0].recipe
+        if any(trial.recipe.shape != recipe.shape for trial in trials):
+            raise ValueError("a pack's trials may differ in seed, correlation and weights only")
+        self.trials, self.device, self.train = trials, torch.device(device), recipe.train
+        data = data or recipe.dataset.load()
+        self.feed = Feed(trials, data, self.device)
+        self.learner = Learner(trials, data.description.image_shape, self.feed.sizes, self.device)
+        self.terms = [
+            type(members[0]).packed(members, self.device)
+            for members in zip(*(trial.recipe.terms for trial in trials), strict=True)
+        ]
+        names = ["total", *(term.short_name() for term in self.terms)]
+        self.curves = Curves(names, len(trials), self.train.steps)
+        self.step = 0
+        self.diverged: dict[int, str] = {}  # member -> reason; it rides along, and harms nobody
+        self.run_step: Callable[[], None] = self.device_step  # or a faster equivalent
+        self.clock = torch.zeros(1, dtype=torch.long, device=self.device)  # `step`, on the device
+        self.losses = torch.zeros((BLOCK, len(trials), len(names)), device=self.device)
+        self._rows = data.description.rows
+
+    def advance(self, until: int, pause: Callable[[], bool] = lambda: False) -> None:
+        """Train up to step `until`, or until `pause()` or the last member's divergence."""
+        while self.step < until and len(self.diverged) < len(self.trials):
+            first, paused = self.step, False
+            end = min(until, (first // BLOCK + 1) * BLOCK)
+            while self.step < end and not paused:
+                self.feed.stage(self.step)
+                self.run_step()
+                self.step += 1
+                paused = pause()
+            if self.step < self.train.steps:
+                self.feed.draw_ahead(self.step)
+            self._collect_losses(first)
+            if paused:
+                return
+
+    def device_step(self) -> None:
+        """One update. It reads and writes device tensors only, so that a CUDA graph can replay it."""
+        slot, learner = self.clock % BLOCK, self.learner
+        pixels, draws = self.feed.take(slot)
+        mean, logvar = learner.encode(pixels)
+        batch = Batch(
+            pixels, mean, logvar, self.clock, self._rows, learner.decode, draws, learner.networks
+        )
+        values, own_losses = [], {}
+        for term in self.terms:
+            value = term.loss(batch)
+            if isinstance(value, Adversarial):
+                value, own_losses[term.short_name()] = value
+            if value.shape != (len(self.trials),):
+                raise ValueError(f"{term.short_name()} gave {list(value.shape)}, not one per member")
+            values.append(value)
+        total = torch.stack(values).sum(0)
+        learner.update(total, own_losses)
+        self.losses.index_copy_(0, slot, torch.stack([total, *values], dim=1).detach()[None])
+        self.clock += 1
+
+    def _collect_losses(self, first: int) -> None:
+        """The only place where training waits for the device."""
+        losses = self.losses[first % BLOCK :][: self.step - first].cpu().numpy()
+        self.curves.add(first, losses)
+        for member in np.flatnonzero(~np.isfinite(losses[..., 0]).all(0)).tolist():
+            if member not in self.diverged:
+                offset = np.isfinite(losses[:, member, 0]).argmin()
+                term = np.isfinite(losses[offset, member, 1:]).argmin() + 1
+                name, value = self.curves.names[term], losses[offset, member, term]
+                self.diverged[member] = f"diverged at step {first + offset + 1}: {name} is {value}"
+
+    def weights(self, member: int) -> State:
+        """The state of that member's plain `VAE`."""
+        return _member(self.learner.weights(), member)
+
+    def state(self, member: int) -> State:
+        """All that `restore` needs to go on exactly."""
+        return _member(self._state(), member) | {"step": torch.tensor(self.step)}
+
+    def restore(self, states: Sequence[Mapping[str, Tensor]]) -> None:
+        (self.step,) = {int(state["step"]) for state in states}
+        self.clock.fill_(self.step)
+        self.learner.set_step(self.step)
+        for name, stacked in self._state().items():
+            stacked.copy_(torch.stack([state[name] for state in states]))
+
+    def _state(self) -> State:
+        return self.learner.state() | {"curves": torch.from_numpy(self.curves.sums)}
+
+
+def _member(stacked: State, member: int) -> State:
+    layout = torch.contiguous_format
+    return {name: t[member].to("cpu", copy=True, memory_format=layout) for name, t in stacked.items()}

@@ -1,0 +1,86 @@
+"""N modules of one architecture, run as one. Tensors gain a leading axis of members."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.func import functional_call
+
+ELEMENTWISE = (nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Tanh, nn.Sigmoid, nn.Identity)
+
+
+class Stack(nn.Module):
+    """Sequences of standard layers are fused: convolutions into one grouped convolution, dense
+    layers into one batched product. Any other module runs once per member."""
+
+    def __init__(self, members: Sequence[nn.Module]) -> None:
+        super().__init__()
+        self.size = len(members)
+        states = [member.state_dict(keep_vars=True) for member in members]
+        self.module = members[0]  # keeps its structure, and takes everybody's tensors
+        stacked: dict[int, Tensor] = {}  # by identity, so that tied weights stay tied
+        for name, first in states[0].items():
+            if id(first) not in stacked:
+                tensor = torch.stack([state[name].detach() for state in states])
+                if tensor.ndim == 5:  # convolution kernels, kept channels-last
+                    tensor = tensor.movedim(2, 4).contiguous().movedim(4, 2)
+                learned = isinstance(first, nn.Parameter)
+                stacked[id(first)] = nn.Parameter(tensor, first.requires_grad) if learned else tensor
+            owner, _, attribute = name.rpartition(".")
+            setattr(self.module.get_submodule(owner), attribute, stacked[id(first)])
+
+    def forward(self, x: Tensor) -> Tensor:
+        """[members, batch, ...] -> [members, batch, ...]."""
+        folded = False  # then x is [batch, members * channels, height, width]
+        for layer in _layers(self.module):
+            if type(layer) in ELEMENTWISE:
+                x = layer(x)
+            elif _is_plain_convolution(layer):
+                x, folded = self._convolve(layer, x if folded else _fold(x)), True
+            else:
+                x, folded = self._other(layer, self._unfold(x) if folded else x), False
+        return self._unfold(x) if folded else x
+
+    def _unfold(self, x: Tensor) -> Tensor:
+        return x.unflatten(1, (self.size, -1)).transpose(0, 1)
+
+    def _convolve(self, layer: Any, x: Tensor) -> Tensor:
+        weight, bias = layer.weight.flatten(0, 1), layer.bias.flatten()
+        groups = self.size * layer.groups
+        if type(layer) is nn.Conv2d:
+            return F.conv2d(x, weight, bias, layer.stride, layer.padding, layer.dilation, groups)
+        return F.conv_transpose2d(
+            x, weight, bias, layer.stride, layer.padding, layer.output_padding, groups, layer.dilation
+        )
+
+    def _other(self, layer: nn.Module, x: Tensor) -> Tensor:
+        if type(layer) is nn.Linear and layer.bias is not None and x.ndim == 3:
+            return torch.baddbmm(layer.bias[:, None], x, layer.weight.mT)
+        if type(layer) in (nn.Flatten, nn.Unflatten):
+            return torch.vmap(layer)(x)  # type: ignore[no-any-return]
+        state = layer.state_dict(keep_vars=True)
+        return torch.stack(
+            [
+                functional_call(layer, {name: t[i] for name, t in state.items()}, x[i].contiguous())
+                for i in range(self.size)
+            ]
+        )
+
+
+def _layers(module: nn.Module) -> Iterator[nn.Module]:
+    if type(module) is nn.Sequential:
+        for child in module:
+            yield from _layers(child)
+    else:
+        yield module
+
+
+def _is_plain_convolution(layer: Any) -> bool:
+    is_convolution = type(layer) in (nn.Conv2d, nn.ConvTranspose2d)
+    return is_convolution and layer.bias is not None and layer.padding_mode == "zeros"
+
+
+def _fold(x: Tensor) -> Tensor:
+    return x.transpose(0, 1).flatten(1, 2).contiguous(memory_format=torch.channels_last)

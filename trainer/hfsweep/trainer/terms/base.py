@@ -1,0 +1,74 @@
+"""A term is one summand of the loss. It gives one value per member of a pack."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from hfsweep.datasets.component import Component
+from hfsweep.datasets.factors import Array
+from hfsweep.trainer.batch import Batch
+
+# Members of a pack may differ in fields of these types: in `loss` they are tensors [members].
+PerMember = Annotated[float, Field(ge=0), "per member"]
+Weight = Annotated[PerMember, "weight"]  # a term whose weights are all zero is dropped
+
+
+@dataclass(frozen=True)
+class Sizes:
+    batch: int
+    latents: int
+
+
+class Adversarial(NamedTuple):
+    """The losses of a term whose network has an aim of its own. Neither reaches the other's weights."""
+
+    model: Tensor
+    network: Tensor
+
+
+class Term(Component):
+    group: ClassVar[str] = "hfsweep.terms"
+    reconstructs: ClassVar[bool] = False  # takes the place of the default reconstruction term
+
+    @abstractmethod
+    def loss(self, batch: Batch) -> Tensor | Adversarial:
+        """[members]. Nothing may be reduced across members, nor read back to the host."""
+
+    def draw(self, rng: np.random.Generator, steps: int, sizes: Sizes) -> Array | None:
+        """One member's random numbers as [steps, ...], for `batch.drawn(self)`."""
+        return None
+
+    def network(self, sizes: Sizes) -> nn.Module | None:
+        """One member's own parameters, for `batch.network(self)`."""
+        return None
+
+    def network_adam(self) -> dict[str, Any]:
+        """Adam's settings for that network, where they differ from the model's."""
+        return {}
+
+    @classmethod
+    def _fields_marked(cls, mark: str) -> list[str]:
+        return [name for name, field in cls.model_fields.items() if mark in field.metadata]
+
+    def is_zero(self) -> bool:
+        weights = self._fields_marked("weight")
+        return bool(weights) and not any(getattr(self, name) for name in weights)
+
+    def structure(self) -> tuple[object, ...]:
+        """What the members of a pack must agree on."""
+        free = self._fields_marked("per member")
+        return type(self), *(repr(value) for name, value in self if name not in free)
+
+    @classmethod
+    def packed(cls, members: Sequence[Self], device: torch.device) -> Self:
+        stacked = {
+            name: torch.tensor([getattr(member, name) for member in members], device=device)
+            for name in cls._fields_marked("per member")
+        }
+        return members[0].model_copy(update=stacked)

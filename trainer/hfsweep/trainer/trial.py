@@ -1,0 +1,93 @@
+"""A trial says what to train. Equal work has one id, whichever sweep asks for it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from hfsweep.datasets import Correlation, Source
+from hfsweep.datasets.component import Config, digest
+from hfsweep.trainer.models.base import Model
+from hfsweep.trainer.terms.base import Term
+from hfsweep.trainer.terms.bernoulli import Bernoulli
+
+REVISION = 1  # of the training loop and its random streams; raise it when results change
+
+
+class Training(Config):
+    steps: PositiveInt = 300_000
+    batch_size: int = Field(64, ge=2, le=65_536)
+    lr: PositiveFloat = 1e-4
+    precision: Literal["float32", "bf16"] = "float32"
+    decoder_weight_decay: float = Field(0, ge=0)
+    # What to keep changes no result, so it is not in the id.
+    keep_steps: tuple[PositiveInt, ...] = ()
+    keep_optimizer: bool = False
+
+    def identity(self) -> dict[str, Any]:
+        kept = {"keep_steps", "keep_optimizer"}
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=kept)
+
+    @property
+    def kept_steps(self) -> list[int]:
+        return sorted({step for step in self.keep_steps if step < self.steps} | {self.steps})
+
+
+def objective(terms: Iterable[Term]) -> tuple[Term, ...]:
+    """The terms that count, reconstruction first and the rest by name."""
+    kept = [term for term in terms if not term.is_zero()]
+    if not any(term.reconstructs for term in kept):
+        kept.append(Bernoulli())
+    return tuple(sorted(kept, key=lambda term: (not term.reconstructs, term.short_name())))
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A trial but for its seed."""
+
+    dataset: Source
+    correlation: Correlation
+    model: Model
+    terms: tuple[Term, ...]
+    train: Training
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "terms", objective(self.terms))
+
+    @cached_property
+    def id(self) -> str:
+        parts = [self.dataset, self.correlation, self.model, self.train]
+        terms = sorted(digest(term.identity()) for term in self.terms)
+        return digest([REVISION, [part.identity() for part in parts], terms], 32)  # type: ignore[attr-defined]
+
+    @cached_property
+    def shape(self) -> tuple[object, ...]:
+        """Trials of equal shape can train in one pack."""
+        fixed = digest([self.dataset.identity(), self.model.identity(), self.train.model_dump()])
+        return fixed, *(term.structure() for term in self.terms)
+
+
+@dataclass(frozen=True)
+class Trial:
+    recipe: Recipe
+    seed: int
+
+    @cached_property
+    def id(self) -> str:
+        return digest([self.recipe.id, self.seed])
+
+    def record(self) -> dict[str, Any]:
+        """Enough to tell what was trained, and to load its model without the data."""
+        recipe = self.recipe
+        return {
+            "id": self.id,
+            "seed": self.seed,
+            "dataset": recipe.dataset.record() | {"identity": recipe.dataset.identity()},
+            "image_shape": recipe.dataset.describe().image_shape,
+            "correlation": recipe.correlation.model_dump(mode="json"),
+            "model": recipe.model.record(),
+            "terms": [term.record() for term in recipe.terms],
+            "train": recipe.train.model_dump(mode="json"),
+        }
