@@ -1,0 +1,38 @@
+"""Disentanglement, completeness and informativeness (Eastwood and Williams 2018)."""
+
+import numpy as np
+
+from hfsweep.datasets.factors import Array
+from hfsweep.metrics.base import Metric, Result
+from hfsweep.metrics.booster import Booster, fit_boosters
+from hfsweep.metrics.representation import Representation
+
+
+class DCI(Metric):
+    name = "dci"
+    min_factors = 2
+    booster: Booster = "fast"
+
+    def compute(self, data: Representation) -> Result:
+        targets = list(data.factors.T)
+        fits = fit_boosters(data.codes, targets, data.codes_test, self.booster, data.threads)
+        importance = np.stack([fit.importance for fit in fits], axis=1)  # [latents, factors]
+        accuracy = (np.stack([fit.predictions for fit in fits], axis=1) == data.factors_test).mean(0)
+        scores = {
+            "dci_disentanglement": concentration(importance),
+            "dci_completeness": concentration(importance.T),
+            "dci_informativeness": accuracy.mean(),
+        }
+        return Result(scores, {"importance": importance, "accuracy": accuracy})
+
+
+def concentration(importance: Array) -> float:
+    """One minus each row's normalised entropy, weighted by the row's share of the whole."""
+    if not importance.any():
+        return 0.0
+    if importance.shape[1] == 1:
+        return 1.0
+    shares = importance + 1e-11
+    shares /= shares.sum(1, keepdims=True)
+    entropy = -(shares * np.log(shares)).sum(1) / np.log(importance.shape[1])
+    return float(np.average(1 - entropy, weights=importance.sum(1)).clip(0, 1))

@@ -1,0 +1,46 @@
+"""Scores from the mutual information of binned latents and factors."""
+
+import numpy as np
+from pydantic import Field
+
+from hfsweep.datasets.factors import Array
+from hfsweep.metrics.base import Metric, Result
+from hfsweep.metrics.representation import Representation
+
+
+class MIG(Metric):
+    """Mutual information gap (Chen et al. 2018)."""
+
+    name = "mig"
+    needs_test = False
+    bins: int = Field(20, ge=2, le=10_000)
+
+    def compute(self, data: Representation) -> Result:
+        information = mutual_information(data.codes, data.factors, self.bins)
+        entropies = np.array([_entropy(factor) for factor in data.factors.T])
+        return Result({"mig": (top_gap(information) / entropies).mean()}, {"information": information})
+
+
+def top_gap(matrix: Array) -> Array:
+    """In each column, the largest entry minus the next (or minus 0, if there is no other)."""
+    ranked = np.sort(np.vstack([np.zeros(matrix.shape[1]), matrix]), axis=0)
+    gaps: Array = ranked[-1] - ranked[-2]
+    return gaps
+
+
+def mutual_information(codes: Array, factors: Array, bins: int = 20) -> Array:
+    """In nats, as [latents, factors], with equal-width bins for each latent."""
+    information = np.zeros((codes.shape[1], factors.shape[1]))
+    for row, latent in enumerate(codes.T):
+        edges = np.linspace(latent.min(), latent.max(), bins + 1, dtype=latent.dtype)
+        binned = np.digitize(latent, edges[:-1])
+        for column, factor in enumerate(factors.T):
+            joint = factor.astype(np.int64) * (bins + 1) + binned
+            information[row, column] = _entropy(binned) + _entropy(factor) - _entropy(joint)
+    return np.where(information > 1e-12, information, 0)  # below that is rounding
+
+
+def _entropy(labels: Array) -> float:
+    counts = np.bincount(labels)
+    shares = counts[counts > 0] / len(labels)
+    return float(-(shares * np.log(shares)).sum())
