@@ -64,7 +64,9 @@ def _stored_labels(path: Path, rows: int, arrays: Arrays) -> Labels:
     if key is None:
         return None, FactorSpace(), np.empty((rows, 0), np.int32)
     if arrays[key].shape[:1] != (rows,) or len(arrays[key].shape) > 2:
-        raise InputError(f"{path}: {key!r} has shape {arrays[key].shape}, but there are {rows:,} images")
+        raise InputError(
+            f"{path}: {key!r} has shape {arrays[key].shape}, but there are {rows:,} images"
+        )
     columns = list(arrays[key].whole().reshape(rows, -1).T)
     if key.startswith("latents") and len(columns) == 6:
         return "dsprites", *_by_index(DSPRITES.names, columns[1:])  # colour is constant
@@ -77,7 +79,9 @@ def _stored_labels(path: Path, rows: int, arrays: Arrays) -> Labels:
         raise InputError(f"{path}: {len(columns)} factors need as many distinct names, not {names}")
     for name, column in zip(names, columns, strict=True):
         if column.dtype.kind == "f" and not np.isfinite(column).all():
-            raise InputError(f"{path}: {name} is missing in row {np.isfinite(column).argmin()} (from 0)")
+            raise InputError(
+                f"{path}: {name} is missing in row {np.isfinite(column).argmin()} (from 0)"
+            )
     return None, *classify(names, [_natural(column) for column in columns])
 
 

@@ -44,6 +44,8 @@ def to_pixels(block: Array, size: int | None, origin: object, first_row: int = 0
         block = (block[..., :-1].astype(np.uint16) * block[..., -1:] // 255).astype(np.uint8)
     if size and block.shape[1:3] != (size, size):
         planes = block[..., 0] if block.shape[3] == 1 else block
-        resized = [Image.fromarray(p).resize((size, size), Image.Resampling.LANCZOS) for p in planes]
+        resized = [
+            Image.fromarray(p).resize((size, size), Image.Resampling.LANCZOS) for p in planes
+        ]
         block = np.stack([np.atleast_3d(np.asarray(image)) for image in resized])
     return np.ascontiguousarray(block)

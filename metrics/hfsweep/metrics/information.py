@@ -18,7 +18,9 @@ class MIG(Metric):
     def compute(self, data: Representation) -> Result:
         information = mutual_information(data.codes, data.factors, self.bins)
         entropies = np.array([_entropy(factor) for factor in data.factors.T])
-        return Result({"mig": (top_gap(information) / entropies).mean()}, {"information": information})
+        return Result(
+            {"mig": (top_gap(information) / entropies).mean()}, {"information": information}
+        )
 
 
 def top_gap(matrix: Array) -> Array:

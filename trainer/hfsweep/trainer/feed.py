@@ -31,7 +31,9 @@ class Feed:
         self._images = image_supply(dataset, device)
         self._ahead: dict[int, dict[str, Array]] = {}
         self._block = -1
-        self._buffers: dict[str, Tensor] = {}  # [BLOCK, members, ...]; a CUDA graph holds on to them
+        self._buffers: dict[
+            str, Tensor
+        ] = {}  # [BLOCK, members, ...]; a CUDA graph holds on to them
 
     def draw_ahead(self, step: int) -> None:
         """Draw that step's block now, while the device is busy."""
@@ -72,7 +74,9 @@ class Feed:
             "noise": lambda rng: rng.standard_normal((*shape, self.sizes.latents), np.float32)
         }
         for term in self._trials[0].recipe.terms:
-            purposes[f"terms.{term.short_name()}"] = partial(term.draw, steps=BLOCK, sizes=self.sizes)
+            purposes[f"terms.{term.short_name()}"] = partial(
+                term.draw, steps=BLOCK, sizes=self.sizes
+            )
         seeds = [trial.seed for trial in self._trials]
         for purpose, draw in purposes.items():
             by_seed = {seed: draw(stream(seed, purpose, block)) for seed in set(seeds)}

@@ -24,7 +24,10 @@ class Learner:
         self._bf16 = recipe.train.precision == "bf16"
         groups = [
             {"params": self.encoder.parameters()},
-            {"params": self.decoder.parameters(), "weight_decay": recipe.train.decoder_weight_decay},
+            {
+                "params": self.decoder.parameters(),
+                "weight_decay": recipe.train.decoder_weight_decay,
+            },
         ]
         for term in recipe.terms:
             name, members = term.short_name(), []
@@ -44,8 +47,12 @@ class Learner:
             if parameter.requires_grad
         }
         # Adam works element by element, so one optimiser keeps the members apart.
-        self._adam = torch.optim.Adam(groups, recipe.train.lr, fused=True, capturable=device.type == "cuda")
-        for parameter in self._parameters.values():  # made now, so that all can be restored in place
+        self._adam = torch.optim.Adam(
+            groups, recipe.train.lr, fused=True, capturable=device.type == "cuda"
+        )
+        for (
+            parameter
+        ) in self._parameters.values():  # made now, so that all can be restored in place
             self._adam.state[parameter] = {
                 "step": torch.zeros((), device=device),
                 "exp_avg": torch.zeros_like(parameter),
@@ -81,7 +88,9 @@ class Learner:
         return [p.grad for p in self._parameters.values() if p.grad is not None]
 
     def weights(self) -> dict[str, Tensor]:
-        return {name: t for name, t in self.state().items() if name.startswith(("encoder.", "decoder."))}
+        return {
+            name: t for name, t in self.state().items() if name.startswith(("encoder.", "decoder."))
+        }
 
     def state(self) -> dict[str, Tensor]:
         """Views of the live tensors."""

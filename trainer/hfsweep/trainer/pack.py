@@ -19,7 +19,10 @@ State = dict[str, Tensor]
 
 class Pack:
     def __init__(
-        self, trials: Sequence[Trial], device: torch.device | str = "cpu", data: Dataset | None = None
+        self,
+        trials: Sequence[Trial],
+        device: torch.device | str = "cpu",
+        data: Dataset | None = None,
     ) -> None:
         recipe = trials[0].recipe
         if any(trial.recipe.shape != recipe.shape for trial in trials):
@@ -71,7 +74,9 @@ class Pack:
             if isinstance(value, Adversarial):
                 value, own_losses[term.short_name()] = value
             if value.shape != (len(self.trials),):
-                raise ValueError(f"{term.short_name()} gave {list(value.shape)}, not one per member")
+                raise ValueError(
+                    f"{term.short_name()} gave {list(value.shape)}, not one per member"
+                )
             values.append(value)
         total = torch.stack(values).sum(0)
         learner.update(total, own_losses)
@@ -110,4 +115,6 @@ class Pack:
 
 def _member(stacked: State, member: int) -> State:
     layout = torch.contiguous_format
-    return {name: t[member].to("cpu", copy=True, memory_format=layout) for name, t in stacked.items()}
+    return {
+        name: t[member].to("cpu", copy=True, memory_format=layout) for name, t in stacked.items()
+    }

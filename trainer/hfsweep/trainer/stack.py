@@ -27,7 +27,9 @@ class Stack(nn.Module):
                 if tensor.ndim == 5:  # convolution kernels, kept channels-last
                     tensor = tensor.movedim(2, 4).contiguous().movedim(4, 2)
                 learned = isinstance(first, nn.Parameter)
-                stacked[id(first)] = nn.Parameter(tensor, first.requires_grad) if learned else tensor
+                stacked[id(first)] = (
+                    nn.Parameter(tensor, first.requires_grad) if learned else tensor
+                )
             owner, _, attribute = name.rpartition(".")
             setattr(self.module.get_submodule(owner), attribute, stacked[id(first)])
 
@@ -52,7 +54,14 @@ class Stack(nn.Module):
         if type(layer) is nn.Conv2d:
             return F.conv2d(x, weight, bias, layer.stride, layer.padding, layer.dilation, groups)
         return F.conv_transpose2d(
-            x, weight, bias, layer.stride, layer.padding, layer.output_padding, groups, layer.dilation
+            x,
+            weight,
+            bias,
+            layer.stride,
+            layer.padding,
+            layer.output_padding,
+            groups,
+            layer.dilation,
         )
 
     def _other(self, layer: nn.Module, x: Tensor) -> Tensor:

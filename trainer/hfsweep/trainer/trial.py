@@ -58,9 +58,9 @@ class Recipe:
 
     @cached_property
     def id(self) -> str:
-        parts = [self.dataset, self.correlation, self.model, self.train]
+        parts = (self.dataset, self.correlation, self.model, self.train)
         terms = sorted(digest(term.identity()) for term in self.terms)
-        return digest([REVISION, [part.identity() for part in parts], terms], 32)  # type: ignore[attr-defined]
+        return digest([REVISION, [part.identity() for part in parts], terms], 32)
 
     @cached_property
     def shape(self) -> tuple[object, ...]:
@@ -69,7 +69,7 @@ class Recipe:
         return fixed, *(term.structure() for term in self.terms)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
     recipe: Recipe
     seed: int
@@ -77,6 +77,12 @@ class Trial:
     @cached_property
     def id(self) -> str:
         return digest([self.recipe.id, self.seed])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Trial) and self.id == other.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
 
     def record(self) -> dict[str, Any]:
         """Enough to tell what was trained, and to load its model without the data."""

@@ -37,6 +37,8 @@ class AdversarialTC(Term):
         discriminate = batch.network(self)
         joint = discriminate(batch.z)
         shuffled = discriminate(batch.z.detach().gather(1, batch.drawn(self)))
-        joint_odds, shuffled_odds = (logits[..., 0] - logits[..., 1] for logits in (joint, shuffled))
+        joint_odds, shuffled_odds = (
+            logits[..., 0] - logits[..., 1] for logits in (joint, shuffled)
+        )
         cross_entropy = 0.5 * (F.softplus(-joint_odds) + F.softplus(shuffled_odds)).mean(1)
         return Adversarial(model=self.gamma * joint_odds.mean(1), network=cross_entropy)

@@ -1,0 +1,1 @@
+"""Specs, planning, the store, Ray, MLflow, reports and the command line."""

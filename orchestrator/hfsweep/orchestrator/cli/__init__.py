@@ -1,0 +1,34 @@
+"""The command line. Commands import what they need when they run, so that `--help` is instant."""
+
+import logging
+import sys
+
+import typer
+
+from hfsweep.orchestrator.cli import measure, sweeps
+
+app = typer.Typer(
+    help="Train, score and tabulate sweeps of VAEs.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.add_typer(sweeps.app)
+app.add_typer(measure.app)
+
+
+def main() -> None:
+    log = logging.getLogger("hfsweep")
+    log.addHandler(logging.StreamHandler())
+    log.setLevel(logging.INFO)
+    log.propagate = False
+    try:
+        app(prog_name="hfsweep")
+    except (ValueError, OSError) as error:
+        from hfsweep.datasets import InputError
+
+        if not isinstance(error, InputError | OSError):
+            raise
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

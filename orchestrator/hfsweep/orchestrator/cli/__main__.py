@@ -1,0 +1,3 @@
+from hfsweep.orchestrator.cli import main
+
+main()

@@ -1,0 +1,34 @@
+"""Arguments and output that several commands share."""
+
+import json
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+Spec = Annotated[str, typer.Argument(help="A YAML file, or a bundled spec such as `quickstart`.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change the spec, as in train.steps=100."),
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, indent=2))
+
+
+def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
+    table = Table(
+        *header, title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD
+    )
+    for row in rows:
+        table.add_row(*row)
+    console = Console(markup=False, highlight=False, emoji=False)
+    if not console.is_terminal:
+        console.width = 1000  # a log keeps each row on one line
+    console.print(table)

@@ -1,0 +1,5 @@
+"""Commands that measure: anyone's codes, and this machine."""
+
+import typer
+
+app = typer.Typer()

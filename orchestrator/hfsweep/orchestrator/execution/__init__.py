@@ -1,0 +1,1 @@
+"""Doing the work: the driver, and what it runs on Ray's workers."""

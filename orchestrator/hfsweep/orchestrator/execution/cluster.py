@@ -1,0 +1,93 @@
+"""Joining a Ray cluster, or starting a local one that talks to nothing but loopback."""
+
+import logging
+import os
+import secrets
+import shutil
+import sys
+import sysconfig
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from unittest.mock import patch
+
+from hfsweep.datasets import InputError
+from hfsweep.datasets.cache import data_home
+from hfsweep.orchestrator.settings import NO_TELEMETRY, cluster_address, default_environment
+
+
+@contextmanager
+def ray_session(spec_folder: Path, verbose: bool = False) -> Iterator[Path]:
+    """Gives a scratch folder that lasts as long as the session."""
+    address = cluster_address()
+    if address and "://" in address:
+        raise InputError(f"RAY_ADDRESS={address} is not a cluster's own port; use `hfsweep submit`")
+    default_environment(NO_TELEMETRY)
+    if not address:  # both are read when Ray is imported
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+        default_environment({"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)})
+    import ray
+
+    # Ray's sockets lie below this folder, and a socket's path must be short.
+    short = None if len(tempfile.gettempdir()) < 25 else "/tmp"
+    with tempfile.TemporaryDirectory(prefix="hfs", dir=short, ignore_cleanup_errors=True) as name:
+        scratch, code = Path(name), Path(name, "code")
+        has_plugins = copy_plugins(spec_folder, code)
+        options = {
+            "log_to_driver": verbose,
+            "logging_level": logging.INFO if verbose else logging.CRITICAL,
+        }
+        try:
+            if not address:
+                with patch.dict(os.environ, _local_environment(scratch, code)):
+                    ray.init("local", include_dashboard=False, _temp_dir=name, **options)
+            else:
+                # A submitted job's working folder holds its plug-ins already.
+                ship = has_plugins and "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ
+                ray.init(
+                    address, runtime_env={"working_dir": str(code)} if ship else None, **options
+                )
+        except (ConnectionError, ray.exceptions.AuthenticationError) as error:
+            raise InputError(f"cannot join Ray at {address or 'this machine'}: {error}") from None
+        try:
+            yield scratch
+        finally:
+            ray.shutdown(wait_for_processes=True)
+
+
+def _local_environment(scratch: Path, code: Path) -> dict[str, str]:
+    """Ray probes cloud metadata addresses unless its HOME has this file. We do not write into the
+    user's home, so Ray gets another, and what was found through the old one is passed on."""
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")
+    home = Path.home()
+    through_home = {
+        "AWS_CONFIG_FILE": home / ".aws/config",
+        "AWS_SHARED_CREDENTIALS_FILE": home / ".aws/credentials",
+        "XDG_CACHE_HOME": home / ".cache",
+        "TRITON_HOME": home,
+        "PYTHONUSERBASE": sysconfig.get_config_var("userbase"),
+    }
+    return {name: os.environ.get(name, str(path)) for name, path in through_home.items()} | {
+        "HOME": str(scratch),
+        "HFSWEEP_DATA": str(data_home()),
+        "PYTHONPATH": os.pathsep.join(filter(None, [os.environ.get("PYTHONPATH"), str(code)])),
+    }
+
+
+def copy_plugins(spec_folder: Path, target: Path) -> bool:
+    """Copy the modules and packages beside the spec that it made us import. Workers run the copy,
+    so an edit during the sweep cannot put new results under old ids."""
+    target.mkdir(exist_ok=True)
+    for name, module in list(sys.modules.items()):
+        file = vars(module).get("__file__") if hasattr(module, "__dict__") else None
+        top = name.partition(".")[0]
+        if not isinstance(file, str) or top == "hfsweep":
+            continue
+        if Path(file) == spec_folder / f"{name}.py":
+            shutil.copy(file, target)
+        elif Path(file).is_relative_to(spec_folder / top) and not (target / top).exists():
+            shutil.copytree(
+                spec_folder / top, target / top, ignore=shutil.ignore_patterns("__pycache__")
+            )
+    return any(target.iterdir())

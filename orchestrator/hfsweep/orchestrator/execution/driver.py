@@ -1,0 +1,115 @@
+"""`hfsweep run`: do what is missing, then report."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+
+from hfsweep.datasets.component import digest
+from hfsweep.orchestrator import plan
+from hfsweep.orchestrator.execution.capacity import Demand, this_machine
+from hfsweep.orchestrator.execution.cluster import ray_session
+from hfsweep.orchestrator.execution.display import Display
+from hfsweep.orchestrator.execution.progress import Progress
+from hfsweep.orchestrator.report.build import Report, build_report
+from hfsweep.orchestrator.settings import cluster_address
+from hfsweep.orchestrator.spec.sweep import Sweep
+from hfsweep.orchestrator.status import Snapshot
+from hfsweep.orchestrator.store.lease import Lease
+from hfsweep.orchestrator.store.store import FAILED, Store, unscored_file
+from hfsweep.orchestrator.tracking.feeder import Feeder
+from hfsweep.orchestrator.tracking.server import tracking_uri
+
+
+def run_sweep(
+    sweep: Sweep, store: Store, retry_failed: bool = False, verbose: bool = False
+) -> tuple[Snapshot, Report]:
+    display, uri = Display(), tracking_uri(store)
+    here = [this_machine()]
+    if not cluster_address() and not (demand := Demand.of(sweep.resources, here)).slots(here):
+        states = plan.states_of(sweep, store.check().scan(sweep.trials))
+        if plan.untrained(sweep, states):
+            demand.require(here, "this machine")
+    lease = Lease(store.check(create=True).sweep(sweep.name))
+    lease.acquire(lambda holder: display.say(f"Waiting for {holder}, which is running this sweep."))
+    with ExitStack() as cleanup:
+        cleanup.callback(lease.release)
+        if retry_failed:
+            _forget_failures(sweep, store)
+        progress = Progress(sweep, store)
+        feeder = Feeder(sweep, store, uri, display.say)
+        cleanup.callback(feeder.close)
+        cleanup.callback(lambda: progress.snapshot().write(store))
+        cleanup.callback(display.close)
+        to_train = len(plan.untrained(sweep, progress.states))
+        to_score = to_train + progress.counts["trained"]
+        display.say(
+            f"{sweep.name}: {len(sweep.trials):,} trials, {to_train:,} to train, {to_score:,} to score."
+        )
+        if to_score:
+            progress.snapshot().write(store)
+            _execute(progress, feeder, display, verbose)
+        display.close()
+        if notice := plan.discarded_notice(progress.states.values()):
+            display.say(notice)
+        report = build_report(sweep, store)
+        feeder.finish(report)
+        report.save(store.sweep(sweep.name))
+    return progress.snapshot(), report
+
+
+def _execute(progress: Progress, feeder: Feeder, display: Display, verbose: bool) -> None:
+    sweep, store = progress.sweep, progress.store
+    unfinished = (
+        key for key, state in progress.states.items() if state.status not in ("done", "failed")
+    )
+    sources = {
+        id(source): source for source in (sweep.trials[key].recipe.dataset for key in unfinished)
+    }
+    if not cluster_address():  # here, so that a download can show its progress
+        for source in sources.values():
+            source.load()
+    with ray_session(sweep.folder, verbose) as scratch:
+        # Ray reads its environment on import, so these wait for the session.
+        from hfsweep.orchestrator.execution.preflight import prepare_nodes, settle_demand
+        from hfsweep.orchestrator.execution.supervisor import Supervisor
+        from hfsweep.orchestrator.execution.tuning import Orders
+
+        training = plan.untrained(sweep, progress.states)
+        demand = settle_demand(sweep.resources) if training else Demand(1, 0)
+        folder, token = store.sweep(sweep.name), f"running-{digest(str(scratch))}"
+        folder.remove(*(name for name in folder.names() if name.startswith("running-")))
+        folder.write(token, b"")
+        try:
+            if cluster_address():
+                prepare_nodes(store, sweep.name, token, list(sources.values()))
+            orders = Orders(store, sweep.name, token, demand, sweep.resources.checkpoint_seconds)
+            supervisor = Supervisor(orders, progress, feeder, display)
+            feeder.start()
+            with _on_interrupt(
+                lambda: supervisor.stop("Stopping at a checkpoint. Run again to go on.")
+            ):
+                supervisor.run(scratch)
+        finally:
+            folder.remove(token)
+
+
+@contextmanager
+def _on_interrupt(stop: Callable[[], None]) -> Iterator[None]:
+    """The first Ctrl-C or SIGTERM calls `stop`; a second one interrupts."""
+
+    def handle(number: int, frame: object) -> None:
+        signal.signal(number, signal.default_int_handler)
+        stop()
+
+    earlier = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)
+
+
+def _forget_failures(sweep: Sweep, store: Store) -> None:
+    for trial_id, state in plan.states_of(sweep, store.scan(sweep.trials)).items():
+        files = [unscored_file(request.step, request.key) for request in state.unscorable]
+        store.trial(trial_id).remove(*files, *[FAILED] * (state.status == "failed"))

@@ -1,0 +1,78 @@
+"""How far a sweep is, for the terminal, the log and `hfsweep status`."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Iterable
+
+from hfsweep.orchestrator import plan
+from hfsweep.orchestrator.execution.training import Report
+from hfsweep.orchestrator.spec.sweep import Sweep
+from hfsweep.orchestrator.status import Snapshot
+from hfsweep.orchestrator.store.store import FAILED, Store, unscored_file
+
+RATE_SECONDS = 300
+
+
+class Progress:
+    """The state of every trial, kept current from the workers' reports."""
+
+    def __init__(self, sweep: Sweep, store: Store) -> None:
+        self.sweep, self.store = sweep, store
+        self.states = plan.states_of(sweep, store.scan(sweep.trials))
+        self.counts = plan.tally(self.states.values())
+        self.running: dict[str, int] = {}  # id -> step
+        self.trained_steps = 0
+        self._steps_left = plan.steps_left(sweep, self.states)
+        self._history: deque[tuple[float, int]] = deque()
+        self._reasons: dict[str, str] = {}
+        for trial_id in self.states:
+            self._note_failure(trial_id)
+
+    def update(self, report: Report) -> None:
+        self._refresh(report.changed)
+        self.running |= report.steps
+        if report.trained:
+            now = time.monotonic()
+            self.trained_steps += report.trained
+            self._history.append((now, self.trained_steps))
+            while self._history[0][0] < now - RATE_SECONDS:
+                self._history.popleft()
+
+    def _refresh(self, trial_ids: Iterable[str]) -> None:
+        for trial_id in trial_ids:
+            trial, old = self.sweep.trials[trial_id], self.states[trial_id]
+            new = plan.state_of(self.sweep, trial, self.store.trial(trial_id).names())
+            self.states[trial_id] = new
+            self.running.pop(trial_id, None)
+            for state, sign in ((old, -1), (new, 1)):
+                self.counts[state.status] += sign
+                if state.status in ("waiting", "started"):
+                    self._steps_left += sign * (trial.recipe.train.steps - state.step)
+            self._note_failure(trial_id)
+
+    def _note_failure(self, trial_id: str) -> None:
+        state, folder = self.states[trial_id], self.store.trial(trial_id)
+        if trial_id not in self._reasons and (state.status == "failed" or state.unscorable):
+            first = state.unscorable[0] if state.unscorable else None
+            file = unscored_file(first.step, first.key) if first else FAILED
+            self._reasons[trial_id] = folder.read_json(file)["reason"]
+
+    def snapshot(self) -> Snapshot:
+        counts: Counter[plan.Status] = self.counts
+        ahead = sum(step - self.states[key].step for key, step in self.running.items())
+        rate = 0.0
+        if len(self._history) > 1:
+            (began, before), (_, after) = self._history[0], self._history[-1]
+            rate = (after - before) / max(time.monotonic() - began, 1)
+        return Snapshot(
+            sweep=self.sweep.name,
+            trials=len(self.states),
+            done=counts["done"],
+            running=len(self.running),
+            scoring=counts["trained"],
+            failed=counts["failed"],
+            waiting=counts["waiting"] + counts["started"] - len(self.running),
+            steps_left=max(0, self._steps_left - ahead),
+            steps_per_second=rate,
+            failures=dict(self._reasons),
+        )

@@ -1,0 +1,201 @@
+"""Packs as Ray Tune trials. Tune schedules and retries; only the store says what is finished."""
+
+import errno
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from ray import tune
+from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.search import Searcher
+
+from hfsweep.datasets import InputError
+from hfsweep.orchestrator.execution.capacity import Demand
+from hfsweep.orchestrator.execution.training import Report, Trainer
+from hfsweep.orchestrator.settings import default_environment
+from hfsweep.orchestrator.store.store import Store
+from hfsweep.trainer import Trial
+from hfsweep.trainer.process import tune_process
+
+WAVE = 1000  # packs to a Tuner, whose loop and snapshots slow down with the trials it has seen
+TUNE_SETTINGS = {
+    "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+    "TUNE_DISABLE_SIGINT_HANDLER": "1",
+    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
+    "TUNE_GLOBAL_CHECKPOINT_S": "86400",
+    "RAY_CHDIR_TO_TRIAL_DIR": "0",
+}
+
+
+@dataclass(frozen=True)
+class Orders:
+    """What every worker of a run is told."""
+
+    store: Store
+    sweep: str
+    token: str  # a file in the sweep's folder; the driver removes it to stop the workers
+    demand: Demand
+    checkpoint_seconds: float
+
+    def withdrawn(self) -> bool:
+        return self.token not in self.store.sweep(self.sweep).names()
+
+
+@dataclass
+class Fault:
+    message: str
+    fatal: bool  # no retry can help, so the sweep stops
+
+
+Event = Report | Fault
+
+
+def describe_fault(error: BaseException) -> Fault:
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return Fault(f"The disk is full ({error}). Make room and run again.", fatal=True)
+    if isinstance(error, InputError):
+        return Fault(str(error), fatal=True)
+    return Fault(f"{type(error).__name__}: {error}", fatal=False)
+
+
+def work(orders: Orders, trials: Sequence[Trial]) -> Iterator[Event]:
+    """What a worker does with a pack."""
+    tune_process(orders.demand.cpus)
+    on_gpu = bool(orders.demand.gpu) and torch.cuda.is_available()
+    if orders.demand.gpu and not on_gpu:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        yield Report(
+            notice=f"Ray gave a pack GPU {visible}, which torch cannot use; it trains on the CPU."
+        )
+    device = "cuda" if on_gpu else "cpu"
+    try:
+        yield from Trainer(orders.store, device, orders.checkpoint_seconds, orders.withdrawn).train(
+            trials
+        )
+    except (OSError, InputError) as error:
+        if not (fault := describe_fault(error)).fatal:
+            raise
+        yield fault
+
+
+class PackTrainable(tune.Trainable):
+    def setup(self, config: dict[str, Any], orders: Orders, packs: list[list[Trial]]) -> None:  # type: ignore[override]
+        self._orders, self._packs = orders, packs
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self._events = work(self._orders, self._packs[new_config["pack"]])
+        return True
+
+    def step(self) -> dict[str, Any]:
+        events = []
+        for event in self._events:
+            events.append(event)
+            if isinstance(event, Report) and event.steps:  # in mid-training
+                return {"events": events}
+        return {"events": events, "done": True}
+
+
+class InOrder(Searcher):
+    """Hands Tune one small key at a time; `grid_search` would copy the whole grid for each."""
+
+    def __init__(self, count: int, stopping: threading.Event) -> None:
+        super().__init__()
+        self._keys, self._stopping = iter(range(count)), stopping
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
+
+    def suggest(self, trial_id: str) -> Any:
+        key = None if self._stopping.is_set() else next(self._keys, None)
+        return Searcher.FINISHED if key is None else {"pack": key}
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        pass
+
+    def save(self, checkpoint_path: str) -> None:
+        pass  # the store is the only state
+
+
+class Relay(tune.Callback, tune.Stopper):
+    """Passes the workers' events on, and ends a stopped run once no pack is training."""
+
+    def __init__(
+        self,
+        packs: Sequence[Sequence[Trial]],
+        emit: Callable[[Event], None],
+        stopping: threading.Event,
+    ) -> None:
+        self._packs, self._emit, self._stopping = packs, emit, stopping
+        self._training: set[str] = set()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {}  # Tune snapshots its settings, and nothing restores them
+
+    def on_trial_result(
+        self, iteration: int, trials: Any, trial: TuneTrial, result: Any, **info: Any
+    ) -> None:
+        for event in result.pop("events", ()):
+            self._emit(event)
+
+    def on_trial_start(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
+        self._training.add(trial.trial_id)
+
+    def on_trial_complete(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
+        self._training.discard(trial.trial_id)
+        self._emit(Report(changed=[member.id for member in self._packs[trial.config["pack"]]]))
+
+    def on_trial_error(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
+        cause = str(trial.get_error()).strip().splitlines()[-1]
+        self._emit(
+            Fault(
+                f"A worker was lost or failed; its pack resumes from its checkpoint. {cause}", False
+            )
+        )
+        self.on_trial_complete(iteration, trials, trial)
+
+    on_trial_recover = on_trial_error
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self._stopping.is_set() and not self._training
+
+
+def train_packs(
+    orders: Orders,
+    packs: Sequence[list[Trial]],
+    slots: int,
+    scratch: Path,
+    emit: Callable[[Event], None],
+    stopping: threading.Event,
+) -> None:
+    # Tune keeps one trial pending unless told otherwise, which would leave free workers idle.
+    default_environment(TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(max(slots, 4))})
+    resources = {"cpu": orders.demand.cpus, "gpu": orders.demand.gpu}
+    for start in range(0, len(packs), WAVE):
+        if stopping.is_set():
+            return
+        wave = list(packs[start : start + WAVE])
+        relay = Relay(wave, emit, stopping)
+        tune.Tuner(
+            tune.with_resources(
+                tune.with_parameters(PackTrainable, orders=orders, packs=wave), resources
+            ),
+            tune_config=tune.TuneConfig(
+                search_alg=InOrder(len(wave), stopping), num_samples=len(wave), reuse_actors=True
+            ),
+            run_config=tune.RunConfig(
+                storage_path=str(scratch / "tune"),
+                callbacks=[relay],
+                stop=relay,
+                failure_config=tune.FailureConfig(max_failures=3),
+                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+                verbose=0,
+            ),
+        ).fit()

@@ -1,0 +1,87 @@
+"""What is left to do, and in which packs. Pure: it sees the store only as lists of names."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from hfsweep.orchestrator.spec.sweep import Request, Sweep
+from hfsweep.orchestrator.store import store
+from hfsweep.trainer import Trial
+
+Status = Literal["waiting", "started", "trained", "done", "failed"]
+
+
+@dataclass(frozen=True, slots=True)
+class State:
+    status: Status  # "started" has a checkpoint; "trained" lacks scores
+    step: int = 0
+    scored: tuple[Request, ...] = ()
+    to_score: tuple[Request, ...] = ()
+    unscorable: tuple[Request, ...] = ()  # the metric failed
+    discarded: tuple[int, ...] = ()  # steps that are asked for now, but were not kept
+
+
+def state_of(sweep: Sweep, trial: Trial, names: set[str]) -> State:
+    if store.DONE not in names:
+        step = max(store.steps_of("checkpoint", names), default=0)
+        return State("failed" if store.FAILED in names else "started" if step else "waiting", step)
+    scored, to_score, unscorable, discarded = [], [], [], set()
+    for request in sweep.requests[trial.recipe.id]:
+        if store.score_file(request.step, request.key) in names:
+            scored.append(request)
+        elif store.unscored_file(request.step, request.key) in names:
+            unscorable.append(request)
+        elif store.weights_file(request.step) in names:
+            to_score.append(request)
+        elif request.step == trial.recipe.train.steps:
+            return State("waiting")  # its weights were lost
+        else:
+            discarded.add(request.step)
+    return State(
+        "trained" if to_score else "done",
+        trial.recipe.train.steps,
+        tuple(scored),
+        tuple(to_score),
+        tuple(unscorable),
+        tuple(sorted(discarded)),
+    )
+
+
+def states_of(sweep: Sweep, scan: Mapping[str, set[str]]) -> dict[str, State]:
+    return {key: state_of(sweep, trial, scan[key]) for key, trial in sweep.trials.items()}
+
+
+def tally(states: Iterable[State]) -> Counter[Status]:
+    return Counter(state.status for state in states)
+
+
+def untrained(sweep: Sweep, states: Mapping[str, State]) -> list[Trial]:
+    return [sweep.trials[key] for key, s in states.items() if s.status in ("waiting", "started")]
+
+
+def steps_left(sweep: Sweep, states: Mapping[str, State]) -> int:
+    return sum(t.recipe.train.steps - states[t.id].step for t in untrained(sweep, states))
+
+
+def make_packs(sweep: Sweep, states: Mapping[str, State], size: int) -> list[list[Trial]]:
+    """Interrupted packs first, then in the order of the sweep's trials."""
+    groups: dict[object, list[Trial]] = defaultdict(list)
+    for trial in untrained(sweep, states):
+        groups[trial.recipe.shape, states[trial.id].status].append(trial)
+    packs = []
+    for trials in groups.values():
+        trials.sort(key=lambda trial: -states[trial.id].step)  # former packmates meet again
+        packs += [trials[start : start + size] for start in range(0, len(trials), size)]
+    order = {trial_id: position for position, trial_id in enumerate(sweep.trials)}
+    return sorted(packs, key=lambda pack: (not states[pack[0].id].step, order[pack[0].id]))
+
+
+def discarded_notice(states: Iterable[State]) -> str | None:
+    steps = Counter(step for state in states for step in state.discarded)
+    if not steps:
+        return None
+    listed = ", ".join(
+        f"step {step:,} of {count:,} trials" for step, count in sorted(steps.items())
+    )
+    return f"Not scored, because the weights were discarded when the trials ran: {listed}."

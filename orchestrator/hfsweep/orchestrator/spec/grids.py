@@ -1,0 +1,119 @@
+"""The `methods` of a spec: grids over the settings of terms, model and training."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any, NamedTuple, get_origin
+
+from pydantic import BaseModel
+
+from hfsweep.datasets.component import find, installed
+from hfsweep.datasets.errors import choose
+from hfsweep.orchestrator.spec.document import Item
+from hfsweep.trainer import Model, Term, Training
+
+
+@dataclass(frozen=True)
+class Axes:
+    """The values to try for each setting of one class."""
+
+    cls: type[BaseModel]
+    item: Item
+    values: dict[str, list[Item]]
+
+    @classmethod
+    def read(cls, target: type[BaseModel], item: Item, entries: dict[str, Item]) -> "Axes":
+        def axis(key: str, given: Item) -> list[Item]:
+            if get_origin(target.model_fields[key].annotation) not in (tuple, list):
+                return given.each()
+            # A setting that is itself a list takes a list of lists as its axis.
+            nested = (
+                isinstance(given.value, list)
+                and given.value
+                and isinstance(given.value[0].value, list)
+            )
+            return given.each() if nested else [given]
+
+        return cls(target, item, {key: axis(key, given) for key, given in entries.items()})
+
+    def count(self) -> int:
+        return math.prod(map(len, self.values.values()))
+
+    def expand(self) -> list[Any]:
+        points = (dict(zip(self.values, p, strict=True)) for p in product(*self.values.values()))
+        return [self.item.build(self.cls, point) for point in points]
+
+
+class Point(NamedTuple):
+    model: Model
+    train: Training
+    terms: tuple[Term, ...]
+    model_item: Item
+
+
+@dataclass(frozen=True)
+class Grid:
+    models: list[Axes]  # one for each model type
+    train: Axes
+    terms: list[Axes]
+
+    def count(self) -> int:
+        rest = math.prod(axes.count() for axes in (self.train, *self.terms))
+        return sum(axes.count() for axes in self.models) * rest
+
+    def expand(self) -> Iterator[Point]:
+        trainings, objectives = (
+            self.train.expand(),
+            list(product(*(t.expand() for t in self.terms))),
+        )
+        for train in trainings:
+            if max(train.keep_steps, default=0) > train.steps:
+                kept = self.train.values["keep_steps"][0]
+                raise kept.error(f"training ends at step {train.steps:,}")
+        for axes in self.models:
+            for model, train, terms in product(axes.expand(), trainings, objectives):
+                yield Point(model, train, terms, axes.item)
+
+
+def read_grid(item: Item, defaults: dict[str, Item]) -> Grid:
+    """`defaults` holds the spec's own `model` and `train`, which a method may override."""
+    own: dict[str, Item] = {}
+    terms: dict[str, Axes] = {}
+    for key, given in item.entries().items():
+        with given.blamed():
+            name = (
+                key
+                if ":" in key
+                else choose("term", key, [*installed(Term.group), "model", "train"])
+            )
+            cls = None if name in ("model", "train") else find(Term, name)
+        if name in own or (cls and cls.short_name() in terms):
+            raise given.error(f"duplicate key {name!r}")
+        if cls:
+            entries = given.entries(cls.model_fields, f"parameter of {cls.short_name()}")
+            terms[cls.short_name()] = Axes.read(cls, given, entries)
+        else:
+            own[name] = given
+    replacing = [name for name, axes in terms.items() if getattr(axes.cls, "reconstructs", False)]
+    if len(replacing) > 1:
+        raise item.error(f"{' and '.join(replacing)} are both reconstruction terms; keep one")
+    train: dict[str, Item] = {}
+    for layer in (defaults, own):
+        train |= layer["train"].entries(Training.model_fields) if "train" in layer else {}
+    models = _read_models([layer["model"] for layer in (defaults, own) if "model" in layer], item)
+    return Grid(models, Axes.read(Training, item, train), list(terms.values()))
+
+
+def _read_models(layers: list[Item], method: Item) -> list[Axes]:
+    entries: dict[str, Item] = {}
+    for layer in layers:  # a bare name stands for `{type: name}`
+        given = layer.entries() if isinstance(layer.value, dict | None) else {"type": layer}
+        entries |= {key.lower(): value for key, value in given.items()}
+    types = entries.pop("type", Item("conv64", "conv64", method.file, method.line, "model"))
+    settings, models = Item(entries, "", types.file, types.line, "model"), []
+    for named in types.each():
+        with named.blamed():
+            cls = find(Model, named.text)
+        models.append(Axes.read(cls, named, settings.entries(["type", *cls.model_fields])))
+    return models

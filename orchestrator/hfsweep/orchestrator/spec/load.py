@@ -1,0 +1,168 @@
+"""Reading a spec. Everything that can be wrong with it is found here, before any work starts."""
+
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import NonNegativeInt, PositiveInt
+
+from hfsweep.datasets.component import Config, find, installed
+from hfsweep.datasets.errors import InputError, choose
+from hfsweep.datasets.files import DataFile
+from hfsweep.metrics.base import Metric
+from hfsweep.orchestrator.spec.bundled import locate
+from hfsweep.orchestrator.spec.data import Column, entry_keys, read_columns
+from hfsweep.orchestrator.spec.document import Item, overridden, read_document
+from hfsweep.orchestrator.spec.grids import Point, read_grid
+from hfsweep.orchestrator.spec.sweep import Arm, Reporting, Resources, Sweep
+from hfsweep.trainer import Model, Recipe
+
+MAX_TRIALS = 1_000_000
+REQUIRED = ("sweep", "data", "methods")
+SECTIONS = ("model", "train", "resources", "report")  # `extends` merges these key by key
+KEYS = (*REQUIRED, *SECTIONS, "seeds", "metrics", "evaluate_on", "extends")
+
+
+class Seeds(Config):
+    count: PositiveInt = 1
+    listed: tuple[NonNegativeInt, ...] = ()
+
+
+def load_sweep(spec: str | Path, overrides: Sequence[str] = ()) -> Sweep:
+    """`spec` is a path, or the name of a spec that comes with hfsweep."""
+    path = locate(spec)
+    document = _extended(path)
+    for assignment in overrides:
+        document = overridden(document, assignment)
+    top = document.entries(KEYS)
+    if missing := [key for key in REQUIRED if key not in top or top[key].value in (None, {})]:
+        raise document.error(f"`{missing[0]}` is missing or empty")
+    folder = path.parent.absolute()
+    if str(folder) not in sys.path:  # plug-ins lie beside the spec
+        sys.path.append(str(folder))
+
+    empty = replace(document, value=None)
+    seeds = _read_seeds(top.get("seeds", empty))
+    grids = [
+        (method.checked_label(label), read_grid(item, top))
+        for label, method in top["methods"].entries().items()
+        for item in method.each()
+    ]
+    settings = sum(
+        len(entry_keys(item).get("correlation", empty).each()) for item in top["data"].each()
+    )
+    count = settings * sum(grid.count() for _, grid in grids) * max(len(seeds.listed), seeds.count)
+    if count > MAX_TRIALS:
+        raise document.error(f"this makes {count:,} trials; the limit is {MAX_TRIALS:,}")
+
+    entries = [read_columns(item, top.get("evaluate_on")) for item in top["data"].each()]
+    columns = _distinct([column for entry in entries for column in entry])
+    points = [(label, point) for label, grid in grids for point in grid.expand()]
+    arms = [_arm(column, label, point) for column in columns for label, point in points]
+    return Sweep(
+        name=top["sweep"].label(),
+        seeds=tuple(dict.fromkeys(seeds.listed or range(seeds.count))),
+        arms=tuple({(a.dataset, a.correlation, a.method, a.recipe.id): a for a in arms}.values()),
+        metrics=_read_metrics(top["metrics"]) if "metrics" in top else (find(Metric, "dci")(),),
+        evaluations={(c.dataset, c.correlation): c.evaluations for c in columns},
+        resources=top.get("resources", empty).build(Resources),
+        report=top.get("report", empty).build(Reporting),
+        spec={key: item.plain() for key, item in top.items()}
+        | {"data": [_pinned(*each) for each in zip(top["data"].each(), entries, strict=True)]},
+        folder=folder,
+    )
+
+
+def _extended(path: Path, above: tuple[Path, ...] = ()) -> Item:
+    """The document over the one it `extends`. A list of labels picks among that one's methods."""
+    document = read_document(path)
+    own = document.entries(KEYS)
+    if "extends" not in own:
+        return replace(document, value=own)
+    named = own.pop("extends")
+    with named.blamed():
+        beside = path.parent / named.text
+        other = beside if beside.is_file() else locate(named.text)
+        if other.resolve() in (*above, path.resolve()):
+            raise InputError("specs extend each other in a circle")
+    base = _extended(other, (*above, path.resolve())).entries()
+    for key in SECTIONS:
+        if key in own and key in base and all(isinstance(d[key].value, dict) for d in (own, base)):
+            own[key] = replace(own[key], value=base[key].value | own[key].value)
+    if "methods" in own and "methods" in base and isinstance(own["methods"].value, list):
+        known, picked = base["methods"].entries(), {}
+        for item in own["methods"].each():
+            if isinstance(item.value, dict):
+                picked |= item.entries()
+                continue
+            with item.blamed():
+                label = choose("method", item.text, known)
+            picked[label] = known[label]
+        own["methods"] = replace(own["methods"], value=picked)
+    return replace(document, value=base | own)
+
+
+def _read_seeds(item: Item) -> Seeds:
+    if isinstance(item.value, list) and item.each():
+        return item.build(Seeds, {"listed": item})
+    return item.build(Seeds, {} if item.value is None else {"count": item})
+
+
+def _read_metrics(item: Item) -> tuple[Metric, ...]:
+    metrics: dict[str, Metric] = {}
+    for each in item.each():
+        named = (
+            each.entries()
+            if isinstance(each.value, dict)
+            else {each.text: replace(each, value=None)}
+        )
+        for name, settings in named.items():
+            with settings.blamed():
+                cls = find(Metric, name)
+            metric = settings.build(cls)
+            if metrics.setdefault(cls.short_name(), metric) != metric:
+                raise settings.error(f"{name} is given twice")
+    if not metrics:
+        raise item.error("name at least one metric")
+    return tuple(metrics.values())
+
+
+def _distinct(columns: list[Column]) -> list[Column]:
+    """Equal labels must mean equal things, or the table would mix them."""
+    datasets: dict[str, object] = {}
+    found: dict[tuple[str, str], Column] = {}
+    for column in columns:
+        identity = column.source.identity()
+        if datasets.setdefault(column.dataset, identity) != identity:
+            raise column.item.error(
+                f"two datasets are called {column.dataset!r}; give one a `name`"
+            )
+        first = found.setdefault((column.dataset, column.correlation), column)
+        if first.distribution != column.distribution:
+            raise column.item.error(f"two different settings are named {column.correlation!r}")
+    return list(found.values())
+
+
+def _arm(column: Column, label: str, point: Point) -> Arm:
+    image = column.source.describe().image_shape
+    if not point.model.fits(image):
+        built_in = [
+            name for name, at in installed(Model.group).items() if at.module.startswith("hfsweep.")
+        ]
+        fitting = ", ".join(name for name in built_in if find(Model, name)().fits(image))
+        raise point.model_item.error(
+            f"{point.model.short_name()} does not fit the {image[0]} x {image[1]} images of "
+            f"{column.dataset}; {f'choose {fitting}, or ' if fitting else ''}set the dataset's `size`"
+        )
+    recipe = Recipe(column.source, column.distribution, point.model, point.terms, point.train)
+    return Arm(column.dataset, column.correlation, label, recipe)
+
+
+def _pinned(item: Item, columns: list[Column]) -> dict[str, Any]:
+    """A data entry that means the same from any folder."""
+    entry = {key: value.plain() for key, value in entry_keys(item).items()}
+    if isinstance(source := columns[0].source, DataFile):
+        entry["dataset"] = str(source.path.absolute())
+    return entry

@@ -1,0 +1,141 @@
+"""A sweep, resolved: what to train, what to score and how to report it."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field, PositiveInt, field_validator
+
+from hfsweep.datasets import Correlation
+from hfsweep.datasets.component import Config, digest
+from hfsweep.metrics.base import Metric
+from hfsweep.trainer import Recipe, Trial
+
+
+class Resources(Config):
+    gpu: float | None = Field(None, ge=0, le=1)  # per pack; None: one if there is one
+    cpus: PositiveInt = 1  # per pack, and the number of its threads
+    pack_size: int | None = Field(None, gt=0, le=1024)  # None: as `hfsweep bench` measured
+    checkpoint_seconds: float = Field(120, ge=0)
+
+    @field_validator("gpu", "pack_size", mode="before")
+    @classmethod
+    def _auto(cls, value: object) -> object:
+        return None if str(value).lower() == "auto" else value
+
+
+class Reporting(Config):
+    score: str | None = None  # of the table; None: the first metric's first score
+    selection: Literal["oracle"] = "oracle"
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Arm:
+    """One configuration of a method, in one cell of the table."""
+
+    dataset: str
+    correlation: str
+    method: str
+    recipe: Recipe
+
+
+class Request(NamedTuple):
+    """One score file that the sweep wants of a trial."""
+
+    step: int
+    evaluation: str  # the distribution's label
+    distribution: Correlation
+    metric: Metric
+    key: str
+
+
+@dataclass(frozen=True)
+class Sweep:
+    name: str
+    seeds: tuple[int, ...]
+    arms: tuple[Arm, ...]
+    metrics: tuple[Metric, ...]
+    evaluations: dict[tuple[str, str], dict[str, Correlation]]  # by dataset and correlation label
+    resources: Resources
+    report: Reporting
+    spec: dict[str, Any]  # as written, with `extends` and `--set` applied
+    folder: Path  # where the spec's relative paths start
+
+    @cached_property
+    def arms_of(self) -> dict[str, list[Arm]]:
+        """By recipe id: one recipe may serve several methods."""
+        arms = defaultdict(list)
+        for arm in self.arms:
+            arms[arm.recipe.id].append(arm)
+        return dict(arms)
+
+    @cached_property
+    def trials(self) -> dict[str, Trial]:
+        """By id, seed after seed, and within a seed each cell's first configuration first."""
+        counts: dict[tuple[str, str, str], int] = defaultdict(int)
+        ranked = []
+        for arm, *_ in self.arms_of.values():
+            cell = arm.dataset, arm.correlation, arm.method
+            counts[cell] += 1
+            ranked.append((counts[cell], arm.recipe))
+        ranked.sort(key=lambda pair: pair[0])
+        trials = (Trial(recipe, seed) for seed in self.seeds for _, recipe in ranked)
+        return {trial.id: trial for trial in trials}
+
+    @cached_property
+    def requests(self) -> dict[str, list[Request]]:
+        """By recipe id."""
+        columns = {
+            column: [
+                (label, distribution, metric, digest([distribution.identity(), metric.identity()]))
+                for label, distribution in evaluations.items()
+                for metric in self.metrics
+            ]
+            for column, evaluations in self.evaluations.items()
+        }
+        return {
+            recipe_id: list(
+                dict.fromkeys(
+                    Request(step, *wanted)
+                    for arm in arms
+                    for step in arm.recipe.train.kept_steps
+                    for wanted in columns[arm.dataset, arm.correlation]
+                )
+            )
+            for recipe_id, arms in self.arms_of.items()
+        }
+
+    def varied(self, arm: Arm) -> str:
+        """The settings that tell this arm from its method's others, as `kl.beta=4 hfs.gamma=30`."""
+        shown = self._varied[arm.method]
+        return " ".join(
+            f"{key}={value:g}" if isinstance(value, float) else f"{key}={value}"
+            for key, value in parameters(arm.recipe).items()
+            if key in shown
+        )
+
+    @cached_property
+    def _varied(self) -> dict[str, set[str]]:
+        seen: dict[tuple[str, str], set[str]] = defaultdict(set)
+        for arm in self.arms:
+            for key, value in parameters(arm.recipe).items():
+                seen[arm.method, key].add(repr(value))
+        varied: dict[str, set[str]] = {arm.method: set() for arm in self.arms}
+        for (method, key), values in seen.items():
+            if len(values) > 1 and key != "terms":
+                varied[method].add(key)
+        return varied
+
+
+def parameters(recipe: Recipe) -> dict[str, Any]:
+    """A recipe's settings under flat names, such as `kl.beta`."""
+    flat: dict[str, Any] = {}
+    for term in recipe.terms:
+        flat |= {f"{term.short_name()}.{key}": value for key, value in term}
+    flat["terms"] = " + ".join(term.short_name() for term in recipe.terms)
+    flat["model.type"] = recipe.model.short_name()
+    flat |= {f"model.{key}": value for key, value in recipe.model}
+    return flat | {f"train.{key}": value for key, value in recipe.train if "keep" not in key}

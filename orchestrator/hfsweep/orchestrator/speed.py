@@ -1,0 +1,17 @@
+"""What `hfsweep bench` measured, as the store keeps it for `pack_size: auto` and `plan`."""
+
+from typing import Any
+
+from hfsweep.orchestrator.store.store import Store
+
+UNMEASURED_PACK_SIZE = {"cpu": 1, "cuda": 32}
+
+
+def measured(store: Store, device: str) -> dict[str, Any] | None:
+    folder, name = store.benchmarks(), f"{device}.json"
+    return folder.read_json(name) if name in folder.names() else None
+
+
+def best_pack_size(store: Store, device: str) -> int:
+    result = measured(store, device)
+    return int(result["pack_size"]) if result else UNMEASURED_PACK_SIZE[device]

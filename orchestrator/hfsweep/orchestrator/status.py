@@ -1,0 +1,73 @@
+"""A sweep's progress as its driver last wrote it down. Reading it needs neither spec nor torch."""
+
+import time
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
+from datetime import timedelta
+from urllib.parse import unquote
+
+from hfsweep.orchestrator.store.lease import holders
+from hfsweep.orchestrator.store.store import Store
+
+STATUS = "status.json"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    sweep: str
+    trials: int
+    done: int
+    running: int
+    scoring: int  # trained, and waiting for scores
+    failed: int
+    waiting: int
+    steps_left: int
+    steps_per_second: float
+    failures: dict[str, str]  # trial id -> reason, of failed trials and failed metrics
+    driver: str | None = None
+    time: float = field(default_factory=time.time)
+
+    @property
+    def seconds_left(self) -> int | None:
+        known = self.steps_per_second and self.steps_left
+        return round(self.steps_left / self.steps_per_second) if known else None
+
+    @property
+    def complete(self) -> bool:
+        return self.done == self.trials and not self.failures
+
+    def line(self) -> str:
+        names = ("running", "scoring", "failed", "waiting")
+        parts = [f"{self.done:,}/{self.trials:,} done"]
+        parts += [f"{getattr(self, name):,} {name}" for name in names]
+        if self.seconds_left is not None:
+            parts.append(f"{self.steps_per_second:,.0f} model-steps/s")
+            parts.append(f"{timedelta(seconds=self.seconds_left)} of training left")
+        return ", ".join(parts)
+
+    def failure_lines(self, most: int = 10) -> list[str]:
+        lines = [
+            f"  {trial_id}: {reason}" for trial_id, reason in list(self.failures.items())[:most]
+        ]
+        hidden = len(self.failures) - most
+        return [*lines, f"  and {hidden:,} more; trials.csv has them all"] if hidden > 0 else lines
+
+    def write(self, store: Store) -> None:
+        with suppress(OSError):  # the work matters more than its summary
+            store.sweep(self.sweep).write_json(STATUS, asdict(self))
+
+
+def read_status(store: Store, name: str) -> Snapshot | None:
+    folder = store.sweep(name)
+    if STATUS not in folder.names():
+        return None
+    snapshot = Snapshot(**folder.read_json(STATUS))
+    if driver := next(iter(holders(folder).values()), None):
+        return replace(snapshot, driver=driver)
+    return replace(
+        snapshot, running=0, waiting=snapshot.waiting + snapshot.running, steps_per_second=0
+    )
+
+
+def sweep_names(store: Store) -> list[str]:
+    return sorted(unquote(name) for name in store.files.list("sweeps"))

@@ -1,0 +1,1 @@
+"""The store: the only record of what is finished."""
