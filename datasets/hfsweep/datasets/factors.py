@@ -1,5 +1,6 @@
 """Ground-truth factors, held as class indices."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from hfsweep.datasets.errors import choose
+from hfsweep.datasets.errors import InputError, choose
 
 Array = NDArray[Any]
 Value = int | float | str
+MAX_CLASSES, BINS = 256, 20
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -38,9 +41,35 @@ class FactorSpace:
 
 def classify(names: Sequence[str], columns: Sequence[Array]) -> tuple[FactorSpace, Array]:
     """Number each column's distinct values in rising order. Gives [rows, factors] indices."""
-    uniques = [np.unique(column, return_inverse=True) for column in columns]
+    uniques = [_classes(name, column) for name, column in zip(names, columns, strict=True)]
     space = FactorSpace(tuple(names), tuple(tuple(values.tolist()) for values, _ in uniques))
     return space, np.stack([indices for _, indices in uniques], axis=1).astype(np.int32)
+
+
+def _classes(name: str, column: Array) -> tuple[Array, Array]:
+    """A continuous factor is cut into bins of equal width, which stand for their middles."""
+    if column.dtype.kind in "SUO":
+        try:  # an array of mixed factors holds numbers as text, where "10" sorts before "2"
+            column = column.astype(float)
+        except (ValueError, TypeError):
+            column = column.astype(str)
+    numeric = column.dtype.kind != "U"
+    if numeric and not np.isfinite(column).all():
+        row = np.isfinite(column).argmin()
+        raise InputError(f"the factor {name} is {column[row]} in row {row} (from 0)")
+    values, indices = np.unique(column, return_inverse=True)
+    fractional = column.dtype.kind == "f" and (values % 1).any()
+    if len(values) <= (
+        min(MAX_CLASSES, max(BINS, len(column) // 5)) if fractional else MAX_CLASSES
+    ):
+        return values, indices
+    if not numeric:
+        raise InputError(
+            f"the factor {name} has {len(values):,} values; the limit is {MAX_CLASSES}"
+        )
+    log.warning("%s takes %d values, so it is cut into %d equal bins.", name, len(values), BINS)
+    edges = np.linspace(values[0], values[-1], BINS + 1)
+    return (edges[1:] + edges[:-1]) / 2, np.digitize(column, edges[1:-1])
 
 
 DSPRITES = FactorSpace.of_sizes(shape=3, scale=6, orientation=40, posX=32, posY=32)

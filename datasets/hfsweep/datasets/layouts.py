@@ -77,22 +77,10 @@ def _stored_labels(path: Path, rows: int, arrays: Arrays) -> Labels:
         names = tuple(name.strip() for name in arrays["factor_names"].whole().astype(str).ravel())
     if len(set(names)) != len(names) or len(names) != len(columns):
         raise InputError(f"{path}: {len(columns)} factors need as many distinct names, not {names}")
-    for name, column in zip(names, columns, strict=True):
-        if column.dtype.kind == "f" and not np.isfinite(column).all():
-            raise InputError(
-                f"{path}: {name} is missing in row {np.isfinite(column).argmin()} (from 0)"
-            )
-    return None, *classify(names, [_natural(column) for column in columns])
-
-
-def _natural(column: Array) -> Array:
-    """One array of mixed factors holds its numbers as text, where "10" would sort before "2"."""
-    if column.dtype.kind not in "SU":
-        return column
     try:
-        return column.astype(float)
-    except ValueError:
-        return column.astype(str)
+        return None, *classify(names, columns)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def _by_index(names: Sequence[str], columns: Sequence[Array]) -> tuple[FactorSpace, Array]:

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -32,6 +33,10 @@ class Metric(Component):
     def compute(self, data: Representation) -> Result:
         """`data` is cut to this metric's sample sizes, and has no constant factor."""
 
+    def compare(self, seeds: Sequence[Mapping[str, Any]]) -> list[dict[str, float]]:
+        """Further scores for each seed of one configuration, from the details of them all."""
+        return [{} for _ in seeds]
+
     def evaluate(self, data: Representation) -> Result:
         data = data.head(self.train_samples, self.test_samples if self.needs_test else 0)
         name = self.short_name()
@@ -40,8 +45,6 @@ class Metric(Component):
                 f"{name} needs {self.min_factors} or more factors that vary, "
                 f"and there are {len(data.factor_names)}"
             )
-        if self.needs_model and data.model is None:
-            raise InputError(f"{name} needs the model itself, so only a sweep can compute it")
         result = self.compute(data)
         scores = {key: float(value) for key, value in result.scores.items()}
         if not all(map(math.isfinite, scores.values())):

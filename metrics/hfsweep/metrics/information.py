@@ -23,6 +23,28 @@ class MIG(Metric):
         )
 
 
+class Modularity(Metric):
+    """Ridgeway and Mozer 2018: each latent should inform on one factor only."""
+
+    name = "modularity"
+    min_factors = 2
+    needs_test = False
+    bins: int = Field(20, ge=2, le=10_000)
+
+    def compute(self, data: Representation) -> Result:
+        squared = mutual_information(data.codes, data.factors, self.bins) ** 2
+        informative = squared[squared.any(1)]  # the other latents score 0
+        top = informative.max(1)
+        scores = 1 - (informative.sum(1) - top) / (top * (squared.shape[1] - 1))
+        return Result({"modularity": scores.sum() / len(squared)})
+
+
+def binned(values: Array, bins: int) -> Array:
+    """Bins of equal width, numbered from 1."""
+    exact = values.dtype if values.dtype.kind == "f" else float
+    return np.digitize(values, np.linspace(values.min(), values.max(), bins + 1, dtype=exact)[:-1])
+
+
 def top_gap(matrix: Array) -> Array:
     """In each column, the largest entry minus the next (or minus 0, if there is no other)."""
     ranked = np.sort(np.vstack([np.zeros(matrix.shape[1]), matrix]), axis=0)
@@ -34,11 +56,10 @@ def mutual_information(codes: Array, factors: Array, bins: int = 20) -> Array:
     """In nats, as [latents, factors], with equal-width bins for each latent."""
     information = np.zeros((codes.shape[1], factors.shape[1]))
     for row, latent in enumerate(codes.T):
-        edges = np.linspace(latent.min(), latent.max(), bins + 1, dtype=latent.dtype)
-        binned = np.digitize(latent, edges[:-1])
+        cut = binned(latent, bins)
         for column, factor in enumerate(factors.T):
-            joint = factor.astype(np.int64) * (bins + 1) + binned
-            information[row, column] = _entropy(binned) + _entropy(factor) - _entropy(joint)
+            joint = factor.astype(np.int64) * (bins + 1) + cut
+            information[row, column] = _entropy(cut) + _entropy(factor) - _entropy(joint)
     return np.where(information > 1e-12, information, 0)  # below that is rounding
 
 

@@ -5,6 +5,7 @@ from typing import Protocol
 
 import numpy as np
 
+from hfsweep.datasets import InputError
 from hfsweep.datasets.factors import Array
 
 MIN_ROWS = 20
@@ -35,6 +36,11 @@ class Representation:
     def collapsed(self) -> bool:
         """No latent varies by more than a tenth of the prior's spread, or at all without a prior."""
         return bool(self.codes.std(0).max() < (0.1 if self.model else 1e-6))
+
+    def probe(self) -> ModelProbe:
+        if self.model is None:
+            raise InputError("it needs the model itself, so only a sweep can compute it")
+        return self.model
 
     def head(self, train: int, test: int) -> "Representation":
         """The first rows, without the factors that are constant in them."""

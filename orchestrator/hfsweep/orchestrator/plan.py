@@ -52,6 +52,13 @@ def states_of(sweep: Sweep, scan: Mapping[str, set[str]]) -> dict[str, State]:
     return {key: state_of(sweep, trial, scan[key]) for key, trial in sweep.trials.items()}
 
 
+def failure_files(state: State) -> list[str]:
+    """Each holds a reason; without it, the work is tried again."""
+    if state.status == "failed":
+        return [store.FAILED]
+    return [store.unscored_file(request.step, request.key) for request in state.unscorable]
+
+
 def tally(states: Iterable[State]) -> Counter[Status]:
     return Counter(state.status for state in states)
 

@@ -15,7 +15,7 @@ from hfsweep.orchestrator.settings import cluster_address
 from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.orchestrator.status import Snapshot
 from hfsweep.orchestrator.store.lease import Lease
-from hfsweep.orchestrator.store.store import FAILED, Store, unscored_file
+from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tracking.feeder import Feeder
 from hfsweep.orchestrator.tracking.server import tracking_uri
 
@@ -111,5 +111,4 @@ def _on_interrupt(stop: Callable[[], None]) -> Iterator[None]:
 
 def _forget_failures(sweep: Sweep, store: Store) -> None:
     for trial_id, state in plan.states_of(sweep, store.scan(sweep.trials)).items():
-        files = [unscored_file(request.step, request.key) for request in state.unscorable]
-        store.trial(trial_id).remove(*files, *[FAILED] * (state.status == "failed"))
+        store.trial(trial_id).remove(*plan.failure_files(state))

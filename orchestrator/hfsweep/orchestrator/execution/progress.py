@@ -6,9 +6,10 @@ from collections.abc import Iterable
 
 from hfsweep.orchestrator import plan
 from hfsweep.orchestrator.execution.training import Report
+from hfsweep.orchestrator.report.results import failure_reason
 from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.orchestrator.status import Snapshot
-from hfsweep.orchestrator.store.store import FAILED, Store, unscored_file
+from hfsweep.orchestrator.store.store import Store
 
 RATE_SECONDS = 300
 
@@ -51,11 +52,8 @@ class Progress:
             self._note_failure(trial_id)
 
     def _note_failure(self, trial_id: str) -> None:
-        state, folder = self.states[trial_id], self.store.trial(trial_id)
-        if trial_id not in self._reasons and (state.status == "failed" or state.unscorable):
-            first = state.unscorable[0] if state.unscorable else None
-            file = unscored_file(first.step, first.key) if first else FAILED
-            self._reasons[trial_id] = folder.read_json(file)["reason"]
+        if reason := failure_reason(self.store, trial_id, self.states[trial_id]):
+            self._reasons[trial_id] = reason
 
     def snapshot(self) -> Snapshot:
         counts: Counter[plan.Status] = self.counts

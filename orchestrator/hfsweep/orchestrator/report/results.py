@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
-from hfsweep.orchestrator.plan import State, states_of
-from hfsweep.orchestrator.spec.sweep import Request, Sweep, parameters
-from hfsweep.orchestrator.store.store import FAILED, Store, score_file, unscored_file
+from hfsweep.orchestrator.plan import State, failure_files, states_of
+from hfsweep.orchestrator.spec.sweep import Arm, Request, Sweep, parameters
+from hfsweep.orchestrator.store.store import Store, score_file
 from hfsweep.trainer import Trial
 
 CELL = ["dataset", "correlation", "method"]
@@ -25,12 +25,16 @@ class Results:
 
 def read_results(sweep: Sweep, store: Store) -> Results:
     states = states_of(sweep, store.scan(sweep.trials))
+    found: dict[str, tuple[dict[Request, dict[str, float]], str]] = {}
 
-    def read(trial_id: str) -> tuple[dict[Request, dict[str, float]], str]:
-        return _read_trial(store, trial_id, states[trial_id])
+    def read(arms: list[Arm]) -> None:
+        ids = [Trial(arms[0].recipe, seed).id for seed in sweep.seeds]
+        scores = _read_seeds(store, {trial_id: states[trial_id] for trial_id in ids})
+        found.update({key: (scores[key], failure_reason(store, key, states[key])) for key in ids})
 
-    with ThreadPoolExecutor(32) as pool:  # a bucket answers slowly, but to many at once
-        found = dict(zip(states, (pool.map if store.remote else map)(read, states), strict=True))
+    with ThreadPoolExecutor(32 if store.remote else 1) as pool:  # a bucket answers many at once
+        list(pool.map(read, sweep.arms_of.values()))
+    found = {trial_id: found[trial_id] for trial_id in states}
     every = [
         (trial_id, request.step, request.evaluation, name, value)
         for trial_id, (by_request, _) in found.items()
@@ -60,12 +64,25 @@ def read_results(sweep: Sweep, store: Store) -> Results:
     return Results(pd.DataFrame(rows, columns=columns), scores, names)
 
 
-def _read_trial(
-    store: Store, trial_id: str, state: State
-) -> tuple[dict[Request, dict[str, float]], str]:
-    folder = store.trial(trial_id)
-    scores = {r: folder.read_json(score_file(r.step, r.key))["scores"] for r in state.scored}
-    files = [unscored_file(r.step, r.key) for r in state.unscorable] + [FAILED] * (
-        state.status == "failed"
+def _read_seeds(
+    store: Store, states: dict[str, State]
+) -> dict[str, dict[Request, dict[str, float]]]:
+    """The scores of one configuration's trials, with those that compare its seeds."""
+    scores: dict[str, dict[Request, dict[str, float]]] = {trial_id: {} for trial_id in states}
+    for request in dict.fromkeys(request for state in states.values() for request in state.scored):
+        files = {
+            trial_id: store.trial(trial_id).read_json(score_file(request.step, request.key))
+            for trial_id, state in states.items()
+            if request in state.scored
+        }
+        compared = request.metric.compare([file["details"] for file in files.values()])
+        for (trial_id, file), more in zip(files.items(), compared, strict=True):
+            scores[trial_id][request] = file["scores"] | more
+    return scores
+
+
+def failure_reason(store: Store, trial_id: str, state: State) -> str:
+    files = failure_files(state)
+    return "; ".join(
+        dict.fromkeys(store.trial(trial_id).read_json(file)["reason"] for file in files)
     )
-    return scores, "; ".join(dict.fromkeys(folder.read_json(file)["reason"] for file in files))

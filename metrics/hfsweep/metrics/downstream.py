@@ -1,0 +1,73 @@
+"""Accuracy on the factors by the number of labels (sections 4.3 and F.2 of the paper)."""
+
+from typing import Literal
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from hfsweep.datasets import InputError
+from hfsweep.datasets.factors import Array
+from hfsweep.metrics.base import Metric, Result
+from hfsweep.metrics.booster import fit_boosters
+from hfsweep.metrics.linear import fitted
+from hfsweep.metrics.representation import Representation, standardized
+
+L1_STRENGTHS = (0.1, 1, 10, 100)  # scikit-learn's C
+
+
+class Downstream(Metric):
+    name = "downstream"
+    labels: tuple[PositiveInt, ...] = Field((10, 100, 1000, 10_000), min_length=1)
+    probes: tuple[Literal["trees", "single", "linear"], ...] = Field(
+        ("trees", "single", "linear"), min_length=1
+    )
+
+    def compute(self, data: Representation) -> Result:
+        counts = [count for count in self.labels if count <= len(data.codes)]
+        if not counts:
+            raise InputError(
+                f"downstream: all of `labels` exceed the {len(data.codes)} rows to fit on"
+            )
+        scores, test, truth = {}, data.codes_test, data.factors_test.T
+        for count in counts:
+            codes, targets = data.codes[:count], list(data.factors[:count].T)
+            hits: dict[str, list[Array]] = {}
+            if {"trees", "single"} & {*self.probes}:
+                fits = fit_boosters(codes, targets, test, threads=data.threads)
+                hits["trees"] = [
+                    fit.predictions == right for fit, right in zip(fits, truth, strict=True)
+                ]
+            if "single" in self.probes:
+                best = [[fit.importance.argmax()] for fit in fits]
+                hits["single"] = [
+                    fit_boosters(codes[:, latent], [target], test[:, latent])[0].predictions
+                    == right
+                    for latent, target, right in zip(best, targets, truth, strict=True)
+                ]
+            if "linear" in self.probes:
+                hits["linear"] = [
+                    _linear_hits(codes, t, test, r) for t, r in zip(targets, truth, strict=True)
+                ]
+            scores |= {
+                f"downstream_{probe}_{count}": float(np.mean(hits[probe])) for probe in self.probes
+            }
+        return Result(scores, {"labels": counts})
+
+
+def _linear_hits(codes: Array, target: Array, test: Array, truth: Array) -> Array:
+    """Each half of the test rows is scored at the L1 strength that did best on the other half."""
+    from sklearn.linear_model import LogisticRegression
+    from sklearn.multiclass import OneVsRestClassifier
+
+    if not np.ptp(target):
+        return np.asarray(truth == target[0])
+    inputs, test = standardized(codes), standardized(test, like=codes)
+    probes = [
+        LogisticRegression(C=c, l1_ratio=1, solver="liblinear", tol=1e-3, random_state=0)
+        for c in L1_STRENGTHS
+    ]
+    hits = np.array(
+        [fitted(OneVsRestClassifier(p), inputs, target).predict(test) == truth for p in probes]
+    )
+    first, second = np.array_split(hits, 2, axis=1)
+    return np.concatenate([first[second.sum(1).argmax()], second[first.sum(1).argmax()]])

@@ -1,0 +1,81 @@
+"""Scores that need no labels."""
+
+from typing import ClassVar
+
+import numpy as np
+from pydantic import Field
+
+from hfsweep.datasets.factors import Array
+from hfsweep.datasets.gaps import widest_gap_triples
+from hfsweep.datasets.streams import stream
+from hfsweep.metrics.base import Metric, Result
+from hfsweep.metrics.representation import Representation, standardized
+
+
+class LabelFree(Metric):
+    min_factors: ClassVar[int] = 0
+    needs_test: ClassVar[bool] = False
+
+
+class HFS(LabelFree):
+    """Eq. 5 over all pairs of latents, averaged over random batches of the training distribution.
+
+    It shrinks with the latents' scale, so it is given on standardised latents too. Lower is better.
+    """
+
+    name = "hfs"
+    batch_size: int = Field(128, ge=2, le=4096)
+
+    def compute(self, data: Representation) -> Result:
+        codes = data.model.training_codes(len(data.codes)) if data.model else data.codes
+        codes = codes[stream(0, "batches for hfs").permutation(len(codes))].astype(float)
+        return Result(
+            {"hfs": self._mean(codes), "hfs_standardized": self._mean(standardized(codes))}
+        )
+
+    def _mean(self, codes: Array) -> float:
+        size, (first, second) = min(self.batch_size, len(codes)), np.triu_indices(codes.shape[1], 1)
+        pairs, totals = np.arange(len(first)), []
+        for start in range(0, len(codes) - size + 1, size):
+            x, y = (np.ascontiguousarray(codes[start : start + size].T[i]) for i in (first, second))
+            a, b, c = widest_gap_triples(x, y).T
+            totals.append(
+                np.sum((x[pairs, a] - x[pairs, c]) ** 2 + (y[pairs, b] - y[pairs, c]) ** 2)
+            )
+        return float(np.mean(totals))
+
+
+class ActiveUnits(LabelFree):
+    """The number of latents whose mean has a variance over the threshold (Burda et al. 2016)."""
+
+    name = "active_units"
+    threshold: float = Field(0.01, ge=0)
+
+    def compute(self, data: Representation) -> Result:
+        variance = data.codes.var(0, dtype=float)
+        return Result({"active_units": (variance > self.threshold).sum()}, {"variance": variance})
+
+
+class KL(LabelFree):
+    name = "kl"
+    needs_model = True
+
+    def compute(self, data: Representation) -> Result:
+        per_latent = kl_per_latent(data)
+        return Result({"kl": per_latent.sum()}, {"per_latent": per_latent})
+
+
+class Reconstruction(LabelFree):
+    """Cross-entropy of an image decoded from its posterior's mean, summed over pixels."""
+
+    name = "reconstruction"
+    needs_model = True
+
+    def compute(self, data: Representation) -> Result:
+        errors = data.probe().reconstruction_errors(len(data.codes))
+        return Result({"reconstruction_error": errors.mean(dtype=float)})
+
+
+def kl_per_latent(data: Representation) -> Array:
+    logvar = data.probe().log_variances(len(data.codes)).astype(float)
+    return np.asarray(0.5 * (data.codes**2 + np.exp(logvar) - logvar - 1).mean(0))
