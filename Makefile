@@ -13,9 +13,10 @@ ui: $(READY)
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal
 
-# Faults, the Compose topology and the browser; docs/cluster.md lists what these need.
+# Faults, the Compose topology and the browser: as root, in a network that has only loopback.
+# .ci/run installs the servers that these need.
 test-cluster: $(READY)
-	$(BIN)/pytest -m cluster
+	unshare --net --mount sh -c 'ip link set lo up && $(BIN)/pytest -m cluster $(ARGS)'
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -27,6 +28,26 @@ gpu-check: $(READY)
 	$(BIN)/pytest -m gpu
 	$(BIN)/hfsweep bench --only train --device cuda
 	$(BIN)/hfsweep bench --only train --device cuda --precision bf16
+
+WORKERS ?= $(if $(GPU),1,2)
+CPUS ?= $(shell $(PYTHON) -c 'import os; print(max(1, os.cpu_count() // $(WORKERS)))')
+COMPOSE = HFSWEEP_DEVICE=$(if $(GPU),cuda,cpu) HFSWEEP_WORKER_CPUS=$(CPUS) \
+	docker compose -f docker/compose.yaml $(if $(GPU),-f docker/compose.gpu.yaml)
+
+cluster: docker/.env
+	$(COMPOSE) build head
+	$(COMPOSE) up --detach --no-build --wait --scale worker=$(WORKERS)
+	@echo 'Ray: http://127.0.0.1:8265   MLflow: http://127.0.0.1:5000'
+	@echo 'To submit from this shell: set -a; . docker/.env; set +a'
+
+cluster-down: docker/.env
+	$(COMPOSE) down
+
+docker/.env:
+	umask 077 && $(PYTHON) -c 'from secrets import token_hex as t; print( \
+		f"RAY_AUTH_TOKEN={t(32)}", f"POSTGRES_PASSWORD={t(16)}", \
+		"RAY_AUTH_MODE=token", "RAY_ADDRESS=http://127.0.0.1:8265", sep="\n")' > $@.new
+	mv $@.new $@
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -41,7 +41,7 @@ class ToyRooms(Source):
         light = np.empty((8, 4, 15, self.size, self.size, 4), np.uint8)
         radii, azimuths = np.linspace(0.6, 1.0, 8), np.radians(np.linspace(-30, 30, 15))
         for scale, shape, view in np.ndindex(light.shape[:3]):
-            seen = _render(radii[scale], shape, azimuths[view], self.size)
+            seen = _render(radii.item(scale), shape, azimuths.item(view), self.size)
             light[scale, shape, view] = 255 * seen
         np.save(folder / "light.npy", light)
 

@@ -55,7 +55,7 @@ def _heart(x: Array, y: Array) -> Array:
     """Inside the curve (16 sin^3 t, height(t)), whose area is 180 pi."""
 
     def height(t: Array) -> Array:
-        return 13 * np.cos(t) - 5 * np.cos(2 * t) - 2 * np.cos(3 * t) - np.cos(4 * t)
+        return np.asarray(np.cos(t[..., None] * [1, 2, 3, 4]) @ [13, -5, -2, -1])
 
     unit = np.sqrt(HEART_AREA / (180 * np.pi))
     across, up = abs(x) / (16 * unit), y / unit

@@ -3,8 +3,8 @@
 from hfsweep.metrics.base import Metric, Result
 from hfsweep.metrics.dci import DCI
 from hfsweep.metrics.files import read_codes
+from hfsweep.metrics.ranking import udr
 from hfsweep.metrics.representation import Representation
 from hfsweep.metrics.scoring import Scores, score
-from hfsweep.metrics.ranking import udr
 
 __all__ = ["DCI", "Metric", "Representation", "Result", "Scores", "read_codes", "score", "udr"]

@@ -28,7 +28,8 @@ class Downstream(Metric):
             raise InputError(
                 f"downstream: all of `labels` exceed the {len(data.codes)} rows to fit on"
             )
-        scores, test, truth = {}, data.codes_test, data.factors_test.T
+        scores: dict[str, float] = {}
+        test, truth = data.codes_test, data.factors_test.T
         for count in counts:
             codes, targets = data.codes[:count], list(data.factors[:count].T)
             hits: dict[str, list[Array]] = {}

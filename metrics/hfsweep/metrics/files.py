@@ -53,7 +53,7 @@ def _read_csv(path: Path, codes: list[str], factors: Sequence[str]) -> dict[str,
         return {"codes": values, "factors": labels, "factor_names": names}
     split = np.char.lower(sheet.text("split"))
     if (odd := ~np.isin(split, ["train", "test"])).any():
-        raise sheet.error(odd.argmax(), f"split must be train or test, not {split[odd][0]}")
+        raise sheet.error(int(odd.argmax()), f"split must be train or test, not {split[odd][0]}")
     test = split == "test"
     arrays = values[~test], labels[~test], values[test], labels[test]
     return dict(zip(ARRAYS, arrays, strict=True)) | {"factor_names": names}

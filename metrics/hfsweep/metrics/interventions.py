@@ -105,9 +105,8 @@ class IRS(Metric):
 
         def disagreement(factor: Array) -> Array:
             groups = [codes[factor == value] for value in np.unique(factor)]
-            return np.mean(
-                [np.quantile(abs(g - g.mean(0)), self.quantile, axis=0) for g in groups], 0
-            )
+            widths = [np.quantile(abs(g - g.mean(0)), self.quantile, axis=0) for g in groups]
+            return np.asarray(np.mean(widths, axis=0))
 
         reach = abs(codes - codes.mean(0)).max(0)
         robustness = (

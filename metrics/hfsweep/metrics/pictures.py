@@ -42,7 +42,7 @@ def heatmap(
     form: str,
     **colours: Any,
 ) -> None:
-    image = axes.imshow(values, aspect="auto", **{"cmap": "Blues"} | colours)
+    image = axes.imshow(values, colours.pop("cmap", "Blues"), aspect="auto", **colours)
     axes.set_xticks(range(len(columns)), columns, rotation=45, ha="right", parse_math=False)
     axes.set_yticks(range(len(rows)), rows, parse_math=False)
     if values.size > 600:

@@ -68,7 +68,7 @@ def _count(histogram: Array, cells: Array, residuals: Array, rows: Array) -> Non
     for row in rows:
         residual = residuals[row]
         for latent in range(cells.shape[1]):
-            _add_to_cell(histogram, cells[row, latent], residual, max(residual, 0.0))
+            _add_to_cell(histogram, cells[row, latent], residual, max(residual, 0.0))  # type: ignore[call-arg]
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -1,5 +1,6 @@
 """Settings from the environment."""
 
+import json
 import os
 from pathlib import Path
 
@@ -10,6 +11,7 @@ NO_TELEMETRY = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
 }
+JOB = "HFSWEEP_JOB"  # set in a submitted job, to the submitter's settings as JSON
 
 
 def default_environment(values: dict[str, str]) -> None:
@@ -25,3 +27,17 @@ def store_location() -> str:
 def cluster_address() -> str | None:
     address = os.environ.get("RAY_ADDRESS")
     return None if address in (None, "", "local") else address
+
+
+def jobs_address() -> str | None:
+    """Where jobs go. A job itself acts on its own store, as a local command does."""
+    return None if in_job() else os.environ.get("RAY_API_SERVER_ADDRESS") or cluster_address()
+
+
+def in_job() -> bool:
+    return JOB in os.environ
+
+
+def adopt_submitters_settings() -> None:
+    """They count only where the cluster has none: a job's own folder is soon deleted."""
+    default_environment(json.loads(os.environ.get(JOB, "{}")))

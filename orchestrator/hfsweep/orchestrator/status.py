@@ -6,10 +6,12 @@ from dataclasses import asdict, dataclass, field, replace
 from datetime import timedelta
 from urllib.parse import unquote
 
+from hfsweep.datasets import InputError
 from hfsweep.orchestrator.store.lease import holders
-from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.store.store import Folder, Store
 
 STATUS = "status.json"
+TOKEN = "running-"  # driver and workers go on only while their file of this name is there
 
 
 @dataclass(frozen=True)
@@ -69,5 +71,25 @@ def read_status(store: Store, name: str) -> Snapshot | None:
     )
 
 
+def withdraw_work(folder: Folder) -> None:
+    folder.remove(*(name for name in folder.names() if name.startswith(TOKEN)))
+
+
 def sweep_names(store: Store) -> list[str]:
     return sorted(unquote(name) for name in store.files.list("sweeps"))
+
+
+def stop_sweep(store: Store, name: str | None) -> str:
+    """Stop the running sweep, and wait until its driver has ended."""
+    running = [
+        each for each in sweep_names(store) if name in (None, each) and holders(store.sweep(each))
+    ]
+    if len(running) != 1:
+        several = f"several sweeps are running; name one of {', '.join(running)}"
+        raise InputError(
+            several if running else f"{name or 'no sweep'} is {'not ' * bool(name)}running"
+        )
+    while holders(folder := store.sweep(running[0])):
+        withdraw_work(folder)
+        time.sleep(0.5)
+    return running[0]

@@ -26,7 +26,7 @@ class Mapped:
         return self._staged
 
     def _read(self, rows: Array) -> Tensor:
-        return torch.from_numpy(self._dataset.images(rows.ravel())).unflatten(0, rows.shape)
+        return torch.unflatten(torch.from_numpy(self._dataset.images(rows.ravel())), 0, rows.shape)
 
 
 class Prefetched(Mapped):

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -22,7 +24,7 @@ class Learner:
         self.decoder = Stack([model.decoder for model in models]).to(device)
         self.networks: dict[str, Stack] = {}
         self._bf16 = recipe.train.precision == "bf16"
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": self.encoder.parameters()},
             {
                 "params": self.decoder.parameters(),

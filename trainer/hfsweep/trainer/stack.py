@@ -46,7 +46,7 @@ class Stack(nn.Module):
         return self._unfold(x) if folded else x
 
     def _unfold(self, x: Tensor) -> Tensor:
-        return x.unflatten(1, (self.size, -1)).transpose(0, 1)
+        return torch.unflatten(x, 1, (self.size, -1)).transpose(0, 1)
 
     def _convolve(self, layer: Any, x: Tensor) -> Tensor:
         weight, bias = layer.weight.flatten(0, 1), layer.bias.flatten()

@@ -41,7 +41,8 @@ def bench_training(
     )
     # A GPU holds one method's packs at a time; on a CPU all take turns.
     heats = [entries] if device == "cpu" else [[e for e in entries if e[0] == m] for m in methods]
-    times, memory = {}, {}
+    times: dict[tuple[str, int], float] = {}
+    memory: dict[tuple[str, int], float] = {}
     for heat in heats:
         with ExitStack() as stack:
             pools = {}

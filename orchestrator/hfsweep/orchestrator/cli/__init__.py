@@ -5,7 +5,8 @@ import sys
 
 import typer
 
-from hfsweep.orchestrator.cli import measure, sweeps
+from hfsweep.orchestrator.cli import jobs, measure, sweeps
+from hfsweep.orchestrator.settings import adopt_submitters_settings
 
 app = typer.Typer(
     help="Train, score and tabulate sweeps of VAEs.",
@@ -15,6 +16,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(sweeps.app)
+app.add_typer(jobs.app)
 app.add_typer(measure.app)
 
 
@@ -23,6 +25,7 @@ def main() -> None:
     log.addHandler(logging.StreamHandler())
     log.setLevel(logging.INFO)
     log.propagate = False
+    adopt_submitters_settings()
     try:
         app(prog_name="hfsweep")
     except (ValueError, OSError) as error:

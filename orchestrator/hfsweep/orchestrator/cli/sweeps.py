@@ -111,7 +111,8 @@ def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
     store = Store().check()
     uri = server.tracking_uri(store)
     if server.is_server(uri):
-        return print(f"MLflow is served at {server.without_secrets(uri)}")
+        print(f"MLflow is served at {server.without_secrets(uri)}")
+        return
     if not store.files.list("sweeps"):
         raise InputError(f"{store.location} holds no sweep; run one, or set HFSWEEP_STORE")
-    return server.serve(store, port)
+    server.serve(store, port)

@@ -1,7 +1,9 @@
 """A pack's members in the store. Each has its own files, so a rerun can regroup them."""
 
+import os
+import socket
 from collections.abc import Sequence
-from importlib.metadata import version
+from importlib.metadata import distributions
 
 import torch
 from safetensors import SafetensorError
@@ -69,6 +71,8 @@ class Member:
         on_gpu = pack.device.type == "cuda"
         facts = {
             "device": torch.cuda.get_device_name(pack.device) if on_gpu else "cpu",
+            "host": socket.gethostname(),
+            "process": os.getpid(),
             "pack_size": len(pack.trials),
             "threads": torch.get_num_threads(),
             "seconds": seconds,  # of the attempt that finished it
@@ -90,4 +94,8 @@ class Member:
         self._folder.remove(*stale - keep - {curves})
 
 
-VERSIONS = {name: version(name) for name in ("hfsweep", "torch", "numpy")}
+VERSIONS = {
+    name: found.version
+    for name in ("hfsweep", "torch", "numpy")
+    for found in distributions(name=name)
+}

@@ -10,11 +10,12 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 from unittest.mock import patch
 
 from hfsweep.datasets import InputError
 from hfsweep.datasets.cache import data_home
-from hfsweep.orchestrator.settings import NO_TELEMETRY, cluster_address, default_environment
+from hfsweep.orchestrator.settings import NO_TELEMETRY, cluster_address, default_environment, in_job
 
 
 @contextmanager
@@ -34,7 +35,7 @@ def ray_session(spec_folder: Path, verbose: bool = False) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="hfs", dir=short, ignore_cleanup_errors=True) as name:
         scratch, code = Path(name), Path(name, "code")
         has_plugins = copy_plugins(spec_folder, code)
-        options = {
+        options: dict[str, Any] = {
             "log_to_driver": verbose,
             "logging_level": logging.INFO if verbose else logging.CRITICAL,
         }
@@ -44,7 +45,7 @@ def ray_session(spec_folder: Path, verbose: bool = False) -> Iterator[Path]:
                     ray.init("local", include_dashboard=False, _temp_dir=name, **options)
             else:
                 # A submitted job's working folder holds its plug-ins already.
-                ship = has_plugins and "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ
+                ship = has_plugins and not in_job()
                 ray.init(
                     address, runtime_env={"working_dir": str(code)} if ship else None, **options
                 )

@@ -1,5 +1,6 @@
 """`hfsweep run`: do what is missing, then report."""
 
+import os
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -13,11 +14,11 @@ from hfsweep.orchestrator.execution.progress import Progress
 from hfsweep.orchestrator.report.build import Report, build_report
 from hfsweep.orchestrator.settings import cluster_address
 from hfsweep.orchestrator.spec.sweep import Sweep
-from hfsweep.orchestrator.status import Snapshot
+from hfsweep.orchestrator.status import TOKEN, Snapshot, withdraw_work
 from hfsweep.orchestrator.store.lease import Lease
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tracking.feeder import Feeder
-from hfsweep.orchestrator.tracking.server import tracking_uri
+from hfsweep.orchestrator.tracking.server import tracking_uri, without_secrets
 
 
 def run_sweep(
@@ -76,18 +77,18 @@ def _execute(progress: Progress, feeder: Feeder, display: Display, verbose: bool
 
         training = plan.untrained(sweep, progress.states)
         demand = settle_demand(sweep.resources) if training else Demand(1, 0)
-        folder, token = store.sweep(sweep.name), f"running-{digest(str(scratch))}"
-        folder.remove(*(name for name in folder.names() if name.startswith("running-")))
+        folder, token = store.sweep(sweep.name), f"{TOKEN}{digest(str(scratch))}"
+        withdraw_work(folder)
         folder.write(token, b"")
         try:
             if cluster_address():
                 prepare_nodes(store, sweep.name, token, list(sources.values()))
+                public = os.environ.get("HFSWEEP_MLFLOW_URL") or tracking_uri(store)
+                display.say(f"MLflow: {without_secrets(public)}")
             orders = Orders(store, sweep.name, token, demand, sweep.resources.checkpoint_seconds)
             supervisor = Supervisor(orders, progress, feeder, display)
             feeder.start()
-            with _on_interrupt(
-                lambda: supervisor.stop("Stopping at a checkpoint. Run again to go on.")
-            ):
+            with _on_interrupt(supervisor.stop):
                 supervisor.run(scratch)
         finally:
             folder.remove(token)

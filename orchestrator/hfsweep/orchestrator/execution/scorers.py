@@ -108,8 +108,8 @@ class Scorers:
             node = next(iter(set(nodes) - {seat.node for seat in self._seats}), None)
             if node or len(self._seats) < spare_cpus:
                 options = on_node(node, soft=True) if node else {"num_cpus": 1}
-                actor = ray.remote(Scorer).options(**options).remote()
-                self._seats.append(Seat(actor, node, actor.__ray_ready__.remote()))  # type: ignore[attr-defined]
+                actor: Any = ray.remote(Scorer).options(**options).remote()
+                self._seats.append(Seat(actor, node, actor.__ray_ready__.remote()))
 
     def close(self) -> None:
         for seat in list(self._seats):

@@ -4,6 +4,7 @@ import math
 import threading
 import time
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 from queue import SimpleQueue
 
@@ -34,9 +35,9 @@ class Supervisor:
         self._nodes, self._looked_at, self._written_at = worker_nodes(), 0.0, 0.0
         self._pack_size = 1
 
-    def stop(self, message: str) -> None:
+    def stop(self) -> None:
         """Safe in a signal handler."""
-        self._events.put(Fault(message, fatal=True))
+        self._events.put(Fault("Stopping at a checkpoint. Run again to go on.", fatal=True))
 
     def run(self, scratch: Path) -> None:
         """Rounds of all that is left, for as long as they get somewhere."""
@@ -88,6 +89,9 @@ class Supervisor:
             if now - self._written_at > 5:
                 self._written_at = now
                 snapshot.write(self._orders.store)
+                with suppress(OSError):
+                    if self._orders.withdrawn():  # by `hfsweep stop`
+                        self.stop()
         nodes, demand = list(self._nodes.values()), self._orders.demand
         packs = min(demand.slots(nodes), math.ceil(self._untrained() / self._pack_size))
         self._scorers.dispatch(
@@ -96,7 +100,8 @@ class Supervisor:
 
     def _handle(self, event: Event) -> None:
         if isinstance(event, Fault):
-            self._display.say(event.message)
+            if not self._stopping.is_set():
+                self._display.say(event.message)
             if event.fatal:
                 self._stopping.set()
                 self._orders.store.sweep(self._orders.sweep).remove(self._orders.token)

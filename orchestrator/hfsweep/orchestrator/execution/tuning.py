@@ -27,6 +27,7 @@ TUNE_SETTINGS = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
     "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "86400",
+    "RAY_AIR_NEW_OUTPUT": "0",  # its reporter prints even at verbose=0
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
 

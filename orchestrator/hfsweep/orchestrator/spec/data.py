@@ -9,6 +9,7 @@ from hfsweep.datasets.component import find, installed
 from hfsweep.datasets.errors import choose
 from hfsweep.datasets.files import DataFile
 from hfsweep.datasets.named_correlations import confounded
+from hfsweep.orchestrator.settings import in_job
 from hfsweep.orchestrator.spec.document import Item
 
 OWN_KEYS = ("dataset", "name", "correlation", "evaluate_on")
@@ -63,7 +64,8 @@ def read_source(item: Item) -> Source:
         with named.blamed():
             cls = find(Source, text)
     elif path:
-        cls, given = DataFile, {"path": path}
+        # A job's folder has another path on each node, and is each process's working folder.
+        cls, given = DataFile, {"path": path if in_job() else path.absolute()}
     elif ":" in text:
         with named.blamed():
             cls = find(Source, text)

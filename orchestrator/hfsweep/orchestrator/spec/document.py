@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from hfsweep.datasets.errors import InputError, choose
@@ -141,11 +142,12 @@ def parse(content: bytes | str, file: str, key: str = "") -> Item:
         if not isinstance(node, MappingNode):
             items = [convert(item, key, item.start_mark.line) for item in node.value]
             return replace(place, value=items)
-        merged, entries = {}, {}
+        merged: dict[str, Item] = {}
+        entries: dict[str, Item] = {}
         for name, inner in node.value:
             if not isinstance(name, ScalarNode):
                 raise place.error("a key must be a plain name")
-            if name.tag.endswith(":merge"):
+            if str(name.tag).endswith(":merge"):
                 for base in reversed(convert(inner, key, name.start_mark.line).each()):
                     merged |= base.entries()
                 continue

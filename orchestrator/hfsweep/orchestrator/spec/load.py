@@ -92,7 +92,8 @@ def _extended(path: Path, above: tuple[Path, ...] = ()) -> Item:
         if key in own and key in base and all(isinstance(d[key].value, dict) for d in (own, base)):
             own[key] = replace(own[key], value=base[key].value | own[key].value)
     if "methods" in own and "methods" in base and isinstance(own["methods"].value, list):
-        known, picked = base["methods"].entries(), {}
+        known = base["methods"].entries()
+        picked: dict[str, Item] = {}
         for item in own["methods"].each():
             if isinstance(item.value, dict):
                 picked |= item.entries()

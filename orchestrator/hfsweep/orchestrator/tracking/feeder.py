@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from functools import partial
 
 from hfsweep.orchestrator.report.build import Report
 from hfsweep.orchestrator.spec.sweep import Sweep
@@ -16,7 +17,7 @@ class Feeder:
         import_mlflow()  # now, and in this thread
         from hfsweep.orchestrator.tracking.writer import Writer
 
-        self._open = lambda: Writer(sweep, store, uri)
+        self._open = partial(Writer, sweep, store, uri)
         self._writer: Writer | None = None
         self._sweep, self._uri, self._say = sweep, uri, say
         self._due: dict[str, None] = {}  # a set that keeps its order

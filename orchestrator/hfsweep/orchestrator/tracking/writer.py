@@ -39,7 +39,7 @@ class Writer:
         self._client = connect(uri, store)
         self.experiment = self._open_experiment(None if is_server(uri) else artifact_root(store))
         self._runs: dict[str, Run] = {}
-        page = None
+        page: Any = None
         while page is None or page.token:
             page = self._client.search_runs([self.experiment], page_token=page and page.token)
             for run in page:
@@ -66,7 +66,7 @@ class Writer:
         trial, folder = self._sweep.trials[trial_id], self._store.trial(trial_id)
         names = folder.names()
         if layout.TRIAL not in names:
-            return
+            return None
         state, tags = state_of(self._sweep, trial, names), self._labels(trial)
         curves = layout.steps_of("curves", names)[-1:]
         scored = [(request.step, request.evaluation, request.key) for request in state.scored]

@@ -1,0 +1,41 @@
+# One image for the Ray head, its workers and the MLflow server. Build it from the repository's top.
+ARG BASE=python:3.11.14-slim-bookworm
+FROM ${BASE}
+
+# cpu or cuda. The CUDA build of torch brings its own libraries; the host supplies the driver.
+ARG DEVICE=cpu
+
+# Without these, and the empty file in HOME below, Ray and MLflow call outside hosts.
+ENV RAY_USAGE_STATS_ENABLED=0 \
+    RAY_USAGE_STATS_REPORT_URL=disabled:// \
+    MLFLOW_DISABLE_TELEMETRY=true \
+    MLFLOW_MODEL_CATALOG_URI="" \
+    HFSWEEP_DATA=/srv/hfsweep/data
+ENV PATH=/opt/wrapper:/opt/venv/bin:$PATH \
+    NUMBA_CACHE_DIR=/home/hfsweep/.cache/numba
+
+WORKDIR /opt/hfsweep
+COPY pyproject.toml constraints.txt ./
+# Triton builds its launcher with a C compiler, whose version the base image's release fixes.
+# hadolint ignore=DL3008
+RUN python3 -m venv /opt/venv \
+    && pip install --no-cache-dir uv==0.13.8 \
+    && case "$DEVICE" in \
+         cpu) export UV_TORCH_BACKEND=cpu ;; \
+         cuda) apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev \
+               && rm -rf /var/lib/apt/lists/* ;; \
+         *) echo "DEVICE must be cpu or cuda" && exit 1 ;; \
+       esac \
+    && uv pip install --python /opt/venv --no-cache --compile-bytecode \
+         -c constraints.txt -r pyproject.toml --extra server
+
+COPY . .
+RUN uv pip install --python /opt/venv --no-cache --compile-bytecode --no-deps . \
+    && hfsweep shell-init --folder /opt/wrapper \
+    && echo "export PATH=$PATH" > /etc/profile.d/hfsweep.sh \
+    && useradd --create-home --uid 1000 hfsweep \
+    && echo '{}' > /home/hfsweep/ray_bootstrap_config.yaml \
+    && install -d -o hfsweep /srv/hfsweep/store /srv/hfsweep/data /srv/hfsweep/artifacts
+
+USER 1000
+CMD ["hfsweep", "--help"]

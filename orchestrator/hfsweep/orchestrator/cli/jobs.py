@@ -1,0 +1,145 @@
+"""Commands that start, watch and stop a sweep, on a cluster or here."""
+
+import sys
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hfsweep.orchestrator.cli import sweeps
+from hfsweep.orchestrator.cli.common import AsJson, Overrides, Spec, print_json
+from hfsweep.orchestrator.settings import jobs_address
+
+app = typer.Typer()
+Target = Annotated[str | None, typer.Argument(help="A sweep's name or spec file, or a job's id.")]
+START_SECONDS = 90  # that `submit` waits to see the cluster accept the sweep
+
+
+@app.command()
+def submit(
+    spec: Spec,
+    overrides: Overrides = None,
+    retry_failed: sweeps.RetryFailed = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Follow the job to its end.")] = False,
+) -> None:
+    """Run a sweep as a Ray job that outlives this terminal."""
+    if not (address := jobs_address()):
+        print("RAY_ADDRESS is not set, so this runs here, in this terminal.", file=sys.stderr)
+        return sweeps.run(spec, overrides, retry_failed)
+    from hfsweep.orchestrator.execution.jobs import cluster_jobs
+    from hfsweep.orchestrator.spec.load import load_sweep
+
+    sweep = load_sweep(spec, overrides or ())
+    with cluster_jobs(address) as jobs:
+        job, deadline = (
+            jobs.submit(sweep, ["--retry-failed"] * retry_failed),
+            time.monotonic() + START_SECONDS,
+        )
+        print(f"Submitted {job}.\nDashboard: {jobs.dashboard}/#/jobs/{job}", flush=True)
+        for text in jobs.follow(job):
+            print(text, end="", flush=True)
+            if not wait and (
+                "MLflow: " in text or "Waiting for" in text or time.monotonic() > deadline
+            ):
+                print("It goes on without this terminal: see `hfsweep status`, `logs` and `stop`.")
+                break
+        raise typer.Exit(jobs.exit_status(job))
+
+
+@app.command()
+def status(target: Target = None, as_json: AsJson = False) -> None:
+    """Show what is done, running, failed and waiting."""
+    from hfsweep.datasets import InputError
+    from hfsweep.orchestrator.status import read_status, sweep_names
+    from hfsweep.orchestrator.store.store import Store
+
+    name = _name(target)
+    if address := jobs_address():
+        from hfsweep.orchestrator.execution.jobs import cluster_jobs
+
+        with cluster_jobs(address) as jobs:
+            if name and name.startswith("hfsweep-"):
+                name = jobs.find(name).metadata["hfsweep.sweep"]
+            output, code = jobs.ask(["status", *["--json"] * as_json, "--", *filter(None, [name])])
+        print(output, end="", file=sys.stderr if code == 2 else sys.stdout)
+        raise typer.Exit(code)
+    store = Store().check()
+    found = [
+        each for n in ([name] if name else sweep_names(store)) if (each := read_status(store, n))
+    ]
+    if not found:
+        raise InputError(f"{store.location} has no sweep{f' named {name!r}' if name else ''} yet")
+    if as_json:
+        rows = [asdict(each) | {"seconds_left": each.seconds_left} for each in found]
+        print_json(rows[0] if name else rows)
+    for each in [] if as_json else found:
+        state = (
+            f"run by {each.driver}"
+            if each.driver
+            else "finished"
+            if each.complete
+            else "not running"
+        )
+        print("\n".join([f"{each.sweep} ({state}): {each.line()}", *each.failure_lines()]))
+    raise typer.Exit(0 if all(each.complete for each in found) else 1)
+
+
+@app.command()
+def logs(
+    target: Target = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on until the job ends.")
+    ] = False,
+) -> None:
+    """Print a submitted sweep's log."""
+    from hfsweep.datasets import InputError
+    from hfsweep.orchestrator.execution.jobs import cluster_jobs
+
+    if not (address := jobs_address()):
+        raise InputError("RAY_ADDRESS is not set; a local run writes its log to its own terminal")
+    with cluster_jobs(address) as jobs:
+        job = jobs.find(_name(target)).submission_id
+        for text in jobs.follow(job) if follow else [jobs.log(job)]:
+            print(text, end="", flush=True)
+
+
+@app.command()
+def stop(target: Target = None) -> None:
+    """Stop a sweep at a checkpoint."""
+    from hfsweep.orchestrator.execution.jobs import cluster_jobs
+    from hfsweep.orchestrator.status import stop_sweep
+    from hfsweep.orchestrator.store.store import Store
+
+    if address := jobs_address():
+        with cluster_jobs(address) as jobs:
+            name = jobs.find(_name(target)).metadata["hfsweep.sweep"]
+            while not (job := jobs.find(name)).status.is_terminal():  # a second one may be waiting
+                jobs.stop(job.submission_id)
+    else:
+        name = stop_sweep(Store().check(), _name(target))
+    print(f"{name} is stopped. Run or submit it again to go on.")
+
+
+@app.command()
+def shell_init(
+    folder: Annotated[
+        Path | None, typer.Option(help="For the wrapper. Default: the cache.")
+    ] = None,
+) -> None:
+    """Make `ray submit SPEC` work: eval "$(hfsweep shell-init)"."""
+    from hfsweep.orchestrator.cli.ray_wrapper import install
+
+    print(install(folder))
+
+
+def _name(target: str | None) -> str | None:
+    if not target or not Path(target).is_file():
+        return target
+    from hfsweep.orchestrator.spec.document import read_document
+
+    top = {key.lower(): item for key, item in read_document(Path(target)).entries().items()}
+    if "sweep" in top:
+        return top["sweep"].label()
+    return sweeps.open_sweep(target, None)[0].name

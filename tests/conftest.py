@@ -1,0 +1,34 @@
+import os
+import tempfile
+
+import pytest
+
+# Set before anything imports Ray or MLflow, which would otherwise call outside hosts.
+for name in list(os.environ):
+    if name.startswith(("HFSWEEP_", "RAY_", "MLFLOW_", "AWS_")):
+        del os.environ[name]
+_data = tempfile.TemporaryDirectory(prefix="hfsweep-data")
+os.environ |= {
+    "HFSWEEP_OFFLINE": "1",
+    "HFSWEEP_DATA": _data.name,
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_USAGE_STATS_REPORT_URL": "disabled://",
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    "MLFLOW_MODEL_CATALOG_URI": "",
+    "AWS_EC2_METADATA_DISABLED": "true",
+    "OMP_NUM_THREADS": "1",
+}
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def data_home(tmp_path, monkeypatch):
+    home = tmp_path / "data-home"
+    home.mkdir()
+    monkeypatch.setenv("HFSWEEP_DATA", str(home))
+    return home

@@ -1,0 +1,115 @@
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pytest
+
+from hfsweep.datasets import InputError
+from hfsweep.metrics import read_codes, score
+
+RNG = np.random.default_rng(0)
+FACTORS = np.stack([np.repeat([0, 1, 2], 40), np.tile([0, 1, 2, 3], 30)], axis=1)  # sorted
+CODES = (FACTORS + RNG.normal(0, 0.4, FACTORS.shape)).round(3)
+SHAPES, SIZES = np.array(["cône", "cube", "sphère"])[[1, 0, 2]], np.array([2, 4.5, 10, 30])
+CLEAN = "z0,z1,shape,size\n" + "".join(
+    f"{a},{b},{SHAPES[s]},{SIZES[z]}\n" for (a, b), (s, z) in zip(CODES, FACTORS, strict=True)
+)
+SAVED = {
+    "clean": CLEAN,
+    "bom and crlf": "\ufeff" + CLEAN.replace("\n", "\r\n"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "tabs": CLEAN.replace(",", "\t"),
+    "title": "Codes, run 3\n\n" + CLEAN,
+    "empty rows and columns": CLEAN.replace("\n", ",\n,,,,\n\n"),
+    "case and spaces": CLEAN.replace("z0,z1,shape", " Z0 , Z1,SHAPE ").replace(",", " , "),
+    "index column": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
+}
+
+
+@pytest.mark.parametrize("form", SAVED)
+def test_csv_as_people_save_it(form):
+    Path("codes.csv").write_bytes(SAVED[form].encode())
+    found = score(**read_codes("codes.csv"))
+    assert found.values == pytest.approx(score(CODES, FACTORS).values)
+    assert found.details["dci"]["factors"] == ["shape", "size"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (CLEAN + "1,,cube,2\n", r"csv:122: z1 has no value"),
+        (CLEAN + "1,inf,cube,2\n", r"csv:122: z1 is 'inf'"),
+        (CLEAN + "1,1,cube,big\n", r"csv:122: size is 'big'"),
+        (CLEAN + "1,1,Cube,2\n", r"both 'cube' and 'Cube'"),
+        (CLEAN + "1,1,5,cube,2\n", r"csv:122: .* more cells"),
+        (CLEAN + '1,"1,234",cube,2\n', r"one decimal mark"),
+        (CLEAN.replace("z1", "Z0"), r"two columns are named 'z0'"),
+        (CLEAN.replace("z0,z1", "a,b"), r"--codes"),
+    ],
+    ids=range(8),
+)
+def test_bad_csv(content, cause):
+    Path("codes.csv").write_bytes(content.encode())
+    with pytest.raises(InputError, match=cause):
+        read_codes("codes.csv")
+
+
+def test_named_columns_and_a_given_split():
+    lines = CLEAN.replace("z0,z1", "a,b").splitlines()
+    marks = ["split", *["train", "Test", "train"] * 40]
+    Path("codes.csv").write_text("\n".join(map(",".join, zip(lines, marks, strict=True))), "utf-8")
+    found = read_codes("codes.csv", codes=["B", "a"], factors=["size"])
+    assert np.array_equal(found["codes_test"], CODES[1::3, ::-1])
+    assert found["factor_names"] == ["size"]
+
+
+def test_hdf5_with_string_factors():
+    with h5py.File("codes.h5", "w") as file:
+        file["codes"], file["factors"], file["factor_names"] = (
+            CODES,
+            FACTORS.astype("S"),
+            ["a", "b"],
+        )
+    assert score(**read_codes("codes.h5")).values == score(CODES, FACTORS).values
+
+
+def test_sorted_rows_are_shuffled_before_the_split():
+    assert score(FACTORS, FACTORS)["dci_informativeness"] == 1
+
+
+def test_a_continuous_factor_is_binned_with_a_notice(caplog):
+    factors = RNG.random((2000, 2))
+    assert score(factors, factors, metrics="mig")["mig"] > 0.85
+    assert "cut into 20 equal bins" in caplog.text
+
+
+def test_a_constant_factor_is_dropped():
+    assert score(CODES, np.c_[FACTORS, np.ones(120)]).values == score(CODES, FACTORS).values
+
+
+@pytest.mark.parametrize(
+    ("arrays", "cause"),
+    [
+        ((np.where(CODES > 3, np.nan, CODES), FACTORS), r"nan in row \d+, column 1"),
+        ((CODES * np.inf, FACTORS), "inf in row 0"),
+        ((CODES, FACTORS * np.nan), "factor0 is nan in row 0"),
+        ((CODES[:100], FACTORS), "unequal numbers of rows"),
+        ((CODES.T, FACTORS), "transposed"),
+        ((CODES, FACTORS.T), "transposed"),
+        ((CODES.T, FACTORS.T), "transposed"),
+        ((CODES[:9], FACTORS[:9]), "too few rows"),
+        ((CODES, FACTORS, CODES), "both codes_test and factors_test"),
+        ((CODES, FACTORS, CODES[:, :1], FACTORS), "codes_test has 1"),
+        ((CODES.astype(str), FACTORS), "must hold numbers"),
+        ((CODES, None), "factors that vary"),
+    ],
+)
+def test_bad_arrays(arrays, cause):
+    with pytest.raises(InputError, match=cause):
+        score(*arrays)
+
+
+def test_nothing_is_unpickled():
+    np.savez("codes.npz", codes=CODES, factors=FACTORS.astype(object))
+    with pytest.raises(InputError, match="pickled"):
+        read_codes("codes.npz")

@@ -1,0 +1,71 @@
+"""Processes that a test starts, and ends by their ids."""
+
+import contextlib
+import os
+import socket
+import subprocess
+import urllib.request
+from pathlib import Path
+
+import psutil
+import pytest
+
+from support.sweeps import wait_for
+
+
+def require_private_network():
+    if [
+        name
+        for _, name in socket.if_nameindex()
+        if name.startswith(("e", "w")) and psutil.net_if_stats()[name].isup
+    ]:
+        pytest.fail(
+            "run these through `make test-cluster`, which gives them a network of their own"
+        )
+
+
+def alive(processes):
+    def running(process):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+
+    return [process for process in processes if running(process)]
+
+
+class Started(subprocess.Popen):
+    def __init__(self, command, log, env=None, **options):
+        self.log = Path(log).absolute()
+        with self.log.open("ab") as file:
+            super().__init__(
+                command,
+                stdout=file,
+                stderr=file,
+                env=os.environ | (env or {}),
+                start_new_session=True,
+                **options,
+            )
+
+    def family(self):
+        with contextlib.suppress(psutil.NoSuchProcess):
+            return [own := psutil.Process(self.pid), *own.children(recursive=True)]
+        return []
+
+    def output(self):
+        return self.log.read_text()
+
+    def end(self):
+        family = self.family() if self.poll() is None else []
+        for process in family:
+            with contextlib.suppress(psutil.NoSuchProcess):
+                process.kill()
+        self.wait()
+        wait_for(lambda: not alive(family))
+
+    def __exit__(self, *error):
+        self.end()
+        print(self.output()[-4000:])
+
+
+def answers(url):
+    with contextlib.suppress(OSError):
+        return urllib.request.urlopen(url, timeout=5).status == 200
