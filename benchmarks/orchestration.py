@@ -24,7 +24,7 @@ HFSWEEP = str(Path(sys.executable).with_name("hfsweep"))
 SPEC = """
 sweep: scale
 seeds: {seeds}
-data: [dots.npz]
+data: [{{dataset: dots.npz, size: 2}}]
 model: {{type: "trivial:Linear", latents: 2}}
 train: {{steps: 2, batch_size: 2}}
 methods: {{beta-vae: {{kl: {{beta: {betas}}}}}}}

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 
 from hfsweep.datasets import InputError, arrays
-from hfsweep.datasets.benchmarks import OfficialFile, Shapes3D
+from hfsweep.datasets.benchmarks import Shapes3D
 from hfsweep.datasets.checksums import checksum
+from hfsweep.datasets.download import OfficialFile
 from hfsweep.datasets.files import DataFile
 from support import miniatures
 
@@ -56,7 +57,7 @@ def test_the_official_file_is_the_benchmark_by_name_or_by_path(data_home, monkey
     with pytest.raises(InputError, match="official checksum"):
         Shapes3D().load()
     monkeypatch.setattr(
-        Shapes3D, "files", (OfficialFile("http://127.0.0.1/3dshapes.h5", checksum(path)),)
+        Shapes3D, "files", (OfficialFile("http://127.0.0.1/3dshapes.h5", checksum(path), 1),)
     )
     assert np.array_equal(pixels(Shapes3D().load()), images)
     assert DataFile(path=path).identity() == Shapes3D().identity()

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn.ensemble import GradientBoostingClassifier
 
 from hfsweep.metrics import trees
 from hfsweep.metrics.booster import fit_boosters
@@ -64,8 +65,36 @@ def test_it_agrees_with_scikit_learn(seed, change, classes):
     if change is with_duplicate:  # chance shares their importance out
         merge[0, 3], merge[3, 3] = 1, 0
         assert min(ours.importance[[0, 3]]) > 0.01
-    assert merge @ ours.importance == pytest.approx(merge @ theirs.importance, abs=0.005)
-    assert (ours.predictions == theirs.predictions).mean() >= 0.97
+    # First-round residuals take two values, so splits tie exactly and rounding picks one. On so few
+    # rows that shows; the next test is the strict one.
+    assert merge @ ours.importance == pytest.approx(merge @ theirs.importance, abs=0.01)
+    assert (ours.predictions == theirs.predictions).mean() >= 0.93
+
+
+@pytest.mark.parametrize(("seed", "change"), list(enumerate(CHANGES)))
+def test_each_tree_is_as_good_as_scikit_learns(seed, change):
+    codes, target = problem(seed, 3)
+    if change:
+        change(codes, target)
+    codes, target = codes[:ROWS], target[:ROWS]
+    model = GradientBoostingClassifier(random_state=0).fit(codes, target)
+    data, leaves = trees.presort(codes), np.empty((2, ROWS), np.uint8)
+    for chances, grown in zip(
+        model.staged_predict_proba(codes), model.estimators_[1:], strict=False
+    ):
+        for k, tree in enumerate(grown[:3]):
+            gains, rng = np.zeros(4), np.random.default_rng(0)
+            trees.grow(
+                data,
+                (target == k) - chances[:, k],
+                data.values,
+                *leaves,
+                gains,
+                trees.workspace(data),
+                rng,
+            )
+            theirs = ROWS * tree.tree_.compute_feature_importances(normalize=False).sum()
+            assert gains.sum() == pytest.approx(theirs, rel=1e-7)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -1,12 +1,15 @@
 """The official benchmarks, by name."""
 
 import logging
+import math
+import shutil
+from collections.abc import Sequence
 from pathlib import Path
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
-from hfsweep.datasets import factors
-from hfsweep.datasets.cache import data_home
-from hfsweep.datasets.checksums import checksum
+from hfsweep.datasets import archives, factors
+from hfsweep.datasets.cache import data_home, prepared_folder, require_space
+from hfsweep.datasets.download import OfficialFile, download, offline
 from hfsweep.datasets.errors import InputError
 from hfsweep.datasets.layouts import read_arrays
 from hfsweep.datasets.prepared import Contents, load_prepared
@@ -15,54 +18,81 @@ from hfsweep.datasets.source import Dataset, Description, Source
 log = logging.getLogger(__name__)
 
 
-class OfficialFile(NamedTuple):
-    url: str
-    checksum: str  # algorithm:digits
-
-    @property
-    def name(self) -> str:
-        return self.url.rpartition("/")[2]
-
-    def matches(self, path: Path) -> bool:
-        return checksum(path, self.checksum.partition(":")[0]) == self.checksum
-
-
 class Benchmark(Source):
     official: ClassVar[Description]
-    files: ClassVar[tuple[OfficialFile, ...]]  # any one of them will do
-    licence: ClassVar[str]
+    files: ClassVar[tuple[OfficialFile, ...]]
+    alternatives: ClassVar[tuple[OfficialFile, ...]] = ()  # each does instead of `files`
     checksum_is_certain: ClassVar[bool] = True
+
+    def read(self, paths: Sequence[Path]) -> Contents:
+        return read_arrays(paths[0])
 
     def describe(self) -> Description:
         return self.official
 
+    def is_ready(self) -> bool:
+        return prepared_folder(self.name).exists()
+
     def load(self) -> Dataset:
-        return self.load_from(None)
+        return load_prepared(self.name, self._obtain)
 
-    def load_from(self, path: Path | None) -> Dataset:
-        return load_prepared(self.name, lambda: self._checked(path or self._find()))
+    def load_from(self, path: Path) -> Dataset:
+        """From a file that the user has; a benchmark of several files, from their folder."""
+        folder = path if path.is_dir() else path.parent
+        paths = (
+            [path]
+            if len(self.files) == 1 and path != folder
+            else [folder / f.name for f in self.files]
+        )
+        return load_prepared(self.name, lambda _: self._checked(paths))
 
-    def _find(self) -> Path:
-        for file in self.files:
-            if (data_home() / file.name).is_file():
-                return data_home() / file.name
-        raise InputError(
-            f"{self.name} is not on this machine: download {self.files[0].url} into {data_home()}"
+    def is_official(self, path: Path) -> bool:
+        return any(file.matches(path) for file in (*self.files, *self.alternatives))
+
+    def _obtain(self, scratch: Path) -> Contents:
+        for files in (self.files, *([file] for file in self.alternatives)):
+            if all(map(Path.is_file, paths := [data_home() / file.name for file in files])):
+                return self._checked(paths)
+        try:
+            if offline():
+                raise InputError(f"{self.name} is not in {data_home()}, and HFSWEEP_OFFLINE is set")
+            size = self.official.rows * math.prod(self.official.image_shape)
+            require_space(size + sum(f.megabytes for f in self.files) * 10**6, self.name)
+            return self._checked([self._download(file, scratch) for file in self.files])
+        except InputError as error:
+            urls = " ".join(file.url for file in self.files)
+            raise InputError(
+                f"{error}. By hand: get {urls} and run `hfsweep data import {self.name} PATH`"
+            ) from None
+
+    def _download(self, file: OfficialFile, scratch: Path) -> Path:
+        """Only a file with the official checksum outlives the scratch folder."""
+        kept = data_home() / file.name
+        if kept.is_file():
+            return kept
+        path = download(file, scratch, self.checksum_is_certain)
+        return (
+            Path(shutil.move(path, kept))
+            if self.checksum_is_certain or file.matches(path)
+            else path
         )
 
-    def _checked(self, path: Path) -> Contents:
-        contents = read_arrays(path)
-        if contents.description != self.official:
+    def _checked(self, paths: Sequence[Path]) -> Contents:
+        if missing := [path for path in paths if not path.is_file()]:
+            raise InputError(f"{missing[0]}: no such file")
+        contents = self.read(paths)
+        found, official = contents.description, self.official
+        if found != official:
             raise InputError(
-                f"{path} has {contents.description.rows:,} rows with factor sizes "
-                f"{contents.description.space.sizes}, but {self.name} has {self.official.rows:,} "
-                f"with {self.official.space.sizes}; to use this file, give its path as the dataset"
+                f"{paths[0]} has {found.rows:,} rows of shape {found.image_shape}, but {self.name} has "
+                f"{official.rows:,} of {official.image_shape}, with factor sizes {official.space.sizes}; "
+                "to use another file, give its path as the dataset"
             )
-        if not any(file.matches(path) for file in self.files):
+        for path in (path for path in paths if not self.is_official(path)):
             problem = f"{path} does not have the official checksum of {self.name}"
             if self.checksum_is_certain:
                 raise InputError(f"{problem}; to use it anyway, give its path as the dataset")
-            log.warning("%s, which was taken on its earlier host; going on", problem)
+            log.warning("%s, which was taken on its earlier host; going on.", problem)
         return contents
 
 
@@ -71,17 +101,21 @@ _DSPRITES = (
     "dsprites_ndarray_co1sh3sc6or40x32y32_64x64"
 )
 _MPI3D = "https://huggingface.co/datasets/waleedgondal/mpi3d/resolve/main/mpi3d"
+_NORB = "https://cs.nyu.edu/~ylclab/data/norb-v1.0-small/smallnorb"
+_NORB_TRAINING = f"{_NORB}-5x46789x9x18x6x2x96x96-training"
+_NORB_TESTING = f"{_NORB}-5x01235x9x18x6x2x96x96-testing"
 
 
 class DSprites(Benchmark):
     name = "dsprites"
     licence = "Apache-2.0"
     official = Description(737_280, (64, 64, 1), factors.DSPRITES, "dsprites")
-    files = (
-        OfficialFile(f"{_DSPRITES}.npz", "md5:7da33b31b13a06f4b04a70402ce90c2e"),
+    files = (OfficialFile(f"{_DSPRITES}.npz", "md5:7da33b31b13a06f4b04a70402ce90c2e", 30),)
+    alternatives = (
         OfficialFile(
             f"{_DSPRITES}.hdf5",
             "sha256:729fa22e884c9c500e1f17415d580746b4c5894fbbb780a1319bbcfa39a745bb",
+            30,
         ),
     )
 
@@ -94,6 +128,7 @@ class Shapes3D(Benchmark):
         OfficialFile(
             "https://storage.googleapis.com/3d-shapes/3dshapes.h5",
             "sha256:0a0f6ed98baff276a50f3a081a7434d788da63cb135a98189b2a5b5769be1785",
+            270,
         ),
     )
 
@@ -102,8 +137,63 @@ class MPI3D(Benchmark):
     name = "mpi3d"
     licence = "CC BY 4.0"
     official = Description(1_036_800, (64, 64, 3), factors.MPI3D, "mpi3d")
-    files = (OfficialFile(f"{_MPI3D}_toy.npz", "md5:55889cb7c7dfc655d6e0277beee88868"),)
+    files = (OfficialFile(f"{_MPI3D}_toy.npz", "md5:55889cb7c7dfc655d6e0277beee88868", 12_800),)
     checksum_is_certain = False
 
+    def _checked(self, paths: Sequence[Path]) -> Contents:
+        # The variants look alike, so only a checksum can tell that one was taken for another.
+        for other in (MPI3D, MPI3DRealistic, MPI3DReal):
+            if other.name != self.name and paths[0].is_file() and other().is_official(paths[0]):
+                raise InputError(f"{paths[0]} is {other.name}, not {self.name}")
+        return super()._checked(paths)
 
-BENCHMARKS: tuple[type[Benchmark], ...] = (DSprites, Shapes3D, MPI3D)
+
+class MPI3DRealistic(MPI3D):
+    name = "mpi3d-realistic"
+    files = (
+        OfficialFile(f"{_MPI3D}_realistic.npz", "md5:59a6225b88b635365f70c91b3e52f70f", 12_800),
+    )
+
+
+class MPI3DReal(MPI3D):
+    name = "mpi3d-real"
+    files = (OfficialFile(f"{_MPI3D}_real.npz", "md5:0f33f609918fb5c97996692f91129802", 12_800),)
+
+
+class Cars3D(Benchmark):
+    name = "cars3d"
+    licence = "see its authors' page"
+    official = Description(17_568, (64, 64, 3), factors.CARS3D)
+    files = (
+        OfficialFile(
+            "http://www.scottreed.info/files/nips2015-analogy-data.tar.gz",
+            "md5:4e866a7919c1beedf53964e6f7a23686",
+            2000,
+        ),
+    )
+
+    def read(self, paths: Sequence[Path]) -> Contents:
+        return archives.read_cars3d(paths[0])
+
+
+class SmallNORB(Benchmark):
+    name = "smallnorb"
+    licence = "research use"
+    official = Description(48_600, (64, 64, 1), factors.SMALLNORB)
+    files = (
+        OfficialFile(f"{_NORB_TRAINING}-dat.mat.gz", "md5:66054832f9accfe74a0f4c36a75bc0a2", 450),
+        OfficialFile(f"{_NORB_TRAINING}-cat.mat.gz", "md5:23c8b86101fbf0904a000b43d3ed2fd9", 1),
+        OfficialFile(f"{_NORB_TRAINING}-info.mat.gz", "md5:51dee1210a742582ff607dfd94e332e3", 1),
+        OfficialFile(f"{_NORB_TESTING}-dat.mat.gz", "md5:e4ad715691ed5a3a5f138751a4ceb071", 450),
+        OfficialFile(f"{_NORB_TESTING}-cat.mat.gz", "md5:5aa791cd7e6016cf957ce9bdb93b8603", 1),
+        OfficialFile(f"{_NORB_TESTING}-info.mat.gz", "md5:a9454f3864d7fd4bb3ea7fc3eb84924e", 1),
+    )
+
+    def read(self, paths: Sequence[Path]) -> Contents:
+        return archives.read_smallnorb(paths)
+
+
+BENCHMARKS: dict[str, type[Benchmark]] = {
+    cls.name: cls
+    for cls in (DSprites, Shapes3D, MPI3D, MPI3DRealistic, MPI3DReal, Cars3D, SmallNORB)
+}

@@ -42,10 +42,11 @@ def prepare_once(key: str, write: Callable[[Path], None]) -> Path:
     return folder
 
 
-def require_space(folder: Path, size: int, what: object) -> None:
-    free = shutil.disk_usage(folder).free
-    if size > free:
+def require_space(size: int, what: object, now: bool = True) -> None:
+    """Without `now`, only what the disk could never hold is refused: the data may be there already."""
+    disk = shutil.disk_usage(next(p for p in (data_home(), *data_home().parents) if p.exists()))
+    if size > (disk.free if now else disk.total):
         raise InputError(
             f"{what} needs {size / 1e9:,.1f} GB, but the disk of {data_home()} has "
-            f"{free / 1e9:,.1f} GB free; make room or set HFSWEEP_DATA"
+            f"{disk.free / 1e9:,.1f} GB free; make room or set HFSWEEP_DATA"
         )

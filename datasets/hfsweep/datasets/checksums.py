@@ -1,6 +1,7 @@
-"""Checksums of large files, remembered until the file changes."""
+"""Checksums, remembered for much data until a file changes."""
 
 import hashlib
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from hfsweep.datasets.cache import prepare_once
@@ -10,15 +11,26 @@ REMEMBER_FROM_BYTES = 64 << 20
 
 
 def checksum(path: Path, algorithm: str = "sha256") -> str:
-    def compute() -> str:
-        with path.open("rb") as file:
-            return f"{algorithm}:{hashlib.file_digest(file, algorithm).hexdigest()}"
+    return _remembered([path], algorithm, lambda: _hash(path, algorithm))
 
+
+def checksum_of_all(paths: Sequence[Path]) -> str:
+    return _remembered(paths, "all", lambda: digest([_hash(path, "sha256") for path in paths], 64))
+
+
+def _hash(path: Path, algorithm: str) -> str:
+    with path.open("rb") as file:
+        return f"{algorithm}:{hashlib.file_digest(file, algorithm).hexdigest()}"
+
+
+def _remembered(paths: Sequence[Path], kind: str, compute: Callable[[], str]) -> str:
     def write(folder: Path) -> None:
-        (folder / algorithm).write_text(compute())
+        (folder / kind).write_text(compute())
 
-    stat = path.stat()
-    if stat.st_size < REMEMBER_FROM_BYTES:
+    stats = [path.stat() for path in paths]
+    if sum(stat.st_size for stat in stats) < REMEMBER_FROM_BYTES:
         return compute()
-    key = digest([algorithm, str(path.resolve()), stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns])
-    return (prepare_once(f"checksums/{key}", write) / algorithm).read_text()
+    key = digest(
+        [kind, [(s.st_dev, s.st_ino, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for s in stats]]
+    )
+    return (prepare_once(f"checksums/{key}", write) / kind).read_text()

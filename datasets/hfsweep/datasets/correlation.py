@@ -1,4 +1,4 @@
-"""Distributions over a dataset's rows, in which pairs of factors are correlated."""
+"""Distributions over a dataset's rows, with correlated factors and held-out combinations."""
 
 from typing import Any, NamedTuple
 
@@ -8,6 +8,10 @@ from pydantic import Field, field_validator
 from hfsweep.datasets.component import Config
 from hfsweep.datasets.factors import Array, FactorSpace
 from hfsweep.datasets.source import Dataset
+
+Region = tuple[
+    tuple[str, tuple[int, ...]], ...
+]  # the rows that have, in each factor, one of its classes
 
 
 class Pair(NamedTuple):
@@ -21,12 +25,27 @@ class Correlation(Config):
 
     pairs: tuple[Pair, ...] = ()
     sigma: float = Field(0.1, gt=0)
+    holdout: tuple[Region, ...] = ()  # these are never drawn,
+    removed_part: bool = False  # or else only these are
 
     @field_validator("pairs")
     @classmethod
     def _in_order(cls, pairs: tuple[Pair, ...]) -> tuple[Pair, ...]:
         # The weight is symmetric, so equal distributions get one identity.
         return tuple(sorted(Pair(min(a, b), max(a, b), inverted) for a, b, inverted in pairs))
+
+    @field_validator("holdout")
+    @classmethod
+    def _regions_in_order(cls, regions: tuple[Region, ...]) -> tuple[Region, ...]:
+        return tuple(sorted({tuple(sorted(region)) for region in regions}))
+
+    def held_out(self, space: FactorSpace, factors: Array) -> Array:
+        removed = np.zeros(len(factors), bool)
+        for region in self.holdout:
+            removed |= np.all(
+                [np.isin(factors[:, space.column(f)], classes) for f, classes in region], 0
+            )
+        return removed
 
     def identity(self) -> dict[str, Any]:
         return self.model_dump(mode="json", exclude_defaults=True)
@@ -38,7 +57,7 @@ class Correlation(Config):
             column = space.column(name)
             return factors[:, column] / max(space.sizes[column] - 1, 1)
 
-        distance = np.zeros(len(factors))
+        distance = np.where(self.held_out(space, factors) == self.removed_part, 0, np.inf)
         for first, second, inverted in self.pairs:
             distance += (scaled(first) - (1 - scaled(second) if inverted else scaled(second))) ** 2
         # The nearest rows get weight 1 and rounding noise goes, so no sigma is too small.

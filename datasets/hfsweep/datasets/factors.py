@@ -24,8 +24,10 @@ class FactorSpace:
     values: tuple[tuple[Value, ...], ...] = ()
 
     @classmethod
-    def of_sizes(cls, **sizes: int) -> "FactorSpace":
-        return cls(tuple(sizes), tuple(tuple(range(size)) for size in sizes.values()))
+    def of_sizes(cls, **sizes: int | tuple[str, ...]) -> "FactorSpace":
+        """Each factor has a number of classes, or their names."""
+        values = (tuple(range(size)) if isinstance(size, int) else size for size in sizes.values())
+        return cls(tuple(sizes), tuple(values))
 
     @property
     def sizes(self) -> tuple[int, ...]:
@@ -72,10 +74,26 @@ def _classes(name: str, column: Array) -> tuple[Array, Array]:
     return (edges[1:] + edges[:-1]) / 2, np.digitize(column, edges[1:-1])
 
 
-DSPRITES = FactorSpace.of_sizes(shape=3, scale=6, orientation=40, posX=32, posY=32)
-SHAPES3D = FactorSpace.of_sizes(
-    floorCol=10, wallCol=10, objCol=10, objSize=8, objType=4, objAzimuth=15
+def by_index(official: FactorSpace, columns: Sequence[Array]) -> tuple[FactorSpace, Array]:
+    """A benchmark's labels. A file with other sizes keeps the names, and numbers its classes."""
+    space, factors = classify(official.names, columns)
+    numbered = FactorSpace.of_sizes(**dict(zip(space.names, space.sizes, strict=True)))
+    return official if space.sizes == official.sizes else numbered, factors
+
+
+DSPRITES = FactorSpace.of_sizes(
+    shape=("square", "ellipse", "heart"), scale=6, orientation=40, posX=32, posY=32
 )
+SHAPES3D = FactorSpace.of_sizes(
+    floorCol=10,
+    wallCol=10,
+    objCol=10,
+    objSize=8,
+    objType=("cube", "cylinder", "sphere", "capsule"),
+    objAzimuth=15,
+)
+CARS3D = FactorSpace.of_sizes(object=183, elevation=4, azimuth=24)
+SMALLNORB = FactorSpace.of_sizes(category=5, instance=10, elevation=9, azimuth=18, lighting=6)
 MPI3D = FactorSpace.of_sizes(
     objCol=6, objShape=6, objSize=2, cameraHeight=3, backgroundCol=3, posX=40, posY=40
 )

@@ -9,6 +9,8 @@ from pydantic import Field, PositiveInt
 from hfsweep.datasets.benchmarks import BENCHMARKS, Benchmark
 from hfsweep.datasets.checksums import checksum
 from hfsweep.datasets.component import digest
+from hfsweep.datasets.factors import Array
+from hfsweep.datasets.folders import ImageFolder
 from hfsweep.datasets.layouts import read_arrays
 from hfsweep.datasets.prepared import Contents, load_prepared
 from hfsweep.datasets.source import Dataset, Description, Source
@@ -40,9 +42,14 @@ class DataFile(Source):
     def load(self) -> Dataset:
         if self._benchmark:
             return self._benchmark.load_from(self.path)
-        return load_prepared(f"file-{digest(self.identity())}", self._read)
+        return load_prepared(f"file-{digest(self.identity())}", lambda _: self._read())
+
+    def factors(self) -> Array:
+        return self._read().factors
 
     def _read(self) -> Contents:
+        if self.path.is_dir():
+            return ImageFolder(self.path).read(self.size)
         return read_arrays(self.path, self.size, self.factor_sizes)
 
     # These travel with the object, so a worker that has the data prepared never opens the file.
@@ -53,12 +60,12 @@ class DataFile(Source):
 
     @cached_property
     def _content(self) -> str:
-        return checksum(self.path)
+        return ImageFolder(self.path).checksum() if self.path.is_dir() else checksum(self.path)
 
     @cached_property
     def _benchmark(self) -> Benchmark | None:
-        for benchmark in BENCHMARKS:
+        for benchmark in BENCHMARKS.values():
             same_form = benchmark.official == self._description
-            if same_form and any(file.matches(self.path) for file in benchmark.files):
+            if same_form and benchmark().is_official(self.path):
                 return benchmark()
         return None

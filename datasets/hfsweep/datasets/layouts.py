@@ -7,9 +7,18 @@ from pathlib import Path
 import numpy as np
 
 from hfsweep.datasets.arrays import StoredArray, open_arrays
+from hfsweep.datasets.cache import require_space
 from hfsweep.datasets.errors import InputError
-from hfsweep.datasets.factors import DSPRITES, MPI3D, SHAPES3D, Array, FactorSpace, classify
-from hfsweep.datasets.pixels import image_shape, to_pixels
+from hfsweep.datasets.factors import (
+    DSPRITES,
+    MPI3D,
+    SHAPES3D,
+    Array,
+    FactorSpace,
+    by_index,
+    classify,
+)
+from hfsweep.datasets.pixels import converted, image_shape
 from hfsweep.datasets.prepared import Contents
 from hfsweep.datasets.source import Description
 
@@ -24,24 +33,18 @@ def read_arrays(path: Path, size: int | None = None, factor_sizes: Sequence[int]
             raise InputError(f"{path} has no array named 'images'; it has {sorted(arrays)}")
         shape = image_shape(arrays[key].shape, size, path)
         rows = arrays[key].shape[0]
+        require_space(rows * math.prod(shape), path, now=False)
         if factor_sizes or (len(arrays) == 1 and arrays[key].shape == (1_036_800, 64, 64, 3)):
             family, space, factors = _grid_labels(path, rows, factor_sizes or MPI3D.sizes)
         else:
             family, space, factors = _stored_labels(path, rows, arrays)
     description = Description(rows, shape, space, family)
-    return Contents(description, factors, lambda: _pixels(path, key, size))
+    return Contents(description, factors, lambda: _pixels(path, key, shape[0]))
 
 
-def _pixels(path: Path, key: str, size: int | None) -> Iterator[Array]:
+def _pixels(path: Path, key: str, size: int) -> Iterator[Array]:
     with open_arrays(path) as arrays:
-        images, row = arrays[key], 0
-        # Integers that never pass 1 mean black and white, as in dSprites.
-        binary = images.dtype.kind in "ui" and all(
-            block.min() >= 0 and block.max() <= 1 for block in images.blocks()
-        )
-        for block in images.blocks():
-            yield to_pixels(block.astype(np.uint8) * 255 if binary else block, size, path, row)
-            row += len(block)
+        yield from converted(arrays[key].blocks, size, path)
 
 
 Labels = tuple[str | None, FactorSpace, Array]  # family, space, class indices
@@ -69,9 +72,9 @@ def _stored_labels(path: Path, rows: int, arrays: Arrays) -> Labels:
         )
     columns = list(arrays[key].whole().reshape(rows, -1).T)
     if key.startswith("latents") and len(columns) == 6:
-        return "dsprites", *_by_index(DSPRITES.names, columns[1:])  # colour is constant
+        return "dsprites", *by_index(DSPRITES, columns[1:])  # colour is constant
     if key == "labels" and len(columns) == 6 and "factor_names" not in arrays:
-        return "shapes3d", *_by_index(SHAPES3D.names, columns)
+        return "shapes3d", *by_index(SHAPES3D, columns)
     names = _numbered(len(columns))
     if "factor_names" in arrays:
         names = tuple(name.strip() for name in arrays["factor_names"].whole().astype(str).ravel())
@@ -81,11 +84,6 @@ def _stored_labels(path: Path, rows: int, arrays: Arrays) -> Labels:
         return None, *classify(names, columns)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
-
-
-def _by_index(names: Sequence[str], columns: Sequence[Array]) -> tuple[FactorSpace, Array]:
-    space, factors = classify(names, columns)
-    return FactorSpace.of_sizes(**dict(zip(names, space.sizes, strict=True))), factors
 
 
 def _numbered(count: int) -> tuple[str, ...]:

@@ -1,5 +1,6 @@
 """A `Source` names a dataset and is cheap to pass around; a `Dataset` is the data, opened."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -26,6 +27,7 @@ class Dataset:
 
 class Source(Component):
     group: ClassVar[str] = "hfsweep.datasets"
+    licence: ClassVar[str] = "not stated"
 
     @abstractmethod
     def describe(self) -> Description:
@@ -34,6 +36,19 @@ class Source(Component):
     @abstractmethod
     def load(self) -> Dataset:
         """Open the data, preparing it on this machine first if need be."""
+
+    def is_ready(self) -> bool:
+        """Whether `load` needs no download."""
+        return True
+
+    def factors(self) -> Array:
+        """The combinations of factors that occur, if possible without loading the images."""
+        about = self.describe()
+        return (
+            about.space.grid()
+            if about.rows == math.prod(about.space.sizes)
+            else self.load().factors
+        )
 
     def label(self) -> str:
         return self.short_name()

@@ -25,6 +25,7 @@ RAYS = 128  # along each side, averaged down to the image's size
 
 class ToyRooms(Source):
     name = "toy-rooms"
+    licence = "MIT; a stand-in, drawn on demand"
     size: Literal[32, 64] = 64
 
     def describe(self) -> Description:

@@ -16,6 +16,7 @@ CANVAS = 96  # a sprite sits mid-canvas; an image is a 64-pixel window on it
 
 class ToySprites(Source):
     name = "toy-sprites"
+    licence = "MIT; a stand-in, drawn on demand"
     size: Literal[32, 64] = 64
 
     def describe(self) -> Description:

@@ -5,10 +5,17 @@ For each pair of latents, value and gradient come from one triple (a, b, c): the
 without autograd, which then sees one distance per pair.
 """
 
+import logging
+from collections.abc import Callable
+from functools import cache
+
 import torch
 from torch import Tensor
 
 from hfsweep.datasets.gaps import widest_gap_triples
+
+log = logging.getLogger(__name__)
+MAX_FUSED_BATCH = 128  # a larger tile would not fit in registers
 
 
 def hfs_distance(z: Tensor, pairs: Tensor | None = None) -> Tensor:
@@ -45,7 +52,26 @@ def search(x: Tensor, y: Tensor) -> Tensor:
     """[pairs, batch] twice -> [pairs, 3]. Ties go to the first in (b, a) order, then the first c."""
     if x.device.type == "cpu":
         return torch.from_numpy(widest_gap_triples(x.numpy(), y.numpy()))
+    fits = x.is_cuda and x.dtype == torch.float32 and len(x) and x.shape[1] <= MAX_FUSED_BATCH
+    if fits and (fused := _checked_kernel(x.device, x.shape[1])):
+        with torch.cuda.device(x.device):
+            return fused(x, y)
     return search_plainly(x, y)
+
+
+@cache
+def _checked_kernel(device: torch.device, batch: int) -> Callable[[Tensor, Tensor], Tensor] | None:
+    x, y = torch.randn(2, 16, batch, generator=torch.Generator().manual_seed(0)).to(device)
+    try:
+        from hfsweep.trainer.hausdorff_kernel import search_fused
+
+        with torch.cuda.device(device):
+            if not torch.equal(search_fused(x, y), search_plainly(x, y)):
+                raise ArithmeticError("it finds other points")
+    except Exception as error:  # Triton may be absent, or have no C compiler
+        log.warning("Using the plain HFS search, as the fused one failed its check: %.200s", error)
+        return None
+    return search_fused
 
 
 def search_plainly(x: Tensor, y: Tensor, budget: int = 1 << 26) -> Tensor:

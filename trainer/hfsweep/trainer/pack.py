@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from hfsweep.datasets import Dataset
+from hfsweep.trainer import replay
 from hfsweep.trainer.batch import Batch
 from hfsweep.trainer.curves import Curves
 from hfsweep.trainer.feed import BLOCK, Feed
@@ -39,19 +40,22 @@ class Pack:
         self.curves = Curves(names, len(trials), self.train.steps)
         self.step = 0
         self.diverged: dict[int, str] = {}  # member -> reason; it rides along, and harms nobody
-        self.run_step: Callable[[], None] = self.device_step  # or a faster equivalent
+        self._tuned_step: replay.Step | None = None
+        self._untuned = self.device.type == "cuda"
         self.clock = torch.zeros(1, dtype=torch.long, device=self.device)  # `step`, on the device
         self.losses = torch.zeros((BLOCK, len(trials), len(names)), device=self.device)
         self._rows = data.description.rows
 
     def advance(self, until: int, pause: Callable[[], bool] = lambda: False) -> None:
         """Train up to step `until`, or until `pause()` or the last member's divergence."""
+        if self._untuned:
+            self._untuned, self._tuned_step = False, replay.checked(self, replay.capture)
         while self.step < until and len(self.diverged) < len(self.trials):
             first, paused = self.step, False
             end = min(until, (first // BLOCK + 1) * BLOCK)
             while self.step < end and not paused:
                 self.feed.stage(self.step)
-                self.run_step()
+                (self._tuned_step or self.device_step)()
                 self.step += 1
                 paused = pause()
             if self.step < self.train.steps:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from hfsweep.orchestrator.cli import jobs, measure, sweeps
+from hfsweep.orchestrator.cli import data, jobs, measure, sweeps
 from hfsweep.orchestrator.settings import adopt_submitters_settings
 
 app = typer.Typer(
@@ -18,6 +18,7 @@ app = typer.Typer(
 app.add_typer(sweeps.app)
 app.add_typer(jobs.app)
 app.add_typer(measure.app)
+app.add_typer(data.app, name="data")
 
 
 def main() -> None:

@@ -1,10 +1,11 @@
 """Packs as Ray Tune trials. Tune schedules and retries; only the store says what is finished."""
 
 import errno
-import os
+import logging
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import Any
 
@@ -64,23 +65,26 @@ def describe_fault(error: BaseException) -> Fault:
 
 
 def work(orders: Orders, trials: Sequence[Trial]) -> Iterator[Event]:
-    """What a worker does with a pack."""
+    """What a worker does with a pack. Its warnings go to the driver."""
     tune_process(orders.demand.cpus)
-    on_gpu = bool(orders.demand.gpu) and torch.cuda.is_available()
-    if orders.demand.gpu and not on_gpu:
-        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        yield Report(
-            notice=f"Ray gave a pack GPU {visible}, which torch cannot use; it trains on the CPU."
-        )
-    device = "cuda" if on_gpu else "cpu"
+    log, warnings = logging.getLogger("hfsweep"), BufferingHandler(capacity=1000)
+    warnings.setLevel(logging.WARNING)
+    log.addHandler(warnings)
+    device = "cuda" if orders.demand.gpu and torch.cuda.is_available() else "cpu"
+    if orders.demand.gpu and device == "cpu":
+        log.warning("Ray gave a pack a GPU that torch cannot use, so it trains on the CPU.")
+    trainer = Trainer(orders.store, device, orders.checkpoint_seconds, orders.withdrawn)
     try:
-        yield from Trainer(orders.store, device, orders.checkpoint_seconds, orders.withdrawn).train(
-            trials
-        )
+        for report in trainer.train(trials):
+            yield from (Report(notice=record.getMessage()) for record in warnings.buffer)
+            warnings.flush()
+            yield report
     except (OSError, InputError) as error:
         if not (fault := describe_fault(error)).fatal:
             raise
         yield fault
+    finally:
+        log.removeHandler(warnings)
 
 
 class PackTrainable(tune.Trainable):

@@ -128,10 +128,11 @@ def overridden(document: Item, assignment: str) -> Item:
 
 
 def parse(content: bytes | str, file: str, key: str = "") -> Item:
+    """Bytes come from a file; a string comes from the command line, and has no line numbers."""
     yaml = YAML(typ="safe", pure=True)
 
     def convert(node: Node, key: str, line: int) -> Item:
-        place = Item(None, "", file, 0 if file == "--set" else line + 1, key)
+        place = Item(None, "", file, line + 1 if isinstance(content, bytes) else 0, key)
         if isinstance(node, ScalarNode):
             try:
                 return replace(

@@ -20,6 +20,7 @@ from hfsweep.orchestrator.spec.sweep import Arm, Reporting, Resources, Sweep
 from hfsweep.trainer import Model, Recipe
 
 MAX_TRIALS = 1_000_000
+LABEL_FREE = ("reconstruction", "hfs", "kl", "active_units")
 REQUIRED = ("sweep", "data", "methods")
 SECTIONS = ("model", "train", "resources", "report")  # `extends` merges these key by key
 KEYS = (*REQUIRED, *SECTIONS, "seeds", "metrics", "evaluate_on", "extends")
@@ -65,7 +66,7 @@ def load_sweep(spec: str | Path, overrides: Sequence[str] = ()) -> Sweep:
         name=top["sweep"].label(),
         seeds=tuple(dict.fromkeys(seeds.listed or range(seeds.count))),
         arms=tuple({(a.dataset, a.correlation, a.method, a.recipe.id): a for a in arms}.values()),
-        metrics=_read_metrics(top["metrics"]) if "metrics" in top else (find(Metric, "dci")(),),
+        metrics=_metrics_for(columns, top.get("metrics")),
         evaluations={(c.dataset, c.correlation): c.evaluations for c in columns},
         resources=top.get("resources", empty).build(Resources),
         report=top.get("report", empty).build(Reporting),
@@ -109,6 +110,20 @@ def _read_seeds(item: Item) -> Seeds:
     if isinstance(item.value, list) and item.each():
         return item.build(Seeds, {"listed": item})
     return item.build(Seeds, {} if item.value is None else {"count": item})
+
+
+def _metrics_for(columns: list[Column], item: Item | None) -> tuple[Metric, ...]:
+    """A dataset gets those of the metrics that it has the factors for."""
+    fewest = min(columns, key=lambda column: len(column.source.describe().space.names))
+    factors = len(fewest.source.describe().space.names)
+    if item is None:
+        return tuple(find(Metric, name)() for name in ("dci", *LABEL_FREE * (factors < 2)))
+    metrics = _read_metrics(item)
+    if all(metric.min_factors > factors for metric in metrics):
+        raise item.error(
+            f"{fewest.dataset} has {factors} factors; add one of {', '.join(LABEL_FREE)}"
+        )
+    return metrics
 
 
 def _read_metrics(item: Item) -> tuple[Metric, ...]:

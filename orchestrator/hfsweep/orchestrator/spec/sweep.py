@@ -103,6 +103,7 @@ class Sweep:
                     for arm in arms
                     for step in arm.recipe.train.kept_steps
                     for wanted in columns[arm.dataset, arm.correlation]
+                    if wanted[2].min_factors <= len(arm.recipe.dataset.describe().space.names)
                 )
             )
             for recipe_id, arms in self.arms_of.items()

@@ -49,7 +49,7 @@ class Term(Component):
         return None
 
     def network_adam(self) -> dict[str, Any]:
-        """Adam's settings for that network, where they differ from the model's."""
+        """`lr`, `betas`, `eps` and `weight_decay` of that network, where not the encoder's."""
         return {}
 
     @classmethod

@@ -1,0 +1,100 @@
+"""Readers of Cars3D and SmallNORB. Archives are streamed, and nothing is unpacked to disk."""
+
+import gzip
+import io
+import math
+import tarfile
+import zlib
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from hfsweep.datasets.errors import InputError
+from hfsweep.datasets.factors import SMALLNORB, Array, FactorSpace, by_index
+from hfsweep.datasets.pixels import to_pixels
+from hfsweep.datasets.prepared import Contents
+from hfsweep.datasets.source import Description
+
+NORB_TYPES = {0x1E3D4C55: np.dtype("u1"), 0x1E3D4C54: np.dtype("<i4")}
+
+
+@contextmanager
+def _whole(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except (
+        tarfile.TarError,
+        gzip.BadGzipFile,
+        zlib.error,
+        EOFError,
+        KeyError,
+        ValueError,
+    ) as error:
+        raise InputError(f"{path} is damaged or not the expected file: {error!r:.200}") from None
+
+
+def read_cars3d(path: Path) -> Contents:
+    from scipy.io import loadmat
+
+    cars: dict[str, Array] = {}
+    order: list[str] = []
+    with _whole(path), tarfile.open(path, "r|*") as archive:
+        for member in archive:
+            name = PurePosixPath(member.name)
+            if name.parent.parts[-2:] == ("data", "cars") and member.isfile():
+                content = archive.extractfile(member).read()  # type: ignore[union-attr]
+                if name.name == "list.txt":
+                    order = [line.removesuffix(".mat") for line in content.decode().split()]
+                elif name.suffix == ".mat" and not name.name.startswith("."):
+                    views = loadmat(io.BytesIO(content))["im"]  # [y, x, rgb, azimuth, elevation]
+                    views = views.transpose(4, 3, 0, 1, 2).reshape(4 * 24, 128, 128, 3)
+                    cars[name.stem] = to_pixels(views, 64, name)
+        if not order:
+            raise KeyError("data/cars/list.txt")
+        blocks = [cars[name] for name in order]
+    space = FactorSpace.of_sizes(object=len(order), elevation=4, azimuth=24)
+    return Contents(
+        Description(96 * len(order), (64, 64, 3), space), space.grid(), lambda: iter(blocks)
+    )
+
+
+def read_smallnorb(paths: Sequence[Path]) -> Contents:
+    """From the dat, cat and info files of the training split, then those of the testing split."""
+    labels = []
+    for dat, cat, info in (paths[:3], paths[3:]):
+        category, details = (np.concatenate(list(_norb_blocks(path))) for path in (cat, info))
+        if not len(category) == len(details) == _norb_shape(dat)[0]:
+            raise InputError(
+                f"{dat.name}, {cat.name} and {info.name} differ in their number of rows"
+            )
+        labels.append(np.column_stack([category, details]))
+    space, factors = by_index(SMALLNORB, list(np.concatenate(labels).T))
+
+    def pixels() -> Iterator[Array]:
+        for path in paths[::3]:
+            yield from (
+                to_pixels(block[:, 0], 64, path) for block in _norb_blocks(path)
+            )  # first camera
+
+    return Contents(Description(len(factors), (64, 64, 1), space), factors, pixels)
+
+
+def _norb_header(file: gzip.GzipFile) -> tuple[np.dtype, list[int]]:
+    magic, rank = np.frombuffer(file.read(8), "<i4").tolist()
+    return NORB_TYPES[magic], np.frombuffer(file.read(4 * max(rank, 3)), "<i4")[:rank].tolist()
+
+
+def _norb_shape(path: Path) -> list[int]:
+    with _whole(path), gzip.open(path) as file:
+        return _norb_header(file)[1]
+
+
+def _norb_blocks(path: Path) -> Iterator[Array]:
+    with _whole(path), gzip.open(path) as file:
+        dtype, (rows, *shape) = _norb_header(file)
+        for start in range(0, rows, 1000):
+            count = min(1000, rows - start)
+            content = file.read(count * math.prod(shape) * dtype.itemsize)
+            yield np.frombuffer(content, dtype).reshape(count, *shape)

@@ -1,0 +1,108 @@
+"""A look at a dataset under a training distribution, for `hfsweep data show`."""
+
+import math
+
+import numpy as np
+from matplotlib.figure import Figure, SubFigure
+
+from hfsweep.datasets import Correlation, Dataset, Sampler
+from hfsweep.datasets.factors import Array
+from hfsweep.datasets.streams import stream
+from hfsweep.orchestrator.report.drawing import COLOURS, show_grid, styled
+
+ACROSS = 16
+
+
+def coverage(data: Dataset, correlation: Correlation, draws: int) -> dict[str, float]:
+    """Expected values, for that many draws with replacement."""
+    chances = correlation.probabilities(data.description.space, data.factors)
+    cells = np.unique(data.factors, axis=0, return_inverse=True)[1].ravel()
+    seen = (1 - (1 - np.bincount(cells, chances).clip(max=1)) ** draws).sum()
+    return {
+        "rows": len(chances),
+        "effective_sample_size": float(1 / (chances**2).sum()),
+        "images_never_drawn": float(((1 - chances) ** draws).mean()),
+        "cells_never_seen": float(1 - seen / math.prod(data.description.space.sizes)),
+    }
+
+
+@styled
+def draw_dataset(data: Dataset, correlation: Correlation, title: str) -> Figure:
+    space = data.description.space
+    chances = correlation.probabilities(space, data.factors)
+    pairs = [(a, b) for a, b, _ in correlation.pairs]
+    pairs += [(region[0][0], region[1][0]) for region in correlation.holdout if len(region) > 1]
+    pairs = list(dict.fromkeys(pairs))
+    count = len(space.names)
+    heights = [2.9, 0.65 * count + 0.35, 1.9 * -(-count // 6), 2.5 * -(-len(pairs) // 5)][
+        : 1 + 2 * bool(count) + bool(pairs)
+    ]
+    figure = Figure(figsize=(11, sum(heights) + 0.7), layout="constrained")
+    figure.suptitle(title)
+    parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
+    rows = Sampler(data, correlation).draw(stream(0, "contact sheet"), 4 * ACROSS)
+    show_grid(
+        parts[0].subplots(), np.split(data.images(rows), 4), title="Images as training draws them"
+    )
+    if count:
+        strips = [_traversal(data, rows[0], column) for column in range(count)]
+        show_grid(
+            parts[1].subplots(),
+            strips,
+            space.names,
+            "Each factor, with the others held as still as the data allows",
+        )
+        _marginals(parts[2], data, chances)
+    if pairs:
+        _joint_tables(parts[3], data, chances, pairs)
+    return figure
+
+
+def _traversal(data: Dataset, start: int, column: int) -> Array:
+    sizes = data.description.space.sizes
+    distance = (
+        abs(np.delete(data.factors - data.factors[start], column, 1)) / np.delete(sizes, column)
+    ).sum(1)
+    present = np.unique(data.factors[:, column])
+    values = present[np.unique(np.linspace(0, len(present) - 1, ACROSS).round().astype(int))]
+    return data.images(
+        np.array(
+            [np.where(data.factors[:, column] == v, distance, np.inf).argmin() for v in values]
+        )
+    )
+
+
+def _ticks(data: Dataset, column: int) -> tuple[list[int], list[str]]:
+    values = data.description.space.values[column]
+    at = list(range(0, len(values), -(-len(values) // 6)))
+    return at, [f"{values[i]:.3g}" if isinstance(values[i], float) else str(values[i]) for i in at]
+
+
+def _marginals(part: SubFigure, data: Dataset, chances: Array) -> None:
+    space = data.description.space
+    part.suptitle("Marginals in training (dashed: uniform)", size="medium")
+    for column, (name, size) in enumerate(zip(space.names, space.sizes, strict=True)):
+        axes = part.add_subplot(-(-len(space.names) // 6), 6, column + 1, xlabel=name)
+        axes.bar(range(size), np.bincount(data.factors[:, column], chances, size), color=COLOURS[0])
+        axes.axhline(1 / size, color="black", linestyle="--", linewidth=0.8)
+        axes.set_xticks(*_ticks(data, column), rotation=45)
+
+
+def _joint_tables(
+    part: SubFigure, data: Dataset, chances: Array, pairs: list[tuple[str, str]]
+) -> None:
+    space = data.description.space
+    part.suptitle("Joint probabilities (grey: never drawn)", size="medium")
+    for index, (first, second) in enumerate(pairs):
+        a, b = space.column(first), space.column(second)
+        joint = np.zeros((space.sizes[a], space.sizes[b]))
+        np.add.at(joint, (data.factors[:, a], data.factors[:, b]), chances)
+        axes = part.add_subplot(
+            -(-len(pairs) // 5), 5, index + 1, ylabel=first, xlabel=second, facecolor="0.7"
+        )
+        image = axes.imshow(
+            np.ma.masked_equal(joint, 0), "Blues", aspect="auto", origin="lower", vmin=0
+        )
+        part.colorbar(image, ax=axes)
+        axes.set_yticks(*_ticks(data, a))
+        axes.set_xticks(*_ticks(data, b), rotation=45)

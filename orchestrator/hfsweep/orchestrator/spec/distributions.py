@@ -1,0 +1,107 @@
+"""Training and evaluation distributions in a spec: correlations, and held-out combinations."""
+
+from hfsweep.datasets import Correlation, FactorSpace, Pair, Source, named_correlations
+from hfsweep.datasets.correlation import Region
+from hfsweep.datasets.errors import choose, unknown
+from hfsweep.datasets.named_correlations import confounded
+from hfsweep.orchestrator.spec.document import Item
+
+
+def read_evaluations(item: Item, source: Source, training: Correlation) -> dict[str, Correlation]:
+    """`held-out` is passed over for a setting that holds nothing out."""
+    special = {
+        "training": training,
+        "held-out": Correlation(holdout=training.holdout, removed_part=True),
+    }
+    found: dict[str, Correlation] = {}
+    for each in item.each():
+        name, distribution = read_distribution(each, source, special)
+        if name == "held-out" and not training.holdout:
+            continue
+        if found.setdefault(name, distribution) != distribution:
+            raise each.error(f"two different distributions are named {name!r}")
+    if not found:
+        raise item.error("a setting has no `holdout`, so name another distribution too")
+    return found
+
+
+def read_distribution(
+    item: Item, source: Source, special: dict[str, Correlation] | None = None
+) -> tuple[str, Correlation]:
+    description = source.describe()
+    space, named = description.space, named_correlations(description) | (special or {})
+    if not isinstance(item.value, dict):
+        text = "none" if item.value is None else item.label()
+        with item.blamed():
+            name = choose("correlation", text, named)
+        return name, named[name]
+    entries = item.entries(("name", "like", "pairs", "confounder", "sigma", "holdout"))
+    base = read_distribution(entries["like"], source)[1] if "like" in entries else Correlation()
+    pairs = [*base.pairs, *(_pair(each, space) for each in _each(entries, "pairs"))]
+    for each in _each(entries, "confounder"):
+        pairs += confounded(space, _factor(each, each.label(), space))
+    holdout = [_region(each, space) for each in _each(entries, "holdout")]
+    if not pairs and not holdout:
+        raise item.error("a setting needs `pairs`, a `confounder` or a `holdout`")
+    if "sigma" in entries:
+        base = item.build(Correlation, {"sigma": entries["sigma"]})
+    correlation = Correlation(pairs=tuple(pairs), sigma=base.sigma, holdout=tuple(holdout))
+    if (
+        holdout
+        and (removed := correlation.held_out(space, source.factors())).all() == removed.any()
+    ):
+        raise entries["holdout"].error(f"this removes {'every' if removed.all() else 'no'} image")
+    name = entries["name"].label() if "name" in entries else _describe(correlation)
+    if named.get(name, correlation) != correlation:
+        raise item.error(f"{name!r} already means another setting; choose another name")
+    return name, correlation
+
+
+def _each(entries: dict[str, Item], key: str) -> list[Item]:
+    return entries[key].each() if key in entries else []
+
+
+def _factor(item: Item, name: str, space: FactorSpace) -> str:
+    with item.blamed():
+        return choose("factor", name, space.names)
+
+
+def _pair(item: Item, space: FactorSpace) -> Pair:
+    parts = item.each()
+    inverted = len(parts) == 3 and parts[2].text.lower() in ("inverted", "true")
+    names = [_factor(part, part.label(), space) for part in parts[:2]]
+    if len(parts) != 2 + inverted or names[0] == names[1]:
+        raise item.error("a pair is two different factors: [[a, b]], or [[a, b, inverted]]")
+    return Pair(names[0], names[1], inverted)
+
+
+def _region(item: Item, space: FactorSpace) -> Region:
+    rules = {_factor(rule, name, space): rule for name, rule in item.entries().items()}
+    return tuple((name, _classes(rule, space, name)) for name, rule in rules.items())
+
+
+def _classes(rule: Item, space: FactorSpace, name: str) -> tuple[int, ...]:
+    """From a value, a list of values, or `{min: 1, max: 4}` with both ends included."""
+    values = space.values[space.column(name)]
+    numbers = {index: value for index, value in enumerate(values) if not isinstance(value, str)}
+    if isinstance(rule.value, dict):
+        ends = {key: end.value for key, end in rule.entries(("min", "max")).items()}
+        if not numbers or not all(isinstance(end, int | float) for end in ends.values()):
+            raise rule.error("`min` and `max` are numbers, for a factor whose values are numbers")
+        return tuple(i for i, v in numbers.items() if ends.get("min", v) <= v <= ends.get("max", v))
+    classes = set()
+    for each in rule.each():
+        text = each.label().casefold()
+        matches = [i for i, v in enumerate(values) if v == each.value or str(v).casefold() == text]
+        if not matches:
+            raise each.error(unknown(f"value of {name}", each.text, map(str, values)))
+        classes.add(matches[0])
+    return tuple(sorted(classes))
+
+
+def _describe(correlation: Correlation) -> str:
+    parts = [f"{a}-{b}{'-inv' * inverted}" for a, b, inverted in correlation.pairs]
+    parts += [f"sigma {correlation.sigma:g}"] * bool(parts)
+    return " ".join(
+        parts + [f"without {'-'.join(n for n, _ in region)}" for region in correlation.holdout]
+    )

@@ -1,0 +1,164 @@
+"""What a CPU can tell about the GPU path, and then the tests that need a GPU."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+from hfsweep.orchestrator.bench import contenders, plain
+from hfsweep.trainer import Pack, Trial, hausdorff, images, replay
+from hfsweep.trainer.terms.capacity import Capacity
+from hfsweep.trainer.terms.hfs import HFS
+from hfsweep.trainer.terms.kl import KL
+from support.batches import trial
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+INTERPRETED = """
+import torch
+from hfsweep.trainer.hausdorff import search
+from hfsweep.trainer.hausdorff_kernel import search_fused
+for batch in (2, 17, 64):
+    x, y = torch.randn(2, 3, batch, generator=torch.manual_seed(batch))
+    for x, y in ((x, y), (x.round(), y.round()), (x * 0, y)):
+        assert torch.equal(search_fused(x, y), search(x, y)), batch
+    assert search_fused(x * torch.nan, y).max() < batch
+"""
+COMPILED = """
+import triton
+from triton.backends.compiler import GPUTarget
+from hfsweep.trainer.hausdorff_kernel import search_kernel
+signature = {"xs": "*fp32", "ys": "*fp32", "triples": "*i64", "SIZE": "constexpr", "TILE": "constexpr"}
+source = triton.compiler.ASTSource(search_kernel, signature, {"SIZE": 64, "TILE": 64})
+compiled = triton.compile(source, GPUTarget("cuda", 90, 32), {"enable_fp_fusion": False})
+assert ".target sm_90" in compiled.asm["ptx"] and compiled.asm["cubin"]
+"""
+
+
+@pytest.mark.parametrize(
+    ("script", "interpret"), [(INTERPRETED, "1"), (COMPILED, "0")], ids=["interpreter", "sm_90"]
+)
+def test_the_fused_search(script, interpret, tmp_path):
+    pytest.importorskip("triton")
+    environment = os.environ | {"TRITON_INTERPRET": interpret, "TRITON_CACHE_DIR": str(tmp_path)}
+    subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+
+
+class OnDeviceOnly(TorchDispatchMode):
+    """Meta tensors have no values, so reading one fails by itself; this also catches uploads."""
+
+    count = 0
+
+    def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+        self.count += 1
+        tensors = [leaf for leaf in tree_leaves([args, kwargs]) if isinstance(leaf, torch.Tensor)]
+        assert all(tensor.is_meta for tensor in tensors), operation
+        return operation(*args, **kwargs or {})
+
+
+@pytest.mark.parametrize(
+    "terms", [*contenders.TERMS.values(), (Capacity(),)], ids=[*plain.METHODS, "annealed"]
+)
+def test_a_step_never_syncs_and_never_loops_over_members(terms):
+    data, counts = contenders.sample_of_rooms(100), []
+    for size in (2, 5):
+        recipe = contenders.replace(contenders.recipe("beta-vae"), terms=terms)
+        pack = Pack([Trial(recipe, seed) for seed in range(size)], "meta", data)
+        pack.feed.stage(0)
+        with OnDeviceOnly() as mode:
+            pack.feed.stage(1)
+            pack.device_step()
+        counts.append(mode.count)
+    assert counts[0] == counts[1]
+
+
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, needs_gpu])]
+)
+@pytest.mark.parametrize("supply", [images.Resident, images.Prefetched])
+def test_every_supply_gives_the_same_images(supply, device):
+    data, rows = (
+        contenders.sample_of_rooms(50),
+        np.random.default_rng(0).integers(50, size=(4, 2, 3)),
+    )
+    source = supply(data, torch.device(device))
+    for step in (0, 1, 3, 0):
+        source.stage(rows[step:])
+        assert np.array_equal(
+            source.take(torch.tensor(rows[step], device=device)).cpu(), data.images(rows[step])
+        )
+
+
+@pytest.mark.parametrize("fault", [None, "does nothing", "does too much", "crashes"])
+def test_a_tuned_step_is_adopted_only_if_it_agrees(fault, caplog):
+    def tune(step):
+        return {
+            None: step,
+            "does nothing": list,
+            "does too much": lambda: (step(), step()),
+            "crashes": None,
+        }[fault]
+
+    pack, untouched = (Pack([trial(KL(), HFS())]) for _ in range(2))
+    pack.advance(2)
+    assert (replay.checked(pack, tune) is None) == bool(fault) == ("plain step" in caplog.text)
+    pack.advance(5)
+    untouched.advance(5)
+    torch.testing.assert_close(pack.state(0), untouched.state(0), rtol=0, atol=0)
+
+
+def test_bf16_keeps_weights_and_losses_in_float32():
+    low, full = (
+        Pack([trial(KL(), HFS(), precision=precision)]) for precision in ("bf16", "float32")
+    )
+    low.advance(3)
+    full.advance(3)
+    assert {tensor.dtype for tensor in low.learner.state().values()} == {torch.float32}
+    assert not torch.equal(low.losses, full.losses)
+    torch.testing.assert_close(low.losses[..., 0], full.losses[..., 0], rtol=0.03, atol=0)
+
+
+@pytest.mark.gpu
+@needs_gpu
+class TestOnGpu:
+    @pytest.mark.parametrize("batch", [2, 17, 64, 128])
+    def test_the_kernel_is_used_and_exact(self, batch, caplog):
+        x, y = torch.randn(2, 50, batch, generator=torch.manual_seed(0)).mul(4).round()
+        assert torch.equal(hausdorff.search(x.cuda(), y.cuda()).cpu(), hausdorff.search(x, y))
+        assert not caplog.text
+
+    @pytest.mark.parametrize("method", plain.METHODS)
+    def test_the_graph_is_used_and_agrees_with_the_plain_trainer(self, method, caplog):
+        data = contenders.sample_of_rooms(500)
+        pack = Pack([Trial(contenders.recipe(method), seed) for seed in range(3)], "cuda", data)
+        contenders.check_agreement(pack, method, data)
+        assert not caplog.text
+
+    def test_the_draws_are_the_cpus_and_a_resumed_pack_goes_on(self):
+        trials = [trial(KL(), HFS(), seed=seed, steps=120, lr=1e-5) for seed in range(2)]
+        cpu, first, resumed = Pack(trials), Pack(trials, "cuda"), Pack(trials, "cuda")
+        cpu.advance(120)
+        first.advance(50)
+        resumed.restore([first.state(member) for member in range(2)])
+        resumed.advance(120)
+        assert resumed.curves.of(1, 120)["total"] == pytest.approx(
+            cpu.curves.of(1, 120)["total"], rel=0.02
+        )
+
+    def test_bf16_tracks_float32(self):
+        data, curves = contenders.sample_of_rooms(), []
+        for precision in ("float32", "bf16"):
+            pack = Pack(
+                [Trial(contenders.recipe("beta-vae+hfs", precision), s) for s in range(4)],
+                "cuda",
+                data,
+            )
+            pack.advance(9000)
+            curves.append(
+                np.mean([pack.curves.of(member, 9000)["total"] for member in range(4)], axis=0)
+            )
+        assert curves[1] == pytest.approx(curves[0], rel=0.02)

@@ -1,0 +1,65 @@
+"""The whole step as a CUDA graph, adopted only if it does what the plain step does."""
+
+import logging
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+if TYPE_CHECKING:
+    from hfsweep.trainer.pack import Pack
+
+log = logging.getLogger(__name__)
+Step = Callable[[], None]
+TOLERANCE = 0.02  # of a tensor's change in one step; cuDNN may sum in another order each time
+
+
+def capture(step: Step) -> Step:
+    side = torch.cuda.Stream()
+    side.wait_stream(torch.cuda.current_stream())
+    with torch.cuda.stream(side):  # cuDNN chooses its kernels now, which it cannot while capturing
+        for _ in range(2):
+            step()
+    torch.cuda.current_stream().wait_stream(side)
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, capture_error_mode="thread_local"):  # the prefetcher may be busy
+        step()
+    return graph.replay
+
+
+def checked(pack: "Pack", tune: Callable[[Step], Step]) -> Step | None:
+    """`tune(plain step)` if two steps of it agree with two plain ones. The pack is left as it was."""
+    live = pack.learner.state() | {"clock": pack.clock, "losses": pack.losses}
+    start = {name: tensor.clone() for name, tensor in live.items()}
+
+    def rewind() -> None:
+        for name, tensor in live.items():
+            tensor.copy_(start[name])
+        pack.learner.set_step(pack.step)
+
+    def changes(step: Step) -> dict[str, Tensor]:
+        rewind()
+        for _ in range(2):  # the second shows whether the first moved the weights and the clock
+            step()
+        watched = [name for name in live if name in ("clock", "losses") or "exp_avg." in name]
+        return {name: (live[name] - start[name]).float().nan_to_num(0, 0, 0) for name in watched}
+
+    pack.feed.stage(pack.step)
+    try:
+        expected = changes(pack.device_step)
+        try:
+            tuned = tune(pack.device_step)
+            for name, found in changes(tuned).items():
+                if (found - expected[name]).norm() > TOLERANCE * expected[name].norm() + 1e-6:
+                    raise ArithmeticError(f"it changes {name} differently")
+        except torch.OutOfMemoryError:
+            raise
+        except Exception as error:
+            log.warning(
+                "Training with the plain step, as the tuned one failed its check: %.200s", error
+            )
+            return None
+        return tuned
+    finally:
+        rewind()
