@@ -16,7 +16,7 @@ test: $(READY)
 # Faults, the Compose topology and the browser: as root, in a network that has only loopback.
 # .ci/run installs the servers that these need.
 test-cluster: $(READY)
-	unshare --net --mount sh -c 'ip link set lo up && $(BIN)/pytest -m cluster $(ARGS)'
+	IN_PRIVATE_NAMESPACES=1 unshare --net --mount sh -c 'ip link set lo up && $(BIN)/pytest -m cluster $(ARGS)'
 
 lint: $(READY)
 	$(BIN)/ruff check .

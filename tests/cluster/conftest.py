@@ -1,8 +1,10 @@
-import pytest
+import os
 
-from support.processes import require_private_network
+import pytest
 
 
 @pytest.fixture(autouse=True, scope="session")
-def private_network():
-    require_private_network()
+def private_namespaces():
+    """These tests bind fixed ports, and mount over /etc/hosts and /srv."""
+    if not os.environ.get("IN_PRIVATE_NAMESPACES"):
+        pytest.fail("run these through `make test-cluster`")

@@ -91,6 +91,13 @@ def driver(log="driver.log", env=None):
     return Started([HFSWEEP, "run", "spec.yaml"], log, env)
 
 
+def trainers(run):
+    def found():
+        return [p for p in alive(run.family()) if re.match(r"ray::\w+\.train", " ".join(p.cmdline()))]
+
+    return wait_for(found)
+
+
 def checkpoints():
     return sorted(
         Path("runs/trials").glob("*/checkpoint-*"), key=lambda p: int(re.findall(r"\d+", p.name)[0])
@@ -100,7 +107,7 @@ def checkpoints():
 def test_a_worker_killed(unharmed):
     with driver() as run:
         wait_for(checkpoints)
-        next(p for p in alive(run.family()) if "ray::PackTrainable" in " ".join(p.cmdline())).kill()
+        trainers(run)[0].kill()
         assert run.wait() == 0
         assert "A worker was lost" in run.output()
     unharmed()
@@ -135,7 +142,7 @@ def test_stopping_checkpoints_and_leaves_no_process(how, unharmed):
     with driver() as run:
         wait_for(lambda: list(Path("runs/trials").glob("*/trial.json")))
         family = run.family()
-        workers = [p for p in alive(family) if "ray::PackTrainable" in " ".join(p.cmdline())]
+        workers = trainers(run)
         for worker in workers:  # held still, so that the trials cannot finish before the stop
             worker.suspend()
         with Started(

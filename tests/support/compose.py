@@ -54,7 +54,6 @@ def mounted(source, target):
 @contextmanager
 def cluster(**overrides):
     """Gives the environment of a shell on the host, the settings, and the folder with the logs."""
-    assert os.readlink("/proc/self/ns/mnt") != os.readlink("/proc/1/ns/mnt")
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="c")))
         folder.chmod(0o755)

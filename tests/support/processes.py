@@ -2,26 +2,13 @@
 
 import contextlib
 import os
-import socket
 import subprocess
 import urllib.request
 from pathlib import Path
 
 import psutil
-import pytest
 
 from support.sweeps import wait_for
-
-
-def require_private_network():
-    if [
-        name
-        for _, name in socket.if_nameindex()
-        if name.startswith(("e", "w")) and psutil.net_if_stats()[name].isup
-    ]:
-        pytest.fail(
-            "run these through `make test-cluster`, which gives them a network of their own"
-        )
 
 
 def alive(processes):

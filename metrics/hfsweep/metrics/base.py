@@ -25,6 +25,8 @@ class Metric(Component):
     min_factors: ClassVar[int] = 1  # 0: needs no labels
     needs_test: ClassVar[bool] = True
     needs_model: ClassVar[bool] = False
+    fractions: ClassVar[bool] = True  # its scores run from 0 to 1, and tables show them times 100
+    lower_is_better: ClassVar[bool] = False
 
     train_samples: int = Field(10_000, ge=MIN_ROWS, le=10_000_000)
     test_samples: int = Field(5_000, ge=1, le=10_000_000)

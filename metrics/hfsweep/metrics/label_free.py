@@ -15,6 +15,7 @@ from hfsweep.metrics.representation import Representation, standardized
 class LabelFree(Metric):
     min_factors: ClassVar[int] = 0
     needs_test: ClassVar[bool] = False
+    fractions: ClassVar[bool] = False
 
 
 class HFS(LabelFree):
@@ -24,6 +25,7 @@ class HFS(LabelFree):
     """
 
     name = "hfs"
+    lower_is_better = True
     batch_size: int = Field(128, ge=2, le=4096)
 
     def compute(self, data: Representation) -> Result:
@@ -69,6 +71,7 @@ class Reconstruction(LabelFree):
     """Cross-entropy of an image decoded from its posterior's mean, summed over pixels."""
 
     name = "reconstruction"
+    lower_is_better = True
     needs_model = True
 
     def compute(self, data: Representation) -> Result:

@@ -19,6 +19,7 @@ class UDR(LabelFree):
 
     name = "udr"
     needs_model = True
+    fractions = True
     train_samples: int = Field(1000, ge=MIN_ROWS, le=100_000)
     min_kl: float = Field(0.01, ge=0)
 

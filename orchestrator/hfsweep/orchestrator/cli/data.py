@@ -92,7 +92,7 @@ def show(
 ) -> None:
     """Draw what training would see, and count what it would not."""
     from hfsweep.datasets.errors import choose
-    from hfsweep.orchestrator.report.dataset_sheet import coverage, draw_dataset
+    from hfsweep.orchestrator.report.figures.dataset import coverage, draw_dataset
     from hfsweep.orchestrator.spec.data import read_source
     from hfsweep.orchestrator.spec.distributions import read_distribution
     from hfsweep.orchestrator.spec.document import Item, parse

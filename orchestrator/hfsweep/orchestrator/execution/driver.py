@@ -52,7 +52,7 @@ def run_sweep(
         display.close()
         if notice := plan.discarded_notice(progress.states.values()):
             display.say(notice)
-        report = build_report(sweep, store)
+        report = build_report(sweep, store, figures=not plan.untrained(sweep, progress.states))
         feeder.finish(report)
         report.save(store.sweep(sweep.name))
     return progress.snapshot(), report

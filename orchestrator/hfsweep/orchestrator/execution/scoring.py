@@ -56,7 +56,7 @@ def score_trial(store: Store, trial: Trial, requests: Sequence[Request], threads
                     layout.unscored_file(step, request.key), about | {"reason": reason}
                 )
             else:
-                found = {"scores": result.scores, "details": result.details}
+                found = {"scores": result.scores, "details": result.details, "codes": probe.file}
                 folder.write_json(layout.score_file(step, request.key), about | found)
 
 
@@ -81,9 +81,7 @@ class Probe:
         )
         self._train = max(r.metric.train_samples for r in requests)
         self._test = max(r.metric.test_samples * r.metric.needs_test for r in requests)
-        self._file = (
-            f"codes-{step}-{digest([distribution.identity(), self._train, self._test])}.npz"
-        )
+        self.file = f"codes-{step}-{digest([distribution.identity(), self._train, self._test])}.npz"
 
     @cached_property
     def representation(self) -> Representation:
@@ -107,7 +105,7 @@ class Probe:
         }
         content, names = io.BytesIO(), np.array(self._data.description.space.names, str)
         np.savez_compressed(content, allow_pickle=False, factor_names=names, **arrays)
-        self._folder.write(self._file, content.getvalue())
+        self._folder.write(self.file, content.getvalue())
         return arrays
 
     def training_codes(self, rows: int) -> Array:

@@ -1,17 +1,20 @@
 """A sweep's report, as files."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from hfsweep.datasets.component import digest
-from hfsweep.datasets.errors import choose
+from hfsweep.datasets.errors import InputError, choose
 from hfsweep.orchestrator.report import formats
+from hfsweep.orchestrator.report.cells import Cells, Key
 from hfsweep.orchestrator.report.formats import Table
+from hfsweep.orchestrator.report.illustrate import illustrate
+from hfsweep.orchestrator.report.page import render_page
+from hfsweep.orchestrator.report.published import with_published
 from hfsweep.orchestrator.report.results import read_results
-from hfsweep.orchestrator.report.selection import select
-from hfsweep.orchestrator.report.tables import score_tables, table_notes
+from hfsweep.orchestrator.report.tables import choice_tables, gain_tables, score_tables, table_notes
+from hfsweep.orchestrator.report.winners import Winner
 from hfsweep.orchestrator.spec.document import to_yaml
 from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.orchestrator.store.store import Folder, Store
@@ -22,6 +25,7 @@ class Report:
     tables: list[Table]
     notes: list[str]
     files: dict[str, bytes]
+    winners: dict[Key, Winner]
     complete: bool  # every trial is done and has all its scores
 
     @property
@@ -30,9 +34,7 @@ class Report:
 
     @property
     def content(self) -> str:
-        return digest(
-            [self.files[name].decode() for name in ("table.md", "trials.csv", "spec.yaml")]
-        )
+        return digest({name: hashlib.sha256(data).hexdigest() for name, data in self.files.items()})
 
     def save(self, sweep_folder: Folder) -> None:
         folder = Folder(sweep_folder.files, f"{sweep_folder.path}/report")
@@ -46,27 +48,56 @@ class Report:
             (folder / name).write_bytes(content)
 
 
-def build_report(sweep: Sweep, store: Store) -> Report:
+def build_report(sweep: Sweep, store: Store, figures: bool = True) -> Report:
     results = read_results(sweep, store)
-    trials, names = results.trials, results.score_names
-    score = sweep.report.score or (
-        "dci_disentanglement" if "dci_disentanglement" in names or not names else names[0]
-    )
-    if names:
-        score = choose("report.score", score, names)
-    cells = select(
-        trials if names else trials.assign(**{score: np.nan}), score, sweep.report.selection
-    )
-    tables = score_tables(cells)
-    notes = [*table_notes(cells, trials), *filter(None, [sweep.report.note.strip()])]
+    trials, names, notes = results.trials, list(results.metrics), []
+    score = next((name for name in names if name == "dci_disentanglement"), [*names, "score"][0])
+    try:
+        score = (
+            choose("score", sweep.report.score or score, names)
+            if names
+            else sweep.report.score or score
+        )
+    except InputError as error:  # a plug-in's score names are known only now, with the work done
+        notes.append(f"report.score: {error}")
+    cells = Cells(results, trials, score, sweep.report.selection)
+    table, gains = with_published(cells.table(), sweep), cells.comparisons()
+    sections = {
+        "Results": score_tables(table),
+        "Gain from HFS": gain_tables(gains),
+        "Selection": choice_tables(table),
+    }
+    notes = [
+        *table_notes(table, trials, results.scale(score)),
+        *notes,
+        *filter(None, [sweep.report.note.strip()]),
+    ]
+    winners = {
+        key: Winner(sweep, store, best)
+        for key in cells.groups
+        if figures and (best := cells.best_trial(key))
+    }
+    drawn = list(illustrate(cells, winners)) if sweep.report.figures else []
+    spec = to_yaml(sweep.spec)
     files = {
-        "table.csv": formats.csv(cells),
-        "table.md": formats.markdown(tables, notes).encode(),
-        "table.tex": formats.latex(tables, notes).encode(),
+        "report.html": render_page(sweep.name, spec, sections, notes, drawn, results),
         "trials.csv": formats.csv(trials.drop(columns="recipe")),
         "scores.csv": formats.csv(results.scores),
-        "spec.yaml": to_yaml(sweep.spec).encode(),
+        "spec.yaml": spec.encode(),
     }
+    for name, frame, tables in (
+        ("table", table, sections["Results"]),
+        ("gains", gains, sections["Gain from HFS"]),
+    ):
+        if tables:
+            below = notes if name == "table" else notes[1:]
+            files[f"{name}.csv"] = formats.csv(frame)
+            files[f"{name}.md"] = formats.markdown(tables, below).encode()
+            files[f"{name}.tex"] = formats.latex(tables, below).encode()
+    files |= {
+        f"{each.name}.{suffix}": content for each in drawn for suffix, content in each.files.items()
+    }
+    complete = bool(((trials["status"] == "done") & (trials["reason"] == "")).all())
     return Report(
-        tables, notes, files, bool(((trials["status"] == "done") & (trials["reason"] == "")).all())
+        [*sections["Results"], *sections["Gain from HFS"]], notes, files, winners, complete
     )

@@ -1,14 +1,18 @@
 """A sweep's results, read from the store into data frames."""
 
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from hfsweep.metrics import Metric
 from hfsweep.orchestrator.plan import State, failure_files, states_of
+from hfsweep.orchestrator.spec.load import load_sweep
 from hfsweep.orchestrator.spec.sweep import Arm, Request, Sweep, parameters
-from hfsweep.orchestrator.store.store import Store, score_file
+from hfsweep.orchestrator.store.store import DONE, Store, score_file
 from hfsweep.trainer import Trial
 
 CELL = ["dataset", "correlation", "method"]
@@ -20,16 +24,46 @@ class Results:
         pd.DataFrame
     )  # a row per trial and method, with its last scores on the first distribution
     scores: pd.DataFrame  # trial_id, step, evaluation, score, value: every score
-    score_names: list[str]
+    metrics: dict[str, Metric]  # by the name of each score
+    setups: dict[str, str]  # trial id -> the versions and device that trained it
+
+    def scale(self, score: str) -> int:
+        """Scores from 0 to 1 are shown times 100, as published."""
+        return 100 if score not in self.metrics or self.metrics[score].fractions else 1
+
+    def label(self, score: str) -> str:
+        return f"{score} x 100" if self.scale(score) == 100 else score
+
+    def sign(self, score: str) -> int:
+        return -1 if score in self.metrics and self.metrics[score].lower_is_better else 1
+
+    def on(self, evaluation: str, trials: pd.DataFrame) -> pd.DataFrame:
+        """These trials, with their last scores on that distribution."""
+        found = self.scores[self.scores["evaluation"] == evaluation]
+        wide = found.pivot_table("value", ["trial_id", "step"], "score")
+        return trials.drop(columns=list(self.metrics)).join(wide, on=["trial_id", "train.steps"])
+
+
+def load_results(
+    spec: str | Path, overrides: Sequence[str] = (), store: object = None
+) -> pd.DataFrame:
+    """A sweep's `trials.csv` as a data frame, read from the store as it is now."""
+    return read_results(load_sweep(spec, overrides), Store(store).check()).trials.drop(
+        columns="recipe"
+    )
 
 
 def read_results(sweep: Sweep, store: Store) -> Results:
     states = states_of(sweep, store.scan(sweep.trials))
     found: dict[str, tuple[dict[Request, dict[str, float]], str]] = {}
+    setups: dict[str, str] = {}
 
     def read(arms: list[Arm]) -> None:
         ids = [Trial(arms[0].recipe, seed).id for seed in sweep.seeds]
         scores = _read_seeds(store, {trial_id: states[trial_id] for trial_id in ids})
+        setups.update(
+            {key: _setup(store, key) for key in ids if states[key].status in ("done", "trained")}
+        )
         found.update({key: (scores[key], failure_reason(store, key, states[key])) for key in ids})
 
     with ThreadPoolExecutor(32 if store.remote else 1) as pool:  # a bucket answers many at once
@@ -59,9 +93,17 @@ def read_results(sweep: Sweep, store: Store) -> Results:
             for request, values in by_request.items():
                 row |= values if request[:2] == headline else {}
             rows.append(row | own | {"reason": reason})
-    names = list(scores["score"].unique())
+    metrics = {
+        name: request.metric
+        for by_request, _ in found.values()
+        for request, values in by_request.items()
+        for name in values
+    }
+    names = sorted(metrics, key=lambda name: sweep.metrics.index(metrics[name]))
     columns = ["trial_id", *CELL, "seed", "status", *settings, *names, "reason"]
-    return Results(pd.DataFrame(rows, columns=columns), scores, names)
+    return Results(
+        pd.DataFrame(rows, columns=columns), scores, {name: metrics[name] for name in names}, setups
+    )
 
 
 def _read_seeds(
@@ -79,6 +121,13 @@ def _read_seeds(
         for (trial_id, file), more in zip(files.items(), compared, strict=True):
             scores[trial_id][request] = file["scores"] | more
     return scores
+
+
+def _setup(store: Store, trial_id: str) -> str:
+    done = store.trial(trial_id).read_json(DONE)
+    return ", ".join(
+        [*(f"{name} {version}" for name, version in done["versions"].items()), done["device"]]
+    )
 
 
 def failure_reason(store: Store, trial_id: str, state: State) -> str:

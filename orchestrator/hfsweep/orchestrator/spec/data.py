@@ -8,7 +8,7 @@ from hfsweep.datasets.cache import data_home
 from hfsweep.datasets.component import find, installed
 from hfsweep.datasets.files import DataFile
 from hfsweep.orchestrator.settings import in_job
-from hfsweep.orchestrator.spec.distributions import read_distribution, read_evaluations
+from hfsweep.orchestrator.spec.distributions import read_distribution, read_evaluations, settings_in
 from hfsweep.orchestrator.spec.document import Item
 
 OWN_KEYS = ("dataset", "name", "correlation", "evaluate_on")
@@ -42,7 +42,7 @@ def read_columns(item: Item, evaluate_on: Item | None) -> list[Column]:
     plain = Item("none", "none", item.file, item.line)
     targets = entries.get("evaluate_on", evaluate_on or plain)
     columns = []
-    for setting in entries.get("correlation", plain).each():
+    for setting in settings_in(entries.get("correlation", plain), source):
         name, distribution = read_distribution(setting, source)
         evaluations = read_evaluations(targets, source, distribution)
         columns.append(Column(label, name, source, distribution, evaluations, setting))

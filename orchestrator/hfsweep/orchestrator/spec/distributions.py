@@ -1,10 +1,20 @@
 """Training and evaluation distributions in a spec: correlations, and held-out combinations."""
 
+from dataclasses import replace
+
 from hfsweep.datasets import Correlation, FactorSpace, Pair, Source, named_correlations
 from hfsweep.datasets.correlation import Region
 from hfsweep.datasets.errors import choose, unknown
 from hfsweep.datasets.named_correlations import confounded
 from hfsweep.orchestrator.spec.document import Item
+
+
+def settings_in(item: Item, source: Source) -> list[Item]:
+    """A list's items, with `all` standing for every named setting of the dataset."""
+    every = [replace(item, value=name, text=name) for name in named_correlations(source.describe())]
+    return [
+        one for each in item.each() for one in (every if each.text.lower() == "all" else [each])
+    ]
 
 
 def read_evaluations(item: Item, source: Source, training: Correlation) -> dict[str, Correlation]:
@@ -14,7 +24,7 @@ def read_evaluations(item: Item, source: Source, training: Correlation) -> dict[
         "held-out": Correlation(holdout=training.holdout, removed_part=True),
     }
     found: dict[str, Correlation] = {}
-    for each in item.each():
+    for each in settings_in(item, source):
         name, distribution = read_distribution(each, source, special)
         if name == "held-out" and not training.holdout:
             continue

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from hfsweep.datasets.errors import InputError, choose
 from hfsweep.datasets.files import DataFile
 from hfsweep.metrics.base import Metric
 from hfsweep.orchestrator.spec.bundled import locate
+from hfsweep.orchestrator.spec.cpu_sized import shrink
 from hfsweep.orchestrator.spec.data import Column, entry_keys, read_columns
 from hfsweep.orchestrator.spec.document import Item, overridden, read_document
 from hfsweep.orchestrator.spec.grids import Point, read_grid
@@ -23,7 +25,11 @@ MAX_TRIALS = 1_000_000
 LABEL_FREE = ("reconstruction", "hfs", "kl", "active_units")
 REQUIRED = ("sweep", "data", "methods")
 SECTIONS = ("model", "train", "resources", "report")  # `extends` merges these key by key
-KEYS = (*REQUIRED, *SECTIONS, "seeds", "metrics", "evaluate_on", "extends")
+KEYS = (*REQUIRED, *SECTIONS, "seeds", "metrics", "evaluate_on", "extends", "cpu_sized")
+
+
+class Switch(Config):
+    on: bool
 
 
 class Seeds(Config):
@@ -34,13 +40,25 @@ class Seeds(Config):
 def load_sweep(spec: str | Path, overrides: Sequence[str] = ()) -> Sweep:
     """`spec` is a path, or the name of a spec that comes with hfsweep."""
     path = locate(spec)
-    document = _extended(path)
-    for assignment in overrides:
-        document = overridden(document, assignment)
+    document = reduce(overridden, overrides, _extended(path))
+    sweep = _resolve(document, path.parent.absolute())
+    if (asked := document.entries(KEYS).get("cpu_sized")) and asked.build(Switch, {"on": asked}).on:
+        metrics = {
+            m.reference(): m.model_dump(mode="json", exclude_defaults=True) for m in sweep.metrics
+        }
+        return _resolve(
+            reduce(overridden, overrides, shrink(sweep.spec | {"metrics": metrics})), sweep.folder
+        )
+    return sweep
+
+
+def _resolve(document: Item, folder: Path) -> Sweep:
     top = document.entries(KEYS)
+    top.pop("cpu_sized", None)
+    if "extends" in top:
+        raise top["extends"].error("this can only be given in the file")
     if missing := [key for key in REQUIRED if key not in top or top[key].value in (None, {})]:
         raise document.error(f"`{missing[0]}` is missing or empty")
-    folder = path.parent.absolute()
     if str(folder) not in sys.path:  # plug-ins lie beside the spec
         sys.path.append(str(folder))
 
@@ -51,27 +69,38 @@ def load_sweep(spec: str | Path, overrides: Sequence[str] = ()) -> Sweep:
         for label, method in top["methods"].entries().items()
         for item in method.each()
     ]
-    settings = sum(
-        len(entry_keys(item).get("correlation", empty).each()) for item in top["data"].each()
-    )
-    count = settings * sum(grid.count() for _, grid in grids) * max(len(seeds.listed), seeds.count)
-    if count > MAX_TRIALS:
-        raise document.error(f"this makes {count:,} trials; the limit is {MAX_TRIALS:,}")
+    per_setting = sum(grid.count() for _, grid in grids) * max(len(seeds.listed), seeds.count)
 
-    entries = [read_columns(item, top.get("evaluate_on")) for item in top["data"].each()]
+    def refuse_too_many(settings: int) -> None:
+        if (count := settings * per_setting) > MAX_TRIALS:
+            raise document.error(f"this makes {count:,} trials; the limit is {MAX_TRIALS:,}")
+
+    data = top["data"].each()
+    refuse_too_many(sum(len(entry_keys(item).get("correlation", empty).each()) for item in data))
+    entries = [read_columns(item, top.get("evaluate_on")) for item in data]
     columns = _distinct([column for entry in entries for column in entry])
+    refuse_too_many(len(columns))  # `all` is written out now
+    metrics, report = (
+        _metrics_for(columns, top.get("metrics")),
+        top.get("report", empty).build(Reporting),
+    )
+    needed = report.selection.removesuffix("-standardized")
+    if needed in ("udr", "hfs") and needed not in {metric.short_name() for metric in metrics}:
+        raise top["report"].error(f"this selection needs {needed} among the metrics")
+    if needed in ("udr", "held-out-seeds") and max(len(set(seeds.listed)), seeds.count) < 2:
+        raise top["report"].error("this selection needs two or more seeds")
     points = [(label, point) for label, grid in grids for point in grid.expand()]
     arms = [_arm(column, label, point) for column in columns for label, point in points]
     return Sweep(
         name=top["sweep"].label(),
         seeds=tuple(dict.fromkeys(seeds.listed or range(seeds.count))),
         arms=tuple({(a.dataset, a.correlation, a.method, a.recipe.id): a for a in arms}.values()),
-        metrics=_metrics_for(columns, top.get("metrics")),
+        metrics=metrics,
         evaluations={(c.dataset, c.correlation): c.evaluations for c in columns},
         resources=top.get("resources", empty).build(Resources),
-        report=top.get("report", empty).build(Reporting),
+        report=report,
         spec={key: item.plain() for key, item in top.items()}
-        | {"data": [_pinned(*each) for each in zip(top["data"].each(), entries, strict=True)]},
+        | {"data": [_pinned(*each) for each in zip(data, entries, strict=True)]},
         folder=folder,
     )
 

@@ -28,7 +28,11 @@ class Resources(Config):
 
 class Reporting(Config):
     score: str | None = None  # of the table; None: the first metric's first score
-    selection: Literal["oracle"] = "oracle"
+    selection: Literal["oracle", "per-seed", "held-out-seeds", "udr", "hfs", "hfs-standardized"] = (
+        "oracle"
+    )
+    published: Literal["table1", "table5"] = "table1"  # for the three cells in which they differ
+    figures: bool = True
     note: str = ""
 
 

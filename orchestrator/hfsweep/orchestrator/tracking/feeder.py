@@ -44,10 +44,11 @@ class Feeder:
                     for trial_id in self._sweep.trials:
                         writer.write_trial(trial_id, live=False)
                     writer.write_summary(report)
+                    writer.write_winners(report)
                 writer.close_open_runs()
                 return True
             except Exception as error:
-                self._writer, problem = None, without_secrets(str(error))
+                self._writer, problem = None, without_secrets(" ".join(str(error).split()))
                 threading.Event().wait(attempt)
         self._say(
             f"MLflow is not up to date ({problem:.200}). The store has all; run `hfsweep sync` later."

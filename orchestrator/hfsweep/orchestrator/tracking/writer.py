@@ -12,14 +12,16 @@ from mlflow.entities import Metric, Param, RunTag
 from hfsweep.datasets.component import digest
 from hfsweep.orchestrator.plan import State, state_of
 from hfsweep.orchestrator.report.build import Report
+from hfsweep.orchestrator.report.cells import Key
 from hfsweep.orchestrator.spec.sweep import Sweep, parameters
 from hfsweep.orchestrator.store import store as layout
 from hfsweep.orchestrator.store.store import Folder, Store
 from hfsweep.orchestrator.tracking.server import artifact_root, connect, is_server
+from hfsweep.orchestrator.tracking.winner import save_artifacts
 from hfsweep.trainer import Trial
 
 KEY, CONTENT, CURVES = "trial_id", "hfsweep.content", "hfsweep.curves_until"
-SUMMARY = "summary"
+SUMMARY, WINS = "summary", "winner"
 
 
 @dataclass(slots=True)
@@ -29,6 +31,7 @@ class Run:
     status: str
     content: str = ""  # a hash of what was last written whole
     curves_until: int = 0
+    wins: str = ""  # the cells in which it is the best trial
 
 
 class Writer:
@@ -49,7 +52,12 @@ class Writer:
                 elif KEY in tags:
                     content, until = tags.get(CONTENT, ""), int(tags.get(CURVES, 0))
                     self._runs[tags[KEY]] = Run(
-                        info.run_id, info.start_time, info.status, content, until
+                        info.run_id,
+                        info.start_time,
+                        info.status,
+                        content,
+                        until,
+                        tags.get(WINS, ""),
                     )
 
     def _open_experiment(self, artifacts: str | None) -> str:
@@ -103,6 +111,22 @@ class Writer:
             self._client.set_experiment_tag(self.experiment, "mlflow.note.content", note)
             self._log(run, report.content, [], {}, {"mlflow.note.content": note})
         self._set_status(run, "FINISHED")
+
+    def write_winners(self, report: Report) -> None:
+        cells: dict[str, list[Key]] = {}
+        for key, winner in report.winners.items():
+            cells.setdefault(winner.trial_id, []).append(key)
+        for trial_id, run in self._runs.items() if cells else ():
+            wins = "; ".join(" ".join(key) for key in cells.get(trial_id, ()))
+            if wins and not run.wins:
+                with tempfile.TemporaryDirectory() as folder:
+                    save_artifacts(report.winners[cells[trial_id][0]], Path(folder))
+                    self._client.log_artifacts(run.id, folder)
+            if wins != run.wins:
+                self._client.set_tag(run.id, WINS, wins) if wins else self._client.delete_tag(
+                    run.id, WINS
+                )
+                run.wins = wins
 
     def close_open_runs(self) -> None:
         for run in self._runs.values():

@@ -8,7 +8,7 @@ from matplotlib.figure import Figure, SubFigure
 from hfsweep.datasets import Correlation, Dataset, Sampler
 from hfsweep.datasets.factors import Array
 from hfsweep.datasets.streams import stream
-from hfsweep.orchestrator.report.drawing import COLOURS, show_grid, styled
+from hfsweep.orchestrator.report.figures.drawing import COLOURS, show_grid, styled
 
 ACROSS = 16
 

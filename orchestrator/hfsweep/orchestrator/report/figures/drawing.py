@@ -1,0 +1,83 @@
+"""The look that all figures share."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from hfsweep.datasets.factors import Array
+
+# Okabe and Ito's colours, which the colour-blind can tell apart; markers differ too.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = "osD^vP*"
+STYLE = {
+    "font.size": 9,
+    "axes.titlesize": "medium",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "legend.frameon": False,
+    "text.parse_math": False,  # labels are users' text
+    "axes.formatter.use_mathtext": False,
+    "pdf.fonttype": 42,  # publishers refuse Type 3
+}
+styled = matplotlib.rc_context(STYLE)
+
+
+def show_grid(
+    axes: Axes, strips: Sequence[Array], labels: Sequence[str] = (), title: str = ""
+) -> None:
+    """Each strip is uint8 [images, height, width, channels], and makes a row."""
+    height, width = (side + 2 for side in strips[0].shape[1:3])
+    sheet = np.full((len(strips), height, max(map(len, strips)), width, 3), 255, np.uint8)
+    for row, strip in enumerate(strips):
+        sheet[row, 1:-1, : len(strip), 1:-1] = strip.swapaxes(0, 1)
+    axes.imshow(sheet.reshape(len(strips) * height, -1, 3), interpolation="none")
+    axes.set_yticks((np.arange(len(labels)) + 0.5) * height, labels)
+    axes.set(xticks=[], title=title, frame_on=False)
+    axes.tick_params(length=0)
+
+
+class Drawn(NamedTuple):
+    figure: Figure
+    numbers: pd.DataFrame
+    caption: str
+
+
+def panels(
+    rows: int, columns: int, width: float, height: float, **sharing: Any
+) -> tuple[Figure, Array]:
+    """Sizes are a panel's, in inches."""
+    figure = Figure(figsize=(columns * width + 0.8, rows * height + 0.6), layout="constrained")
+    return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
+
+
+def line_style(index: int) -> dict[str, Any]:
+    dashes = ("-", "--", ":")[index // len(COLOURS) % 3]
+    return {
+        "color": COLOURS[index % 7],
+        "marker": MARKERS[index % 7],
+        "linestyle": dashes,
+        "markersize": 4,
+    }
+
+
+def log_ticks(axes: Axes, values: Iterable[float]) -> None:
+    """A logarithmic x axis, labelled at the values that were tried."""
+    at = sorted(set(values))
+    if at[0] > 0:
+        axes.set_xscale("log")
+    else:
+        axes.set_xscale("symlog", linthresh=min((abs(v) for v in at if v), default=1))
+    at = at[:: -(-len(at) // 10)]
+    axes.set_xticks(at, [f"{value:g}" for value in at], rotation=45 * (len(at) > 5))
+    axes.minorticks_off()
+
+
+def legend(figure: Figure, title: str) -> None:
+    lines = {str(line.get_label()): line for axes in figure.axes for line in axes.get_lines()}
+    named = {label: line for label, line in lines.items() if not label.startswith("_child")}
+    figure.legend(list(named.values()), list(named), loc="outside right upper", title=title)

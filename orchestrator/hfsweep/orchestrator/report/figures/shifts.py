@@ -1,0 +1,115 @@
+"""What HFS gains under a shift of distribution (Figures 2 and 10) and with few labels (3 and 8)."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from hfsweep.metrics.pictures import heatmap
+from hfsweep.orchestrator.report.cells import Cells
+from hfsweep.orchestrator.report.figures.drawing import Drawn, legend, line_style, log_ticks, panels
+from hfsweep.orchestrator.report.selection import median
+
+TRANSFERRED = {"dci_disentanglement": "DCI-D", "dci_informativeness": "DCI-I"}
+PROBES = {
+    "trees": "trees, all latents",
+    "single": "trees, best latent",
+    "linear": "L1 linear probe",
+}
+
+
+def transfer(cells: Cells) -> Drawn | None:
+    scores = cells.results.scores
+    targets = scores.loc[scores["trial_id"].isin(cells.trials["trial_id"]), "evaluation"].unique()
+    if len(targets) < 2 or not TRANSFERRED.keys() <= cells.results.metrics.keys():
+        return None
+    rows = []
+    for target in targets:
+        on_target = replace(cells, trials=cells.results.on(target, cells.trials))
+        for key in on_target.groups:
+            cell = on_target.cell(key)
+            medians = {
+                name: float(median(cell.shown(on_target.scaled(key, name)))) for name in TRANSFERRED
+            }
+            rows.append({"method": key[2], "trained_on": key[1], "scored_on": target} | medians)
+    numbers, sources = pd.DataFrame(rows), list(cells.trials["correlation"].unique())
+    alone = [
+        m for m in numbers["method"].unique() if m not in {*cells.bases, *cells.bases.values()}
+    ]
+    columns = [
+        each for method, base in cells.bases.items() for each in ((base, None), (method, base))
+    ]
+    columns += [(method, None) for method in alone]
+    figure, axes = panels(2, len(columns), 1.3 + 0.36 * len(targets), 1.4 + 0.24 * len(sources))
+    for row, (name, short) in zip(axes, TRANSFERRED.items(), strict=True):
+        grids = {
+            method: part.pivot(index="trained_on", columns="scored_on", values=name)
+            .loc[sources, targets]
+            .to_numpy()
+            for method, part in numbers.groupby("method")
+        }
+        for panel, (method, base) in zip(row, columns, strict=True):
+            if base:
+                gain = grids[method] - grids[base]
+                reach = np.nan_to_num(abs(gain)).max() or 1
+                heatmap(
+                    panel,
+                    gain,
+                    sources,
+                    list(targets),
+                    "{:+.1f}",
+                    cmap="PuOr",
+                    vmin=-reach,
+                    vmax=reach,
+                )
+            else:
+                heatmap(panel, grids[method], sources, list(targets), "{:.0f}", vmin=0, vmax=100)
+            title = f"{short}: gain of {method}" if base else f"{short}: {method}"
+            panel.set(title=title, xlabel="scored on", ylabel="trained on")
+    return Drawn(
+        figure,
+        numbers,
+        f"Median scores x 100 under a shift of correlation. Selection in each square: {cells.rule}.",
+    )
+
+
+def labels(cells: Cells) -> Drawn | None:
+    rows: list[dict[str, Any]] = []
+    for key in (key for key in cells.groups if key[2] in cells.bases):
+        base = (*key[:2], cells.bases[key[2]])
+        for name in (name for name in cells.results.metrics if name.startswith("downstream_")):
+            _, probe, count = name.split("_")
+            ours, theirs = (
+                float(median(cells.cell(k).shown(cells.scaled(k, name)))) for k in (key, base)
+            )
+            rows.append(
+                {"method": key[2], "correlation": key[1], "probe": probe, "labels": int(count)}
+                | {
+                    "accuracy": ours,
+                    "base_accuracy": theirs,
+                    "gain_percent": 100 * (ours / (theirs or np.nan) - 1),
+                }
+            )
+    if not rows:
+        return None
+    numbers = pd.DataFrame(rows)
+    figure, axes = panels(len(cells.bases), numbers["correlation"].nunique(), 2.5, 2.4, sharey=True)
+    figure.set_figwidth(figure.get_figwidth() + 1.2)
+    for row, (method, of_method) in zip(axes, numbers.groupby("method", sort=False), strict=True):
+        row[0].set_ylabel(f"{method}: relative gain (%)")
+        for panel, (correlation, part) in zip(
+            row, of_method.groupby("correlation", sort=False), strict=True
+        ):
+            panel.axhline(0, color="0.6", linewidth=0.8)
+            for probe, line in part.groupby("probe", sort=False):
+                style = line_style(list(PROBES).index(probe))
+                panel.plot(line["labels"], line["gain_percent"], label=PROBES[probe], **style)
+            panel.set(title=correlation, xlabel="labels")
+            log_ticks(panel, part["labels"])
+    legend(figure, "classifier")
+    return Drawn(
+        figure,
+        numbers,
+        "Gain in median accuracy on the factors over the base method, by the number of labels.",
+    )

@@ -1,0 +1,60 @@
+"""`cpu_sized: true` turns a spec into a rehearsal of itself that takes minutes on a laptop."""
+
+from typing import Any
+
+from hfsweep.orchestrator.spec.document import Item, parse, to_yaml
+
+STAND_INS = {"shapes3d": "toy-rooms", "dsprites": "toy-sprites"}  # MPI3D has none, and is left out
+SETTINGS = ["none", "pair1-v2", "conf-v2"]  # in place of `all`
+SAMPLES = {"train_samples": 200, "test_samples": 100}
+NOTE = "A CPU-sized rehearsal on stand-in data. Its numbers say nothing about the paper's claims."
+
+
+def shrink(spec: dict[str, Any]) -> Item:
+    """From a spec that has been validated at its full size."""
+
+    def few(settings: Any) -> Any:
+        if isinstance(settings, list) and len(settings) > 3:
+            return [*settings[:2], settings[-1]]
+        return SETTINGS if settings == "all" else settings
+
+    def ends(value: Any, depth: int) -> Any:
+        """Each axis keeps its first and last value; a union keeps all its grids."""
+        if isinstance(value, dict):
+            return {key: ends(inner, depth + 1) for key, inner in value.items()}
+        if not isinstance(value, list):
+            return value
+        return (
+            [ends(grid, depth) for grid in value]
+            if depth == 1
+            else value[:: max(1, len(value) - 1)]
+        )
+
+    def stand_in(entry: dict[str, Any]) -> dict[str, Any]:
+        name = STAND_INS.get(entry["dataset"].lower(), entry["dataset"])
+        kept = {
+            key: few(value) if key in ("correlation", "evaluate_on") else value
+            for key, value in entry.items()
+        }
+        kept = {
+            key: value for key, value in kept.items() if key != "name" or name == entry["dataset"]
+        }
+        return kept | {"dataset": name, "size": 32}
+
+    small = spec | {
+        "sweep": f"{spec['sweep']}-cpu",
+        "seeds": 2,
+        "data": [
+            stand_in(entry)
+            for entry in spec["data"]
+            if not entry["dataset"].lower().startswith("mpi3d")
+        ],
+        "model": {"type": "conv32"},
+        "train": {"steps": 10, "batch_size": 16, "lr": 0.002},
+        "methods": ends(spec["methods"], 0),
+        "metrics": {name: settings | SAMPLES for name, settings in spec["metrics"].items()},
+        "evaluate_on": few(spec.get("evaluate_on", "none")),
+        "resources": {"gpu": 0},
+        "report": (spec.get("report") or {}) | {"note": NOTE},
+    }
+    return parse(to_yaml(small), "cpu_sized")

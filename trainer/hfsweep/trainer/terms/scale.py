@@ -1,0 +1,30 @@
+"""Guards against collapse (Appendix C). Both look at each latent's means across the batch."""
+
+from torch import Tensor
+
+from hfsweep.trainer.batch import Batch
+from hfsweep.trainer.terms.base import Term, Weight
+
+
+class MinVariance(Term):
+    """Eq. 14."""
+
+    name = "min_variance"
+    delta: Weight = 1
+
+    def loss(self, batch: Batch) -> Tensor:
+        deviation = (batch.mean.var(1) + 1e-12).sqrt()  # the root's slope is infinite at 0
+        return self.delta * (1 - deviation).relu().sum(-1)
+
+
+class MinRange(Term):
+    """Eq. 15."""
+
+    name = "min_range"
+    delta: Weight = 1
+    low: float = -1
+    high: float = 1
+
+    def loss(self, batch: Batch) -> Tensor:
+        short = (self.high - batch.mean.amax(1)).relu() + (batch.mean.amin(1) - self.low).relu()
+        return self.delta * short.sum(-1)
