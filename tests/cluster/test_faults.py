@@ -93,7 +93,9 @@ def driver(log="driver.log", env=None):
 
 def trainers(run):
     def found():
-        return [p for p in alive(run.family()) if re.match(r"ray::\w+\.train", " ".join(p.cmdline()))]
+        return [
+            p for p in alive(run.family()) if re.match(r"ray::\w+\.train", " ".join(p.cmdline()))
+        ]
 
     return wait_for(found)
 

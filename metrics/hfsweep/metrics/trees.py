@@ -133,10 +133,10 @@ def _threshold(values: Array, order: Array, node_of: Array, node: int, position:
 
 @njit(cache=True, nogil=True)
 def _descend(node_of: Array, node: int, values: Array, threshold: np.float32) -> None:
-    parent, left, right = np.uint8(node), np.uint8(2 * node), np.uint8(2 * node + 1)
-    for row in range(len(node_of)):
-        child = right if values[row] > threshold else left
-        node_of[row] = child if node_of[row] == parent else node_of[row]
+    parent = np.uint8(node)
+    for row in range(len(node_of)):  # without branches, so that it is vectorised
+        here = node_of[row]
+        node_of[row] = here + (here == parent) * (parent + (values[row] > threshold))
 
 
 @njit(cache=True, nogil=True)

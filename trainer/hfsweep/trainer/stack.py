@@ -46,23 +46,17 @@ class Stack(nn.Module):
         return self._unfold(x) if folded else x
 
     def _unfold(self, x: Tensor) -> Tensor:
-        return torch.unflatten(x, 1, (self.size, -1)).transpose(0, 1)
+        return torch.unflatten(x.permute(0, 2, 3, 1), 3, (self.size, -1)).permute(3, 0, 4, 1, 2)
 
     def _convolve(self, layer: Any, x: Tensor) -> Tensor:
-        weight, bias = layer.weight.flatten(0, 1), layer.bias.flatten()
-        groups = self.size * layer.groups
+        weight = layer.weight.movedim(2, 4).flatten(0, 1).movedim(3, 1)
+        bias, groups = layer.bias.flatten(), self.size * layer.groups
         if type(layer) is nn.Conv2d:
             return F.conv2d(x, weight, bias, layer.stride, layer.padding, layer.dilation, groups)
-        return F.conv_transpose2d(
-            x,
-            weight,
-            bias,
-            layer.stride,
-            layer.padding,
-            layer.output_padding,
-            groups,
-            layer.dilation,
-        )
+        if _doubles_into_few_channels(layer):
+            return _double_by_subpixels(x, layer.weight, layer.bias)
+        geometry = layer.stride, layer.padding, layer.output_padding, groups, layer.dilation
+        return F.conv_transpose2d(x, weight, bias, *geometry)
 
     def _other(self, layer: nn.Module, x: Tensor) -> Tensor:
         if type(layer) is nn.Linear and layer.bias is not None and x.ndim == 3:
@@ -92,4 +86,24 @@ def _is_plain_convolution(layer: Any) -> bool:
 
 
 def _fold(x: Tensor) -> Tensor:
-    return x.transpose(0, 1).flatten(1, 2).contiguous(memory_format=torch.channels_last)
+    # By way of the order in memory: other routes lose the channels-last strides in a pack of one.
+    return x.permute(1, 3, 4, 0, 2).flatten(3).contiguous().permute(0, 3, 1, 2)
+
+
+def _doubles_into_few_channels(layer: Any) -> bool:
+    geometry = layer.kernel_size, layer.stride, layer.padding, layer.output_padding, layer.dilation
+    doubles = geometry == ((4, 4), (2, 2), (1, 1), (0, 0), (1, 1))
+    return bool(doubles and layer.groups == 1 and layer.out_channels <= 4)
+
+
+def _double_by_subpixels(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """A transposed convolution into 1 or 3 channels leaves most vector lanes idle. The same sums are
+    a 2 x 2 convolution into four times the channels, one set for each corner of a 2 x 2 block."""
+    members, inputs, outputs = weight.shape[:3]
+    taps = weight.reshape(members, inputs, outputs, 2, 2, 2, 2).flip(3, 5)  # [tap, corner] per axis
+    kernel = taps.permute(0, 4, 6, 2, 3, 5, 1).reshape(-1, 2, 2, inputs).movedim(3, 1)
+    blocks = F.conv2d(x, kernel, bias.repeat(1, 4).flatten(), padding=1, groups=members)
+    batch, _, height, width = blocks.shape
+    corners = blocks.permute(0, 2, 3, 1).reshape(batch, height, width, members, 2, 2, outputs)
+    image = corners.permute(0, 1, 4, 2, 5, 3, 6).reshape(batch, 2 * height, 2 * width, -1)
+    return image[:, 1:-1, 1:-1].permute(0, 3, 1, 2)

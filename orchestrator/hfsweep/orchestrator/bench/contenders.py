@@ -1,13 +1,13 @@
 """The two trainers that the benchmark times. Each runs in a process of its own, so that neither
 has the other's allocator settings or memory."""
 
-import resource
-import sys
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
+import psutil
 import torch
 from torch.utils.data import DataLoader, WeightedRandomSampler
 
@@ -68,7 +68,8 @@ class Contender:
     def __init__(self, method: str, size: int, precision: str, device: str) -> None:
         torch.set_num_threads(1)
         data = sample_of_rooms()
-        self._size, self._device, self._floor = size, device, self._peak()
+        self._size, self._device = size, device
+        self._floor = psutil.Process().memory_info().rss
         self._train = self._ours(method, precision, data) if size else self._plain(method, data)
         self._steps = 1 if device == "cpu" else BLOCK
 
@@ -94,13 +95,6 @@ class Contender:
         plain, batches = Plain(method, ROWS, self._device), iter(loader)
         return lambda steps: [plain.step(next(batches).to(self._device)) for _ in range(steps)]
 
-    def _peak(self) -> int:
-        if self._device == "cuda":
-            return torch.cuda.max_memory_allocated()
-        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-            1 if sys.platform == "darwin" else 1024
-        )
-
     def time(self) -> float:
         """Seconds for one model-step. Both trainers end by reading a loss, which awaits the device."""
         began = time.perf_counter()
@@ -108,4 +102,12 @@ class Contender:
         return (time.perf_counter() - began) / (self._steps * max(self._size, 1))
 
     def memory(self) -> int:
-        return self._peak() - self._floor
+        """Peak bytes on the GPU, or of the process beyond its imports and data."""
+        if self._device == "cuda":
+            return torch.cuda.max_memory_allocated()
+        peak = psutil.Process().memory_info().rss
+        if psutil.LINUX:
+            peak = 1024 * int(
+                Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
+            )
+        return int(peak - self._floor)

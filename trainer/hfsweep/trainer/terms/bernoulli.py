@@ -1,6 +1,8 @@
 """Reconstruction (Eq. 6): cross-entropy, summed over pixels and averaged over the batch."""
 
-import torch.nn.functional as F
+from typing import Any
+
+import torch
 from torch import Tensor
 
 from hfsweep.trainer.batch import Batch
@@ -17,4 +19,19 @@ class Bernoulli(Term):
 
 def cross_entropy(logits: Tensor, pixels: Tensor) -> Tensor:
     """[..., channels, height, width] -> [...]."""
-    return (F.softplus(logits) - logits * pixels).sum((-3, -2, -1))
+    return _CrossEntropy.apply(logits, pixels.expand_as(logits))  # type: ignore[no-any-return]
+
+
+class _CrossEntropy(torch.autograd.Function):
+    """Autograd would take twice the passes over the step's largest tensors."""
+
+    @staticmethod
+    def forward(context: Any, logits: Tensor, pixels: Tensor) -> Tensor:
+        context.save_for_backward(logits, pixels)
+        softplus = logits.relu().sub_(logits.abs().sigmoid_().log_())
+        return softplus.addcmul_(logits, pixels, value=-1).sum((-3, -2, -1))
+
+    @staticmethod
+    def backward(context: Any, outer: Tensor) -> tuple[Tensor, None]:
+        logits, pixels = context.saved_tensors
+        return logits.sigmoid().sub_(pixels).mul_(outer[..., None, None, None]), None
