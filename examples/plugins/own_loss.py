@@ -1,16 +1,16 @@
-"""A loss of one's own, written for a pack: it gives one value per member."""
+"""A loss of one's own, written for one model."""
 
 from torch import Tensor
 
-from hfsweep.trainer import Batch, Term, Weight
+from hfsweep.trainer import Batch, SimpleTerm, Weight
 
 
-class Decorrelate(Term):
+class Decorrelate(SimpleTerm):
     """The squared covariances between different latents' means."""
 
     weight: Weight = 10
 
-    def loss(self, batch: Batch) -> Tensor:
-        centred = batch.mean - batch.mean.mean(1, keepdim=True)  # [members, batch, latents]
-        covariance = centred.mT @ centred / centred.shape[1]
-        return self.weight * covariance.triu(1).pow(2).sum((1, 2))
+    def loss_of_one(self, batch: Batch) -> Tensor:
+        centred = batch.mean - batch.mean.mean(0)  # [batch, latents]
+        covariance = centred.T @ centred / len(centred)
+        return self.weight * covariance.triu(1).pow(2).sum()

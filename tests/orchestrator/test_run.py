@@ -106,7 +106,7 @@ def test_three_checkpoints_become_three_points_and_sync_rebuilds_them():
         for step in (2, 4, 6)
     ]
     for _ in range(3):
-        assert Feeder(sweep, store, uri(), print).finish(build_report(sweep, store))
+        assert Feeder(store, uri(), print).finish(sweep, build_report(sweep, store))
         client, runs = mlflow_runs(uri(), "small")
         run = runs[trial_id]
         curve = client.get_metric_history(run.info.run_id, "mig")

@@ -6,12 +6,12 @@ import inspect
 import json
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 from hfsweep.datasets.errors import InputError, choose
+from hfsweep.datasets.plugin_source import sources_of
 
 
 def digest(value: object, digits: int = 16) -> str:
@@ -73,13 +73,12 @@ C = TypeVar("C", bound=Component)
 @cache
 def _plugin_identity(cls: type) -> str:
     """Editing a plug-in's file must not reuse its results; moving or renaming the file may."""
-    files = [
-        inspect.getfile(base)
+    modules = {
+        base.__module__
         for base in cls.__mro__
         if issubclass(base, Component) and not base.built_in()
-    ]
-    sources = [Path(file).read_text(encoding="utf-8") for file in dict.fromkeys(files)]
-    return f"{cls.__qualname__}@{digest(sources)}"
+    }
+    return f"{cls.__qualname__}@{digest(sorted(map(sources_of, modules)))}"
 
 
 @cache

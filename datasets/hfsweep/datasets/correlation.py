@@ -1,5 +1,6 @@
 """Distributions over a dataset's rows, with correlated factors and held-out combinations."""
 
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,8 +73,39 @@ class Sampler:
 
     def __init__(self, dataset: Dataset, correlation: Correlation) -> None:
         chances = correlation.probabilities(dataset.description.space, dataset.factors)
-        self._cumulative = np.cumsum(chances)
+        self._dataset, self._chances, self._cumulative = dataset, chances, np.cumsum(chances)
         self._cumulative /= self._cumulative[-1]
 
     def draw(self, rng: np.random.Generator, shape: int | tuple[int, ...]) -> Array:
         return np.searchsorted(self._cumulative, rng.random(shape), side="right")
+
+    def neighbours(self, rng: np.random.Generator, rows: Array, changed: int) -> Array:
+        """For each row, one in which that many random factors are drawn anew.
+
+        It is a Metropolis step, so neighbours follow this distribution too: a row stays its own
+        neighbour where the proposed one is absent, held out or too unlikely.
+        """
+        factors, sizes = self._dataset.factors[rows], self._dataset.description.space.sizes
+        anew = rng.random(factors.shape).argsort(-1) < changed
+        wanted = self._cell(np.where(anew, rng.integers(sizes, size=factors.shape), factors))
+        order, cells = self._by_cell
+
+        def span(cell: Array) -> tuple[Array, Array]:
+            start = np.searchsorted(cells, cell)
+            return start, np.searchsorted(cells, cell, "right") - start
+
+        start, count = span(wanted)
+        proposed = order[np.minimum(start + rng.integers(np.maximum(count, 1)), len(order) - 1)]
+        here = self._chances[rows] * span(self._cell(factors))[1]
+        return np.where(
+            rng.random(rows.shape) * here < self._chances[proposed] * count, proposed, rows
+        )
+
+    def _cell(self, factors: Array) -> Array:
+        sizes = self._dataset.description.space.sizes
+        return np.asarray(np.ravel_multi_index(tuple(np.moveaxis(factors, -1, 0)), sizes))
+
+    @cached_property
+    def _by_cell(self) -> tuple[Array, Array]:
+        cells = self._cell(self._dataset.factors)
+        return cells.argsort(kind="stable"), np.sort(cells)

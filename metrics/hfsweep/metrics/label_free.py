@@ -9,7 +9,7 @@ from hfsweep.datasets.factors import Array
 from hfsweep.datasets.gaps import widest_gap_triples
 from hfsweep.datasets.streams import stream
 from hfsweep.metrics.base import Metric, Result
-from hfsweep.metrics.representation import Representation, standardized
+from hfsweep.metrics.representation import MIN_ROWS, Representation, standardized
 
 
 class LabelFree(Metric):
@@ -77,6 +77,20 @@ class Reconstruction(LabelFree):
     def compute(self, data: Representation) -> Result:
         errors = data.probe().reconstruction_errors(len(data.codes))
         return Result({"reconstruction_error": errors.mean(dtype=float)})
+
+
+class LogLikelihood(LabelFree):
+    """log p(x) by importance sampling from the posterior: a lower bound that `samples` tightens."""
+
+    name = "log_likelihood"
+    needs_model = True
+    train_samples: int = Field(200, ge=MIN_ROWS, le=10_000_000)
+    samples: int = Field(100, gt=0, le=100_000)
+
+    def compute(self, data: Representation) -> Result:
+        log_w = data.probe().log_weights(len(data.codes), self.samples).astype(float)
+        bound = np.logaddexp.reduce(log_w, axis=1) - np.log(self.samples)
+        return Result({"log_likelihood": bound.mean(), "elbo": log_w.mean()})
 
 
 def kl_per_latent(data: Representation) -> Array:

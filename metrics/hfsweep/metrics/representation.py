@@ -21,6 +21,9 @@ class ModelProbe(Protocol):
 
     def reconstruction_errors(self, rows: int) -> Array: ...
 
+    def log_weights(self, rows: int, samples: int) -> Array:
+        """log p(x, z) / q(z | x) at samples z of the posterior, as [rows, samples]."""
+
 
 @dataclass(frozen=True)
 class Representation:

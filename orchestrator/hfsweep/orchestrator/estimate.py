@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from hfsweep.orchestrator import plan
+from hfsweep.orchestrator.search.study import attempts_left
 from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.orchestrator.speed import measured
 from hfsweep.orchestrator.store.store import Store
@@ -24,6 +25,7 @@ class Estimate:
     failed: int
     to_train: int
     to_score: int
+    to_search: int  # configurations; they and their finalists are not in the other figures yet
     model_steps: int  # still to train
     disk_bytes: int  # of the store when the sweep is finished
     hours: float | None  # of one device, for what is still to train
@@ -41,6 +43,8 @@ class Estimate:
             f"{self.sweep}: {self.trials:,} trials in {self.cells:,} cells",
             f"  {self.done:,} done, {self.failed:,} failed, {self.to_train:,} to train "
             f"({self.model_steps:,} model-steps), {self.to_score:,} to score",
+            f"  and first {self.to_search:,} configurations to search, not counted here"
+            * bool(self.to_search),
             f"  disk: about {self.disk_bytes / 1e9:,.2f} GB in the store when finished",
             f"  time: {hours}",
         ]
@@ -77,6 +81,7 @@ def estimate(sweep: Sweep, store: Store) -> Estimate:
         failed=counts["failed"],
         to_train=len(untrained),
         to_score=len(untrained) + counts["trained"],
+        to_search=sum(attempts_left(store, search) for search in sweep.searches),
         model_steps=steps.total(),
         disk_bytes=sum(trials[shape] * _bytes(sweep, recipe) for shape, recipe in examples.items()),
         hours=hours,

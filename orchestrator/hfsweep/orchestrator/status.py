@@ -23,6 +23,7 @@ class Snapshot:
     scoring: int  # trained, and waiting for scores
     failed: int
     waiting: int
+    to_search: int  # configurations
     steps_left: int
     steps_per_second: float
     failures: dict[str, str]  # trial id -> reason, of failed trials and failed metrics
@@ -36,12 +37,13 @@ class Snapshot:
 
     @property
     def complete(self) -> bool:
-        return self.done == self.trials and not self.failures
+        return self.done == self.trials and not self.failures and not self.to_search
 
     def line(self) -> str:
         names = ("running", "scoring", "failed", "waiting")
         parts = [f"{self.done:,}/{self.trials:,} done"]
         parts += [f"{getattr(self, name):,} {name}" for name in names]
+        parts += [f"{self.to_search:,} configurations to search"] * bool(self.to_search)
         if self.seconds_left is not None:
             parts.append(f"{self.steps_per_second:,.0f} model-steps/s")
             parts.append(f"{timedelta(seconds=self.seconds_left)} of training left")

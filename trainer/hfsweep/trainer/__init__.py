@@ -5,6 +5,7 @@ from hfsweep.trainer.hausdorff import hfs_distance
 from hfsweep.trainer.models.base import Model
 from hfsweep.trainer.pack import Pack
 from hfsweep.trainer.terms.base import Adversarial, PerMember, Sizes, Term, Weight
+from hfsweep.trainer.terms.single import SimpleTerm
 from hfsweep.trainer.trial import Recipe, Training, Trial
 from hfsweep.trainer.vae import VAE
 
@@ -16,6 +17,7 @@ __all__ = [
     "Pack",
     "PerMember",
     "Recipe",
+    "SimpleTerm",
     "Sizes",
     "Term",
     "Training",

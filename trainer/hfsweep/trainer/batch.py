@@ -5,10 +5,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
+import torch
 from torch import Tensor
 
 from hfsweep.datasets.component import Component
-from hfsweep.trainer.stack import Stack
+
+Network = Callable[[Tensor], Tensor]
 
 
 @dataclass
@@ -18,9 +20,9 @@ class Batch:
     logvar: Tensor
     step: Tensor  # the number of steps before this one
     dataset_rows: int
-    decode: Callable[[Tensor], Tensor]  # [members, n, latents] -> logits, shaped like pixels
+    decode: Network  # [members, n, latents] -> logits, shaped like pixels
     draws: Mapping[str, Tensor]
-    networks: Mapping[str, Stack]
+    networks: Mapping[str, Network]
 
     @cached_property
     def z(self) -> Tensor:
@@ -40,8 +42,26 @@ class Batch:
         """This step's part of the term's `draw`, as [members, ...]."""
         return self.draws[f"terms.{term.short_name()}"]
 
-    def network(self, term: Component) -> Stack:
+    def network(self, term: Component) -> Network:
         return self.networks[term.short_name()]
+
+    def of_member(self, index: int) -> "Batch":
+        """The same without the axis of members."""
+
+        def for_one(network: Network) -> Network:
+            places = range(len(self.mean))
+            return lambda x: network(
+                torch.stack([x if i == index else torch.zeros_like(x) for i in places])
+            )[index]
+
+        def decode(z: Tensor) -> Tensor:
+            return self.logits[index] if z is one.z else for_one(self.decode)(z)
+
+        draws = {name: drawn[index] for name, drawn in self.draws.items()}
+        networks = {name: for_one(network) for name, network in self.networks.items()}
+        tensors = self.pixels[index], self.mean[index], self.logvar[index]
+        one = Batch(*tensors, self.step[0], self.dataset_rows, decode, draws, networks)
+        return one
 
 
 def log_normal(x: Tensor, mean: Tensor, logvar: Tensor) -> Tensor:

@@ -65,10 +65,15 @@ class Feed:
 
     def _draw(self, block: int) -> dict[str, Array]:
         shape = (BLOCK, self.sizes.batch)
-        rows = [
-            self._samplers[trial.recipe.correlation].draw(stream(trial.seed, "rows", block), shape)
-            for trial in self._trials
-        ]
+        rows = []
+        for trial in self._trials:
+            sampler, rng = (
+                self._samplers[trial.recipe.correlation],
+                stream(trial.seed, "rows", block),
+            )
+            rows.append(sampler.draw(rng, shape))
+            for term in trial.recipe.terms:
+                rows[-1] = term.arrange(rows[-1], sampler, rng)
         drawn = {"rows": np.stack(rows, axis=1)}
         purposes: dict[str, Callable[[np.random.Generator], Array | None]] = {
             "noise": lambda rng: rng.standard_normal((*shape, self.sizes.latents), np.float32)

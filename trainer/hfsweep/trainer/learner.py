@@ -9,6 +9,7 @@ from torch import Tensor
 from hfsweep.trainer.adam import Adam
 from hfsweep.trainer.models.base import ImageShape
 from hfsweep.trainer.stack import Stack
+from hfsweep.trainer.team import shared_out, sum_over_team
 from hfsweep.trainer.terms.base import Sizes
 from hfsweep.trainer.trial import Trial
 from hfsweep.trainer.vae import VAE, seeded
@@ -16,13 +17,19 @@ from hfsweep.trainer.vae import VAE, seeded
 
 class Learner:
     def __init__(
-        self, trials: Sequence[Trial], image: ImageShape, sizes: Sizes, device: torch.device
+        self,
+        trials: Sequence[Trial],
+        image: ImageShape,
+        sizes: Sizes,
+        device: torch.device,
+        as_team: bool,
     ) -> None:
         recipe = trials[0].recipe
         models = [VAE(recipe.model, image, trial.seed) for trial in trials]
         self.encoder = Stack([model.encoder for model in models]).to(device)
         self.decoder = Stack([model.decoder for model in models]).to(device)
         self.networks: dict[str, Stack] = {}
+        self._as_team = as_team
         self._bf16 = recipe.train.precision == "bf16"
         settings: dict[str, dict[str, Any]] = {
             "encoder": {},
@@ -52,10 +59,13 @@ class Learner:
         return self._run(self.decoder, z)
 
     def _run(self, network: Stack, x: Tensor) -> Tensor:
-        if not self._bf16:
-            return network.forward(x)
-        with torch.autocast(x.device.type, torch.bfloat16, cache_enabled=False):
-            return network.forward(x).float()
+        def run(part: Tensor) -> Tensor:
+            if not self._bf16:
+                return network.forward(part)
+            with torch.autocast(x.device.type, torch.bfloat16, cache_enabled=False):
+                return network.forward(part).float()
+
+        return shared_out(run, x) if self._as_team else run(x)
 
     def update(self, loss: Tensor, own_losses: Mapping[str, Tensor]) -> None:
         """Descend `loss` [members]; a term's network with a loss of its own descends only that."""
@@ -69,6 +79,13 @@ class Learner:
                 aim.sum(), inputs, retain_graph=aim is not loss, materialize_grads=True
             )
             gradients.update(zip(inputs, found, strict=True))
+        if self._as_team:  # a term's network saw the whole batch in each process
+            shared = [
+                p for part in ("encoder", "decoder") for p in self._adams[part].parameters.values()
+            ]
+            gradients.update(
+                zip(shared, sum_over_team([gradients[p] for p in shared]), strict=True)
+            )
         for adam in self._adams.values():
             adam.step(gradients)
 

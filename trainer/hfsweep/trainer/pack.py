@@ -24,6 +24,7 @@ class Pack:
         trials: Sequence[Trial],
         device: torch.device | str = "cpu",
         data: Dataset | None = None,
+        as_team: bool = False,
     ) -> None:
         recipe = trials[0].recipe
         if any(trial.recipe.shape != recipe.shape for trial in trials):
@@ -31,7 +32,9 @@ class Pack:
         self.trials, self.device, self.train = trials, torch.device(device), recipe.train
         data = data or recipe.dataset.load()
         self.feed = Feed(trials, data, self.device)
-        self.learner = Learner(trials, data.description.image_shape, self.feed.sizes, self.device)
+        self.learner = Learner(
+            trials, data.description.image_shape, self.feed.sizes, self.device, as_team
+        )
         self.terms = [
             type(members[0]).packed(members, self.device)
             for members in zip(*(trial.recipe.terms for trial in trials), strict=True)
@@ -41,7 +44,7 @@ class Pack:
         self.step = 0
         self.diverged: dict[int, str] = {}  # member -> reason; it rides along, and harms nobody
         self._tuned_step: replay.Step | None = None
-        self._untuned = self.device.type == "cuda"
+        self._untuned = self.device.type == "cuda" and not as_team
         self.clock = torch.zeros(1, dtype=torch.long, device=self.device)  # `step`, on the device
         self.losses = torch.zeros((BLOCK, len(trials), len(names)), device=self.device)
         self._rows = data.description.rows

@@ -7,10 +7,10 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from hfsweep.datasets import Correlation, Source
+from hfsweep.datasets import Correlation, InputError, Source
 from hfsweep.datasets.component import Config, digest
 from hfsweep.trainer.models.base import Model
-from hfsweep.trainer.terms.base import Term
+from hfsweep.trainer.terms.base import Sizes, Term
 from hfsweep.trainer.terms.bernoulli import Bernoulli
 
 REVISION = 1  # of the training loop and its random streams; raise it when results change
@@ -55,6 +55,16 @@ class Recipe:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "terms", objective(self.terms))
+
+    def check(self) -> None:
+        """Raises `InputError` if the terms do not suit the model or the data."""
+        for term in self.terms:
+            if term.discrete != self.model.discrete:
+                kind = "discrete" if term.discrete else "Gaussian"
+                raise InputError(
+                    f"{term.short_name()} needs {kind} latents; the model vq goes with the term vq alone"
+                )
+            term.check(self.dataset.describe(), Sizes(self.train.batch_size, self.model.latents))
 
     @cached_property
     def id(self) -> str:

@@ -18,10 +18,12 @@ RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Redo failed t
 
 
 def open_sweep(spec: str, overrides: list[str] | None) -> tuple["Sweep", "Store"]:
+    from hfsweep.orchestrator.search.study import with_finalists
     from hfsweep.orchestrator.spec.load import load_sweep
     from hfsweep.orchestrator.store.store import Store
 
-    return load_sweep(spec, overrides or ()), Store().check()
+    sweep, store = load_sweep(spec, overrides or ()), Store().check()
+    return with_finalists(sweep, store), store
 
 
 @app.command()
@@ -94,7 +96,7 @@ def sync(spec: Spec, overrides: Overrides = None) -> None:
         lambda holder: sys.exit(f"{holder} is running this sweep, and feeds MLflow itself.")
     )
     try:
-        if not Feeder(sweep, store, uri, print).finish(build_report(sweep, store)):
+        if not Feeder(store, uri, print).finish(sweep, build_report(sweep, store)):
             raise typer.Exit(1)
     finally:
         lease.release()

@@ -16,18 +16,23 @@ Node = Mapping[str, float]  # Ray's resources
 class Demand:
     cpus: int
     gpu: float
+    workers: int = 1  # each with those
 
     @classmethod
     def of(cls, resources: Resources, nodes: Sequence[Node]) -> "Demand":
         has_gpu = any(node.get("GPU") for node in nodes)
-        return cls(resources.cpus, float(has_gpu) if resources.gpu is None else resources.gpu)
+        return cls(
+            resources.cpus,
+            float(has_gpu) if resources.gpu is None else resources.gpu,
+            resources.workers,
+        )
 
     def slots(self, nodes: Sequence[Node]) -> int:
         def held(node: Node) -> int:
             by_gpu = node.get("GPU", 0) * math.floor(1 / self.gpu + 1e-9) if self.gpu else math.inf
             return int(min(node.get("CPU", 0) // self.cpus, by_gpu))
 
-        return sum(map(held, nodes))
+        return sum(map(held, nodes)) // self.workers
 
     def require(self, nodes: Sequence[Node], where: str) -> None:
         if self.slots(nodes):
@@ -41,7 +46,7 @@ class Demand:
             else "Add workers, or lower `resources`"
         )
         raise InputError(
-            f"a pack needs {self.cpus} CPU and {self.gpu:g} GPU on one node, but {where} "
+            f"a pack needs {self.workers} x ({self.cpus} CPU and {self.gpu:g} GPU on one node), but a node of {where} "
             f"has at most {cpus:g} CPU and {gpus:g} GPU. {advice}."
         )
 

@@ -12,6 +12,7 @@ from hfsweep.orchestrator.execution.cluster import ray_session
 from hfsweep.orchestrator.execution.display import Display
 from hfsweep.orchestrator.execution.progress import Progress
 from hfsweep.orchestrator.report.build import Report, build_report
+from hfsweep.orchestrator.search.study import with_finalists
 from hfsweep.orchestrator.settings import cluster_address
 from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.orchestrator.status import TOKEN, Snapshot, withdraw_work
@@ -24,48 +25,38 @@ from hfsweep.orchestrator.tracking.server import tracking_uri, without_secrets
 def run_sweep(
     sweep: Sweep, store: Store, retry_failed: bool = False, verbose: bool = False
 ) -> tuple[Snapshot, Report]:
-    display, uri = Display(), tracking_uri(store)
-    here = [this_machine()]
-    if not cluster_address() and not (demand := Demand.of(sweep.resources, here)).slots(here):
-        states = plan.states_of(sweep, store.check().scan(sweep.trials))
-        if plan.untrained(sweep, states):
-            demand.require(here, "this machine")
+    display, uri, here = Display(), tracking_uri(store), [this_machine()]
+    demand = Demand.of(sweep.resources, here)
+    if not cluster_address() and not demand.slots(here) and Progress(sweep, store).needs_training():
+        demand.require(here, "this machine")
     lease = Lease(store.check(create=True).sweep(sweep.name))
     lease.acquire(lambda holder: display.say(f"Waiting for {holder}, which is running this sweep."))
     with ExitStack() as cleanup:
         cleanup.callback(lease.release)
         if retry_failed:
-            _forget_failures(sweep, store)
-        progress = Progress(sweep, store)
-        feeder = Feeder(sweep, store, uri, display.say)
+            _forget_failures(with_finalists(sweep, store), store)
+        progress, feeder = Progress(sweep, store), Feeder(store, uri, display.say)
         cleanup.callback(feeder.close)
         cleanup.callback(lambda: progress.snapshot().write(store))
         cleanup.callback(display.close)
-        to_train = len(plan.untrained(sweep, progress.states))
-        to_score = to_train + progress.counts["trained"]
-        display.say(
-            f"{sweep.name}: {len(sweep.trials):,} trials, {to_train:,} to train, {to_score:,} to score."
-        )
-        if to_score:
+        display.say(progress.opening_line())
+        if progress.needs_training() or progress.counts["trained"]:
             progress.snapshot().write(store)
             _execute(progress, feeder, display, verbose)
         display.close()
         if notice := plan.discarded_notice(progress.states.values()):
             display.say(notice)
-        report = build_report(sweep, store, figures=not plan.untrained(sweep, progress.states))
-        feeder.finish(report)
+        report = build_report(progress.sweep, store, figures=not progress.needs_training())
+        feeder.finish(progress.sweep, report)
         report.save(store.sweep(sweep.name))
     return progress.snapshot(), report
 
 
 def _execute(progress: Progress, feeder: Feeder, display: Display, verbose: bool) -> None:
     sweep, store = progress.sweep, progress.store
-    unfinished = (
-        key for key, state in progress.states.items() if state.status not in ("done", "failed")
-    )
-    sources = {
-        id(source): source for source in (sweep.trials[key].recipe.dataset for key in unfinished)
-    }
+    unfinished = [key for key, s in progress.states.items() if s.status not in ("done", "failed")]
+    recipes = [sweep.trials[key].recipe for key in unfinished] + [s.example for s in sweep.searches]
+    sources = {id(recipe.dataset): recipe.dataset for recipe in recipes}
     if not cluster_address():  # here, so that a download can show its progress
         for source in sources.values():
             source.load()
@@ -73,10 +64,9 @@ def _execute(progress: Progress, feeder: Feeder, display: Display, verbose: bool
         # Ray reads its environment on import, so these wait for the session.
         from hfsweep.orchestrator.execution.preflight import prepare_nodes, settle_demand
         from hfsweep.orchestrator.execution.supervisor import Supervisor
-        from hfsweep.orchestrator.execution.tuning import Orders
+        from hfsweep.orchestrator.execution.worker import Orders
 
-        training = plan.untrained(sweep, progress.states)
-        demand = settle_demand(sweep.resources) if training else Demand(1, 0)
+        demand = settle_demand(sweep.resources) if progress.needs_training() else Demand(1, 0)
         folder, token = store.sweep(sweep.name), f"{TOKEN}{digest(str(scratch))}"
         withdraw_work(folder)
         folder.write(token, b"")
@@ -87,7 +77,6 @@ def _execute(progress: Progress, feeder: Feeder, display: Display, verbose: bool
                 display.say(f"MLflow: {without_secrets(public)}")
             orders = Orders(store, sweep.name, token, demand, sweep.resources.checkpoint_seconds)
             supervisor = Supervisor(orders, progress, feeder, display)
-            feeder.start()
             with _on_interrupt(supervisor.stop):
                 supervisor.run(scratch)
         finally:

@@ -1,12 +1,13 @@
 """How far a sweep is, for the terminal, the log and `hfsweep status`."""
 
 import time
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Iterable
 
 from hfsweep.orchestrator import plan
 from hfsweep.orchestrator.execution.training import Report
 from hfsweep.orchestrator.report.results import failure_reason
+from hfsweep.orchestrator.search.study import attempts_left, with_finalists
 from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.orchestrator.status import Snapshot
 from hfsweep.orchestrator.store.store import Store
@@ -19,15 +20,40 @@ class Progress:
 
     def __init__(self, sweep: Sweep, store: Store) -> None:
         self.sweep, self.store = sweep, store
-        self.states = plan.states_of(sweep, store.scan(sweep.trials))
-        self.counts = plan.tally(self.states.values())
         self.running: dict[str, int] = {}  # id -> step
         self.trained_steps = 0
-        self._steps_left = plan.steps_left(sweep, self.states)
         self._history: deque[tuple[float, int]] = deque()
+        self.rescan()
+
+    def rescan(self) -> None:
+        self.sweep = with_finalists(self.sweep, self.store)
+        self.states = plan.states_of(self.sweep, self.store.scan(self.sweep.trials))
+        self.counts = plan.tally(self.states.values())
+        self._steps_left = plan.steps_left(self.sweep, self.states)
         self._reasons: dict[str, str] = {}
         for trial_id in self.states:
             self._note_failure(trial_id)
+        self.to_search = -1
+        self.count_searches()
+
+    def count_searches(self) -> None:
+        if self.to_search:
+            self.to_search = sum(
+                attempts_left(self.store, search) for search in self.sweep.searches
+            )
+
+    def untrained(self) -> int:
+        return self.counts["waiting"] + self.counts["started"]
+
+    def needs_training(self) -> bool:
+        return bool(self.untrained() or self.to_search)
+
+    def opening_line(self) -> str:
+        searching = f"{self.to_search:,} configurations to search; " * bool(self.to_search)
+        return (
+            f"{self.sweep.name}: {searching}{len(self.states):,} trials, {self.untrained():,} to train, "
+            f"{self.untrained() + self.counts['trained']:,} to score."
+        )
 
     def update(self, report: Report) -> None:
         self._refresh(report.changed)
@@ -56,7 +82,6 @@ class Progress:
             self._reasons[trial_id] = reason
 
     def snapshot(self) -> Snapshot:
-        counts: Counter[plan.Status] = self.counts
         ahead = sum(step - self.states[key].step for key, step in self.running.items())
         rate = 0.0
         if len(self._history) > 1:
@@ -65,11 +90,12 @@ class Progress:
         return Snapshot(
             sweep=self.sweep.name,
             trials=len(self.states),
-            done=counts["done"],
+            done=self.counts["done"],
             running=len(self.running),
-            scoring=counts["trained"],
-            failed=counts["failed"],
-            waiting=counts["waiting"] + counts["started"] - len(self.running),
+            scoring=self.counts["trained"],
+            failed=self.counts["failed"],
+            to_search=self.to_search,
+            waiting=self.untrained() - len(self.running),
             steps_left=max(0, self._steps_left - ahead),
             steps_per_second=rate,
             failures=dict(self._reasons),

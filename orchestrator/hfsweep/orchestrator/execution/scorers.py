@@ -16,7 +16,7 @@ import ray
 from hfsweep.orchestrator.execution.preflight import on_node
 from hfsweep.orchestrator.execution.scoring import score_trial
 from hfsweep.orchestrator.execution.training import Report
-from hfsweep.orchestrator.execution.tuning import Event, Fault, describe_fault
+from hfsweep.orchestrator.execution.worker import Event, Fault, describe_fault
 from hfsweep.orchestrator.spec.sweep import Request
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import Trial

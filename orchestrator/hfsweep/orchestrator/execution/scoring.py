@@ -10,7 +10,7 @@ import torch
 from safetensors import SafetensorError
 from torch import Tensor
 
-from hfsweep.datasets import Correlation, Sampler
+from hfsweep.datasets import Correlation, InputError, Sampler
 from hfsweep.datasets.component import digest
 from hfsweep.datasets.factors import Array
 from hfsweep.datasets.streams import stream
@@ -22,6 +22,7 @@ from hfsweep.orchestrator.store.models import load_model
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import VAE, Trial
 from hfsweep.trainer.terms.bernoulli import cross_entropy
+from hfsweep.trainer.terms.renyi import log_weights
 from hfsweep.trainer.vae import as_input
 
 CHUNK = 50  # rows are always encoded in these, so a code does not depend on how many are asked for
@@ -115,7 +116,34 @@ class Probe:
         return self._map(self._model, self._rows("fit", rows, training))[:rows]
 
     def log_variances(self, rows: int) -> Array:
+        if self._trial.recipe.model.discrete:
+            raise InputError("the model's latents are not Gaussian")
         return self._arrays["logvar"][:rows]
+
+    def log_weights(self, rows: int, samples: int) -> Array:
+        rng, sigma = (
+            stream(0, "importance samples"),
+            getattr(self._trial.recipe.terms[0], "sigma", None),
+        )
+        images = self._data.images(self._rows("fit", rows)[:rows])
+        posteriors = torch.from_numpy(
+            np.stack([self._arrays["codes"][:rows], self.log_variances(rows)], 1)
+        )
+        weights = []
+        with torch.inference_mode():
+            for pixels, posterior in zip(
+                as_input(images).split(1), posteriors.split(1), strict=True
+            ):
+                noise = torch.from_numpy(
+                    rng.standard_normal((1, samples, posterior.shape[-1]), np.float32)
+                )
+                mean, logvar = posterior.unbind(1)
+                parts = [
+                    log_weights(self._model.decode, pixels, mean, logvar, n, sigma)
+                    for n in noise.split(100, 1)
+                ]
+                weights.append(torch.cat(parts, dim=1))
+        return torch.cat(weights).numpy()
 
     def reconstruction_errors(self, rows: int) -> Array:
         def error(pixels: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 import threading
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
@@ -13,22 +14,21 @@ from hfsweep.orchestrator.execution.display import Display
 from hfsweep.orchestrator.execution.preflight import worker_nodes
 from hfsweep.orchestrator.execution.progress import Progress
 from hfsweep.orchestrator.execution.scorers import Scorers
-from hfsweep.orchestrator.execution.tuning import Event, Fault, Orders, train_packs
+from hfsweep.orchestrator.execution.tuning import train_packs
+from hfsweep.orchestrator.execution.worker import Event, Fault, Orders
+from hfsweep.orchestrator.search.study import attempts_left
+from hfsweep.orchestrator.search.tuning import run_search
 from hfsweep.orchestrator.speed import best_pack_size
 from hfsweep.orchestrator.tracking.feeder import Feeder
+from hfsweep.trainer import Trial
 
 
 class Supervisor:
     def __init__(
         self, orders: Orders, progress: Progress, feeder: Feeder, display: Display
     ) -> None:
-        self._orders, self._progress, self._feeder, self._display = (
-            orders,
-            progress,
-            feeder,
-            display,
-        )
-        self._sweep = progress.sweep
+        self._orders, self._progress = orders, progress
+        self._feeder, self._display = feeder, display
         self._events: SimpleQueue[Event] = SimpleQueue()
         self._scorers = Scorers(orders.store)
         self._stopping = threading.Event()
@@ -40,41 +40,51 @@ class Supervisor:
         self._events.put(Fault("Stopping at a checkpoint. Run again to go on.", fatal=True))
 
     def run(self, scratch: Path) -> None:
-        """Rounds of all that is left, for as long as they get somewhere."""
+        """The searches, then rounds of all that is left for as long as they get somewhere."""
+        progress = self._progress
         try:
-            for trial_id in self._progress.states:
+            for search in progress.sweep.searches:
+                if attempts_left(progress.store, search) and not self._stopping.is_set():
+                    self._display.say(f"Searching {', '.join(search.cell)}.")
+                    self._oversee(run_search, search, scratch)
+            if progress.sweep.searches:
+                progress.rescan()
+            self._feeder.start(progress.sweep)
+            for trial_id in progress.states:
                 self._score_if_trained(trial_id)
             while not self._stopping.is_set():
-                before = dict(self._progress.states)
-                training = self._start_training(scratch)
-                while not training.done() or not self._events.empty() or self._scorers:
-                    self._tick()
-                training.result()
-                if self._progress.states == before or not self._untrained():
+                before = dict(progress.states)
+                self._oversee(train_packs, self._packs(), scratch)
+                if progress.states == before or not progress.untrained():
                     return
         finally:
             self._scorers.close()
 
-    def _untrained(self) -> int:
-        return self._progress.counts["waiting"] + self._progress.counts["started"]
+    def _slots(self) -> int:
+        return self._orders.demand.slots(list(self._nodes.values()))
 
-    def _start_training(self, scratch: Path) -> Future[None]:
-        orders, outcome = self._orders, Future[None]()
-        slots = orders.demand.slots(list(self._nodes.values()))
-        automatic = best_pack_size(orders.store, "cuda" if orders.demand.gpu else "cpu")
-        spread = max(1, math.ceil(self._untrained() / slots)) if slots else automatic
-        self._pack_size = self._sweep.resources.pack_size or min(automatic, spread)
-        packs = plan.make_packs(self._sweep, self._progress.states, self._pack_size)
+    def _packs(self) -> list[list[Trial]]:
+        """Packs of the best size, or smaller if some worker would otherwise get none."""
+        sweep, slots = self._progress.sweep, self._slots()
+        best = best_pack_size(self._orders.store, "cuda" if self._orders.demand.gpu else "cpu")
+        spread = max(1, math.ceil(self._progress.untrained() / slots)) if slots else best
+        self._pack_size = sweep.resources.pack_size or min(best, spread)
+        return plan.make_packs(sweep, self._progress.states, self._pack_size)
 
-        def train() -> None:
+    def _oversee(self, tune: Callable[..., None], work: object, scratch: Path) -> None:
+        outcome, slots = Future[None](), self._slots()
+
+        def run() -> None:
             try:
-                train_packs(orders, packs, slots, scratch, self._events.put, self._stopping)
+                tune(self._orders, work, slots, scratch, self._events.put, self._stopping)
                 outcome.set_result(None)
             except BaseException as error:
                 outcome.set_exception(error)
 
-        threading.Thread(target=train, daemon=True).start()
-        return outcome
+        threading.Thread(target=run, daemon=True).start()  # so that a second Ctrl-C need not wait
+        while not outcome.done() or not self._events.empty() or self._scorers:
+            self._tick()
+        outcome.result()
 
     def _tick(self) -> None:
         for event in self._scorers.collect(timeout=0.1):
@@ -88,15 +98,14 @@ class Supervisor:
             self._display.show(snapshot)
             if now - self._written_at > 5:
                 self._written_at = now
+                self._progress.count_searches()
                 snapshot.write(self._orders.store)
                 with suppress(OSError):
                     if self._orders.withdrawn():  # by `hfsweep stop`
                         self.stop()
-        nodes, demand = list(self._nodes.values()), self._orders.demand
-        packs = min(demand.slots(nodes), math.ceil(self._untrained() / self._pack_size))
-        self._scorers.dispatch(
-            list(self._nodes), int(sum(n["CPU"] for n in nodes)) - packs * demand.cpus
-        )
+        demand, cpus = self._orders.demand, sum(node["CPU"] for node in self._nodes.values())
+        packs = min(self._slots(), math.ceil(self._progress.untrained() / self._pack_size))
+        self._scorers.dispatch(list(self._nodes), int(cpus) - packs * demand.cpus * demand.workers)
 
     def _handle(self, event: Event) -> None:
         if isinstance(event, Fault):
@@ -120,4 +129,4 @@ class Supervisor:
     def _score_if_trained(self, trial_id: str) -> None:
         requests = self._progress.states[trial_id].to_score
         if requests and not self._stopping.is_set():
-            self._scorers.add(self._sweep.trials[trial_id], requests)
+            self._scorers.add(self._progress.sweep.trials[trial_id], requests)

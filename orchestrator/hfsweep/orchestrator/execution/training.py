@@ -31,6 +31,8 @@ class Trainer:
     device: str = "cpu"
     checkpoint_seconds: float = 120
     stopping: Callable[[], bool] = lambda: False
+    clock: Callable[[], float] = time.monotonic
+    as_team: bool = False
 
     def train(self, trials: Sequence[Trial]) -> Iterator[Report]:
         """Settle each trial as done or failed, or leave it at a checkpoint when `stopping()`.
@@ -65,16 +67,16 @@ class Trainer:
                 yield Report(changed=[cohort[0].id])
 
     def _train(self, trials: list[Trial], states: list[State], data: Dataset) -> Iterator[Report]:
-        began, pack = time.monotonic(), Pack(trials, self.device, data)
+        began, pack = self.clock(), Pack(trials, self.device, data, self.as_team)
         if states:
             pack.restore(states)
             states.clear()
         members = {index: Member(self.store, pack, index) for index in range(len(trials))}
         saved_step, save_at = pack.step, began + self.checkpoint_seconds
         while members:
-            before, report_at = pack.step, min(time.monotonic() + REPORT_SECONDS, save_at)
+            before, report_at = pack.step, min(self.clock() + REPORT_SECONDS, save_at)
             milestone = next(step for step in pack.train.kept_steps if step > pack.step)
-            pack.advance(milestone, lambda: time.monotonic() >= report_at)  # noqa: B023
+            pack.advance(milestone, lambda: self.clock() >= report_at)  # noqa: B023
             report = Report(trained=(pack.step - before) * len(members))
             if diverged := sorted(pack.diverged.keys() & members.keys()):
                 if len(diverged) > 1 and pack.device.type == "cuda":
@@ -85,19 +87,19 @@ class Trainer:
                     report.changed.append(trials[index].id)
             finished = pack.step == pack.train.steps
             stopping = not finished and self.stopping()
-            saving, now = stopping or time.monotonic() >= save_at, time.monotonic()
+            saving, now = stopping or self.clock() >= save_at, self.clock()
             if pack.step == milestone:
                 for member in members.values():
                     member.keep_weights()
-            if finished or saving:
+            if pack.step == milestone or saving:  # a search may prune the trials at a kept step
                 for member in members.values():
                     member.finish(now - began) if finished else member.checkpoint(saved_step)
                     report.changed.append(member.trial.id)
                 # Saving never takes more than about 2% of the time, unless asked for at every step.
-                cost = 50 * (time.monotonic() - now) if self.checkpoint_seconds else 0
+                cost = 50 * (self.clock() - now) if self.checkpoint_seconds else 0
                 saved_step, save_at = (
                     pack.step,
-                    time.monotonic() + max(self.checkpoint_seconds, cost),
+                    self.clock() + max(self.checkpoint_seconds, cost),
                 )
             if finished or stopping:
                 members.clear()

@@ -1,26 +1,18 @@
 """Packs as Ray Tune trials. Tune schedules and retries; only the store says what is finished."""
 
-import errno
-import logging
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from logging.handlers import BufferingHandler
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.search import Searcher
 
-from hfsweep.datasets import InputError
-from hfsweep.orchestrator.execution.capacity import Demand
-from hfsweep.orchestrator.execution.training import Report, Trainer
+from hfsweep.orchestrator.execution.training import Report
+from hfsweep.orchestrator.execution.worker import Event, Fault, Orders, work
 from hfsweep.orchestrator.settings import default_environment
-from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import Trial
-from hfsweep.trainer.process import tune_process
 
 WAVE = 1000  # packs to a Tuner, whose loop and snapshots slow down with the trials it has seen
 TUNE_SETTINGS = {
@@ -31,60 +23,6 @@ TUNE_SETTINGS = {
     "RAY_AIR_NEW_OUTPUT": "0",  # its reporter prints even at verbose=0
     "RAY_CHDIR_TO_TRIAL_DIR": "0",
 }
-
-
-@dataclass(frozen=True)
-class Orders:
-    """What every worker of a run is told."""
-
-    store: Store
-    sweep: str
-    token: str  # a file in the sweep's folder; the driver removes it to stop the workers
-    demand: Demand
-    checkpoint_seconds: float
-
-    def withdrawn(self) -> bool:
-        return self.token not in self.store.sweep(self.sweep).names()
-
-
-@dataclass
-class Fault:
-    message: str
-    fatal: bool  # no retry can help, so the sweep stops
-
-
-Event = Report | Fault
-
-
-def describe_fault(error: BaseException) -> Fault:
-    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-        return Fault(f"The disk is full ({error}). Make room and run again.", fatal=True)
-    if isinstance(error, InputError):
-        return Fault(str(error), fatal=True)
-    return Fault(f"{type(error).__name__}: {error}", fatal=False)
-
-
-def work(orders: Orders, trials: Sequence[Trial]) -> Iterator[Event]:
-    """What a worker does with a pack. Its warnings go to the driver."""
-    tune_process(orders.demand.cpus)
-    log, warnings = logging.getLogger("hfsweep"), BufferingHandler(capacity=1000)
-    warnings.setLevel(logging.WARNING)
-    log.addHandler(warnings)
-    device = "cuda" if orders.demand.gpu and torch.cuda.is_available() else "cpu"
-    if orders.demand.gpu and device == "cpu":
-        log.warning("Ray gave a pack a GPU that torch cannot use, so it trains on the CPU.")
-    trainer = Trainer(orders.store, device, orders.checkpoint_seconds, orders.withdrawn)
-    try:
-        for report in trainer.train(trials):
-            yield from (Report(notice=record.getMessage()) for record in warnings.buffer)
-            warnings.flush()
-            yield report
-    except (OSError, InputError) as error:
-        if not (fault := describe_fault(error)).fatal:
-            raise
-        yield fault
-    finally:
-        log.removeHandler(warnings)
 
 
 class PackTrainable(tune.Trainable):
@@ -131,11 +69,11 @@ class Relay(tune.Callback, tune.Stopper):
 
     def __init__(
         self,
-        packs: Sequence[Sequence[Trial]],
         emit: Callable[[Event], None],
         stopping: threading.Event,
+        members: Callable[[dict[str, Any]], Sequence[Trial]] = lambda config: (),
     ) -> None:
-        self._packs, self._emit, self._stopping = packs, emit, stopping
+        self._emit, self._stopping, self._members = emit, stopping, members
         self._training: set[str] = set()
 
     def __getstate__(self) -> dict[str, Any]:
@@ -152,7 +90,7 @@ class Relay(tune.Callback, tune.Stopper):
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
         self._training.discard(trial.trial_id)
-        self._emit(Report(changed=[member.id for member in self._packs[trial.config["pack"]]]))
+        self._emit(Report(changed=[member.id for member in self._members(trial.config)]))
 
     def on_trial_error(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
         cause = str(trial.get_error()).strip().splitlines()[-1]
@@ -180,27 +118,39 @@ def train_packs(
     emit: Callable[[Event], None],
     stopping: threading.Event,
 ) -> None:
+    for start in range(0, len(packs), WAVE):
+        if not stopping.is_set():
+            wave = list(packs[start : start + WAVE])
+            trainable = tune.with_parameters(PackTrainable, orders=orders, packs=wave)
+            relay = Relay(emit, stopping, lambda config: wave[config["pack"]])  # noqa: B023
+            fit(
+                trainable,
+                orders,
+                relay,
+                scratch,
+                slots,
+                search_alg=InOrder(len(wave), stopping),
+                num_samples=len(wave),
+            )
+
+
+def fit(
+    trainable: Any, orders: Orders, relay: Relay, scratch: Path, slots: int, **tuning: Any
+) -> None:
     # Tune keeps one trial pending unless told otherwise, which would leave free workers idle.
     default_environment(TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(max(slots, 4))})
-    resources = {"cpu": orders.demand.cpus, "gpu": orders.demand.gpu}
-    for start in range(0, len(packs), WAVE):
-        if stopping.is_set():
-            return
-        wave = list(packs[start : start + WAVE])
-        relay = Relay(wave, emit, stopping)
-        tune.Tuner(
-            tune.with_resources(
-                tune.with_parameters(PackTrainable, orders=orders, packs=wave), resources
-            ),
-            tune_config=tune.TuneConfig(
-                search_alg=InOrder(len(wave), stopping), num_samples=len(wave), reuse_actors=True
-            ),
-            run_config=tune.RunConfig(
-                storage_path=str(scratch / "tune"),
-                callbacks=[relay],
-                stop=relay,
-                failure_config=tune.FailureConfig(max_failures=3),
-                checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-                verbose=0,
-            ),
-        ).fit()
+    bundle = {"CPU": orders.demand.cpus, "GPU": orders.demand.gpu}
+    if orders.demand.workers > 1:  # Ray Train reserves the workers; the trial only watches them
+        bundle, tuning = {"memory": 1e6}, {"max_concurrent_trials": max(slots, 1)} | tuning
+    tune.Tuner(
+        tune.with_resources(trainable, tune.PlacementGroupFactory([bundle])),
+        tune_config=tune.TuneConfig(reuse_actors=True, **tuning),
+        run_config=tune.RunConfig(
+            storage_path=str(scratch / "tune"),
+            callbacks=[relay],
+            stop=relay,
+            failure_config=tune.FailureConfig(max_failures=3),
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            verbose=0,
+        ),
+    ).fit()

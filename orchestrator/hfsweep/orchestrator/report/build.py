@@ -13,6 +13,7 @@ from hfsweep.orchestrator.report.illustrate import illustrate
 from hfsweep.orchestrator.report.page import render_page
 from hfsweep.orchestrator.report.published import with_published
 from hfsweep.orchestrator.report.results import read_results
+from hfsweep.orchestrator.report.searches import also_tried, search_notes, search_table
 from hfsweep.orchestrator.report.tables import choice_tables, gain_tables, score_tables, table_notes
 from hfsweep.orchestrator.report.winners import Winner
 from hfsweep.orchestrator.spec.document import to_yaml
@@ -49,8 +50,14 @@ class Report:
 
 
 def build_report(sweep: Sweep, store: Store, figures: bool = True) -> Report:
+    attempts, notes = search_table(sweep, store), search_notes(sweep, store)
+    files = {"search.csv": formats.csv(attempts)} if sweep.searches else {}
+    if not sweep.arms:
+        return Report(
+            [], notes, files | {"table.md": formats.markdown([], notes).encode()}, {}, False
+        )
     results = read_results(sweep, store)
-    trials, names, notes = results.trials, list(results.metrics), []
+    trials, names, searched = results.trials, list(results.metrics), not notes
     score = next((name for name in names if name == "dci_disentanglement"), [*names, "score"][0])
     try:
         score = (
@@ -62,6 +69,7 @@ def build_report(sweep: Sweep, store: Store, figures: bool = True) -> Report:
         notes.append(f"report.score: {error}")
     cells = Cells(results, trials, score, sweep.report.selection)
     table, gains = with_published(cells.table(), sweep), cells.comparisons()
+    table["configurations"] += also_tried(sweep, table)
     sections = {
         "Results": score_tables(table),
         "Gain from HFS": gain_tables(gains),
@@ -79,7 +87,7 @@ def build_report(sweep: Sweep, store: Store, figures: bool = True) -> Report:
     }
     drawn = list(illustrate(cells, winners)) if sweep.report.figures else []
     spec = to_yaml(sweep.spec)
-    files = {
+    files |= {
         "report.html": render_page(sweep.name, spec, sections, notes, drawn, results),
         "trials.csv": formats.csv(trials.drop(columns="recipe")),
         "scores.csv": formats.csv(results.scores),
@@ -97,7 +105,7 @@ def build_report(sweep: Sweep, store: Store, figures: bool = True) -> Report:
     files |= {
         f"{each.name}.{suffix}": content for each in drawn for suffix, content in each.files.items()
     }
-    complete = bool(((trials["status"] == "done") & (trials["reason"] == "")).all())
+    complete = searched and bool(((trials["status"] == "done") & (trials["reason"] == "")).all())
     return Report(
         [*sections["Results"], *sections["Gain from HFS"]], notes, files, winners, complete
     )

@@ -99,5 +99,5 @@ class Cells:
             | {"base": self.bases[key[2]]}
             | compare(self.cell(key), self.cell((*key[:2], self.bases[key[2]])))
             for key in self.groups
-            if key[2] in self.bases
+            if (*key[:2], self.bases.get(key[2])) in self.groups
         )

@@ -10,6 +10,7 @@ import pandas as pd
 
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.plan import State, failure_files, states_of
+from hfsweep.orchestrator.search.study import with_finalists
 from hfsweep.orchestrator.spec.load import load_sweep
 from hfsweep.orchestrator.spec.sweep import Arm, Request, Sweep, parameters
 from hfsweep.orchestrator.store.store import DONE, Store, score_file
@@ -48,9 +49,9 @@ def load_results(
     spec: str | Path, overrides: Sequence[str] = (), store: object = None
 ) -> pd.DataFrame:
     """A sweep's `trials.csv` as a data frame, read from the store as it is now."""
-    return read_results(load_sweep(spec, overrides), Store(store).check()).trials.drop(
-        columns="recipe"
-    )
+    opened = Store(store).check()
+    sweep = with_finalists(load_sweep(spec, overrides), opened)
+    return read_results(sweep, opened).trials.drop(columns="recipe")
 
 
 def read_results(sweep: Sweep, store: Store) -> Results:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple, get_origin
 
@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from hfsweep.datasets.component import find, installed
 from hfsweep.datasets.errors import choose
 from hfsweep.orchestrator.spec.document import Item
+from hfsweep.orchestrator.spec.search import Range, Space
 from hfsweep.trainer import Model, Term, Training
 
 
@@ -44,28 +45,85 @@ class Axes:
         points = (dict(zip(self.values, p, strict=True)) for p in product(*self.values.values()))
         return [self.item.build(self.cls, point) for point in points]
 
+    def space(self, prefix: str) -> Space:
+        """The settings that a search would vary."""
+        space: Space = {}
+        for key, (first, *others) in self.values.items():
+            if any(isinstance(item.value, dict) for item in (first, *others)):
+                space[f"{prefix}.{key}"] = self._range(key, first, others)
+            elif others:
+                space[f"{prefix}.{key}"] = [item.plain() for item in (first, *others)]
+        return space
+
+    def _range(self, key: str, item: Item, others: list[Item]) -> Range:
+        forms = {} if others else item.entries(("uniform", "loguniform"))
+        ends = [end.value for form in forms.values() for end in form.each()]
+        numbers = (
+            len(forms) == 1 and len(ends) == 2 and all(type(end) in (int, float) for end in ends)
+        )
+        if not numbers or not (0 if "loguniform" in forms else -math.inf) < ends[0] < ends[1]:
+            raise item.error(
+                "a range is {uniform: [low, high]}, or {loguniform: [low, high]} above 0"
+            )
+        return Range(
+            ends[0], ends[1], "loguniform" in forms, self.cls.model_fields[key].annotation is int
+        )
+
+    def at(self, prefix: str, point: dict[str, Any]) -> "Axes":
+        values = {
+            key: [replace(items[0], value=point[name])]
+            if (name := f"{prefix}.{key}") in point
+            else items
+            for key, items in self.values.items()
+        }
+        return replace(self, values=values)
+
 
 class Point(NamedTuple):
     model: Model
     train: Training
     terms: tuple[Term, ...]
     model_item: Item
+    item: Item
 
 
 @dataclass(frozen=True)
 class Grid:
     models: list[Axes]  # one for each model type
     train: Axes
-    terms: list[Axes]
+    terms: dict[str, Axes]
+    item: Item
+
+    def space(self) -> Space:
+        """Empty unless a setting is a range; then every list is searched too."""
+        parts = {"model": self.models[0], "train": self.train} | self.terms
+        space = {
+            name: axis
+            for prefix, axes in parts.items()
+            for name, axis in axes.space(prefix).items()
+        }
+        if not any(isinstance(axis, Range) for axis in space.values()):
+            return {}
+        if len(self.models) > 1 or "train.steps" in space:
+            raise self.item.error("a search takes one model type and one number of steps")
+        return space
+
+    def at(self, point: dict[str, Any]) -> Point:
+        terms = {name: axes.at(name, point) for name, axes in self.terms.items()}
+        return next(
+            Grid(
+                [self.models[0].at("model", point)], self.train.at("train", point), terms, self.item
+            ).expand()
+        )
 
     def count(self) -> int:
-        rest = math.prod(axes.count() for axes in (self.train, *self.terms))
+        rest = math.prod(axes.count() for axes in (self.train, *self.terms.values()))
         return sum(axes.count() for axes in self.models) * rest
 
     def expand(self) -> Iterator[Point]:
         trainings, objectives = (
             self.train.expand(),
-            list(product(*(t.expand() for t in self.terms))),
+            list(product(*(t.expand() for t in self.terms.values()))),
         )
         for train in trainings:
             if max(train.keep_steps, default=0) > train.steps:
@@ -73,7 +131,7 @@ class Grid:
                 raise kept.error(f"training ends at step {train.steps:,}")
         for axes in self.models:
             for model, train, terms in product(axes.expand(), trainings, objectives):
-                yield Point(model, train, terms, axes.item)
+                yield Point(model, train, terms, axes.item, self.item)
 
 
 def read_grid(item: Item, defaults: dict[str, Item]) -> Grid:
@@ -102,14 +160,15 @@ def read_grid(item: Item, defaults: dict[str, Item]) -> Grid:
     for layer in (defaults, own):
         train |= layer["train"].entries(Training.model_fields) if "train" in layer else {}
     models = _read_models([layer["model"] for layer in (defaults, own) if "model" in layer], item)
-    return Grid(models, Axes.read(Training, item, train), list(terms.values()))
+    return Grid(models, Axes.read(Training, item, train), terms, item)
 
 
 def _read_models(layers: list[Item], method: Item) -> list[Axes]:
     entries: dict[str, Item] = {}
     for layer in layers:  # a bare name stands for `{type: name}`
         given = layer.entries() if isinstance(layer.value, dict | None) else {"type": layer}
-        entries |= {key.lower(): value for key, value in given.items()}
+        given = {key.lower(): value for key, value in given.items()}
+        entries |= given
     types = entries.pop("type", Item("conv64", "conv64", method.file, method.line, "model"))
     settings, models = Item(entries, "", types.file, types.line, "model"), []
     for named in types.each():

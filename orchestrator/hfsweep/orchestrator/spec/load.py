@@ -17,14 +17,15 @@ from hfsweep.orchestrator.spec.bundled import locate
 from hfsweep.orchestrator.spec.cpu_sized import shrink
 from hfsweep.orchestrator.spec.data import Column, entry_keys, read_columns
 from hfsweep.orchestrator.spec.document import Item, overridden, read_document
-from hfsweep.orchestrator.spec.grids import Point, read_grid
+from hfsweep.orchestrator.spec.grids import Grid, Point, read_grid
+from hfsweep.orchestrator.spec.search import Range, Search, Searching
 from hfsweep.orchestrator.spec.sweep import Arm, Reporting, Resources, Sweep
 from hfsweep.trainer import Model, Recipe
 
 MAX_TRIALS = 1_000_000
 LABEL_FREE = ("reconstruction", "hfs", "kl", "active_units")
 REQUIRED = ("sweep", "data", "methods")
-SECTIONS = ("model", "train", "resources", "report")  # `extends` merges these key by key
+SECTIONS = ("model", "train", "resources", "report", "search")  # `extends` merges these key by key
 KEYS = (*REQUIRED, *SECTIONS, "seeds", "metrics", "evaluate_on", "extends", "cpu_sized")
 
 
@@ -89,15 +90,32 @@ def _resolve(document: Item, folder: Path) -> Sweep:
         raise top["report"].error(f"this selection needs {needed} among the metrics")
     if needed in ("udr", "held-out-seeds") and max(len(set(seeds.listed)), seeds.count) < 2:
         raise top["report"].error("this selection needs two or more seeds")
-    points = [(label, point) for label, grid in grids for point in grid.expand()]
+    points = [
+        (label, point) for label, grid in grids if not grid.space() for point in grid.expand()
+    ]
     arms = [_arm(column, label, point) for column in columns for label, point in points]
+    searched = [(label, grid) for label, grid in grids if grid.space()]
+    searches = [
+        _search(column, *each, top.get("search", empty), metrics[0])
+        for column in columns
+        for each in searched
+    ]
+    resources = top.get("resources", empty).build(Resources)
+    for recipe in (*(arm.recipe for arm in arms), *(search.example for search in searches)):
+        if recipe.train.batch_size % resources.workers:
+            raise top["resources"].error(
+                f"{resources.workers} workers cannot share a batch of {recipe.train.batch_size} evenly"
+            )
+    if resources.workers > 1 and any(len(search.rungs) > 1 for search in searches):
+        raise top["resources"].error("a search that prunes needs `workers: 1`")
     return Sweep(
         name=top["sweep"].label(),
         seeds=tuple(dict.fromkeys(seeds.listed or range(seeds.count))),
         arms=tuple({(a.dataset, a.correlation, a.method, a.recipe.id): a for a in arms}.values()),
         metrics=metrics,
         evaluations={(c.dataset, c.correlation): c.evaluations for c in columns},
-        resources=top.get("resources", empty).build(Resources),
+        resources=resources,
+        searches=tuple(searches),
         report=report,
         spec={key: item.plain() for key, item in top.items()}
         | {"data": [_pinned(*each) for each in zip(data, entries, strict=True)]},
@@ -202,7 +220,25 @@ def _arm(column: Column, label: str, point: Point) -> Arm:
             f"{column.dataset}; {f'choose {fitting}, or ' if fitting else ''}set the dataset's `size`"
         )
     recipe = Recipe(column.source, column.distribution, point.model, point.terms, point.train)
+    with point.item.blamed():
+        recipe.check()
     return Arm(column.dataset, column.correlation, label, recipe)
+
+
+def _search(column: Column, label: str, grid: Grid, item: Item, default: Metric) -> Search:
+    entries = item.entries([*Searching.model_fields, "metric"])
+    metric = _read_metrics(entries.pop("metric"))[0] if "metric" in entries else default
+    space, distribution = grid.space(), next(iter(column.evaluations.values()))
+
+    def recipe_at(point: dict[str, Any]) -> Recipe:
+        return _arm(column, label, grid.at(point)).recipe
+
+    # Every end and category is validated now.
+    ends = {name: axis[:2] if isinstance(axis, Range) else axis for name, axis in space.items()}
+    for index in range(max(map(len, ends.values()))):
+        recipe_at({name: values[index % len(values)] for name, values in ends.items()})
+    cell = column.dataset, column.correlation, label
+    return Search(cell, space, recipe_at, metric, distribution, item.build(Searching, entries))
 
 
 def _pinned(item: Item, columns: list[Column]) -> dict[str, Any]:

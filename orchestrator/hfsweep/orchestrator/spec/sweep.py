@@ -11,12 +11,14 @@ from pydantic import Field, PositiveInt, field_validator
 from hfsweep.datasets import Correlation
 from hfsweep.datasets.component import Config, digest
 from hfsweep.metrics.base import Metric
+from hfsweep.orchestrator.spec.search import Search
 from hfsweep.trainer import Recipe, Trial
 
 
 class Resources(Config):
     gpu: float | None = Field(None, ge=0, le=1)  # per pack; None: one if there is one
     cpus: PositiveInt = 1  # per pack, and the number of its threads
+    workers: PositiveInt = 1  # that share out each batch, each with `gpu` and `cpus`
     pack_size: int | None = Field(None, gt=0, le=1024)  # None: as `hfsweep bench` measured
     checkpoint_seconds: float = Field(120, ge=0)
 
@@ -55,12 +57,23 @@ class Request(NamedTuple):
     metric: Metric
     key: str
 
+    @classmethod
+    def of(cls, step: int, evaluation: str, distribution: Correlation, metric: Metric) -> "Request":
+        return cls(
+            step,
+            evaluation,
+            distribution,
+            metric,
+            digest([distribution.identity(), metric.identity()]),
+        )
+
 
 @dataclass(frozen=True)
 class Sweep:
     name: str
     seeds: tuple[int, ...]
     arms: tuple[Arm, ...]
+    searches: tuple[Search, ...]  # `with_finalists` makes arms of their outcome
     metrics: tuple[Metric, ...]
     evaluations: dict[tuple[str, str], dict[str, Correlation]]  # by dataset and correlation label
     resources: Resources
@@ -94,7 +107,7 @@ class Sweep:
         """By recipe id."""
         columns = {
             column: [
-                (label, distribution, metric, digest([distribution.identity(), metric.identity()]))
+                Request.of(0, label, distribution, metric)
                 for label, distribution in evaluations.items()
                 for metric in self.metrics
             ]
@@ -103,11 +116,11 @@ class Sweep:
         return {
             recipe_id: list(
                 dict.fromkeys(
-                    Request(step, *wanted)
+                    wanted._replace(step=step)
                     for arm in arms
                     for step in arm.recipe.train.kept_steps
                     for wanted in columns[arm.dataset, arm.correlation]
-                    if wanted[2].min_factors <= len(arm.recipe.dataset.describe().space.names)
+                    if wanted.metric.min_factors <= len(arm.recipe.dataset.describe().space.names)
                 )
             )
             for recipe_id, arms in self.arms_of.items()
@@ -132,6 +145,8 @@ class Sweep:
         for (method, key), values in seen.items():
             if len(values) > 1 and key != "terms":
                 varied[method].add(key)
+        for search in self.searches:
+            varied.setdefault(search.cell[2], set()).update(search.space)
         return varied
 
 

@@ -99,3 +99,25 @@ class BucketFiles(Files):
             if info.is_file and (parent := info.path.split("/")[-2]) in wanted:
                 found.setdefault(parent, set()).add(info.base_name)
         return found
+
+
+class Unwritable(Files):
+    """For the workers of a team but its leader, who writes for them all."""
+
+    def __init__(self, files: Files) -> None:
+        self._files = files
+
+    def read(self, path: str) -> bytes:
+        return self._files.read(path)
+
+    def write(self, path: str, content: bytes) -> None:
+        pass
+
+    def remove(self, path: str) -> None:
+        pass
+
+    def list(self, folder: str) -> set[str]:
+        return self._files.list(folder)
+
+    def list_each(self, folder: str, wanted: set[str]) -> dict[str, set[str]]:
+        return self._files.list_each(folder, wanted)

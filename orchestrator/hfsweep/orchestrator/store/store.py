@@ -104,6 +104,9 @@ class Store:
     def sweep(self, name: str) -> Folder:
         return Folder(self.files, f"sweeps/{quote(name, safe='+').replace('.', '%2E')}")
 
+    def search(self, search_id: str) -> Folder:
+        return Folder(self.files, f"searches/{search_id}")
+
     def benchmarks(self) -> Folder:
         return Folder(self.files, "bench")
 

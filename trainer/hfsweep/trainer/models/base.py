@@ -14,6 +14,8 @@ ImageShape = tuple[int, int, int]  # height, width, channels
 class Model(Component):
     group: ClassVar[str] = "hfsweep.models"
     image_size: ClassVar[int | None] = None  # None: any
+    # A discrete model's encoder gives its codes, then each entry's cost of quantising.
+    discrete: ClassVar[bool] = False
 
     latents: int = Field(10, gt=0, le=4096)
 

@@ -36,3 +36,11 @@ class Conv32(Conv64):
     image_size = 32
     channels = (16, 32, 32)
     dense = (128,)
+
+
+class Burgess(Conv64):
+    """Burgess et al. 2018."""
+
+    name = "burgess"
+    channels = (32, 32, 32, 32)
+    dense = (256, 256)

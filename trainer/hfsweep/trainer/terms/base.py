@@ -10,6 +10,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from hfsweep.datasets import Description, Sampler
 from hfsweep.datasets.component import Component
 from hfsweep.datasets.factors import Array
 from hfsweep.trainer.batch import Batch
@@ -35,6 +36,7 @@ class Adversarial(NamedTuple):
 class Term(Component):
     group: ClassVar[str] = "hfsweep.terms"
     reconstructs: ClassVar[bool] = False  # takes the place of the default reconstruction term
+    discrete: ClassVar[bool] = False  # needs a model with discrete latents, not Gaussian ones
 
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor | Adversarial:
@@ -43,6 +45,13 @@ class Term(Component):
     def draw(self, rng: np.random.Generator, steps: int, sizes: Sizes) -> Array | None:
         """One member's random numbers as [steps, ...], for `batch.drawn(self)`."""
         return None
+
+    def arrange(self, rows: Array, sampler: Sampler, rng: np.random.Generator) -> Array:
+        """A chance to replace one member's rows [steps, batch], for instance by pairs."""
+        return rows
+
+    def check(self, data: Description, sizes: Sizes) -> None:
+        """Raise `InputError` if it cannot work with these."""
 
     def network(self, sizes: Sizes) -> nn.Module | None:
         """One member's own parameters, for `batch.network(self)`."""

@@ -1,0 +1,1 @@
+"""Searching ranges with Optuna, in place of a grid."""

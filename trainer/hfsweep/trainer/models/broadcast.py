@@ -1,0 +1,50 @@
+"""The spatial broadcast decoder (Watters et al. 2019), behind the paper's encoder."""
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from hfsweep.trainer.models.base import ImageShape, Model, kaiming, relu_after
+from hfsweep.trainer.models.conv import Conv32, Conv64
+
+ENCODERS = {(32, 32): Conv32, (64, 64): Conv64}
+
+
+class Broadcast(Model):
+    name = "broadcast"
+    width: PositiveInt = 64
+
+    def fits(self, image: ImageShape) -> bool:
+        return image[:2] in ENCODERS
+
+    def encoder(self, image: ImageShape) -> nn.Module:
+        return ENCODERS[image[:2]](latents=self.latents).encoder(image)
+
+    def decoder(self, image: ImageShape) -> nn.Module:
+        hidden = [
+            nn.Conv2d(c, self.width, 3, padding=1)
+            for c in (self.latents + 2, self.width, self.width)
+        ]
+        return kaiming(
+            Tile(image[0]), *relu_after(*hidden), nn.Conv2d(self.width, image[2], 3, padding=1)
+        )
+
+
+class Tile(nn.Module):
+    """The latents at every pixel, beside that pixel's coordinates."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+
+    def forward(self, z: Tensor) -> Tensor:
+        line = torch.linspace(-1, 1, self.size, device=z.device, dtype=z.dtype)
+        planes = z[:, :, None, None], line[:, None], line
+        channels = z.shape[1], 1, 1
+        return torch.cat(
+            [
+                p.expand(len(z), c, self.size, self.size)
+                for p, c in zip(planes, channels, strict=True)
+            ],
+            1,
+        )

@@ -1,0 +1,25 @@
+"""The dense network of Chen et al. 2018."""
+
+import math
+
+from pydantic import PositiveInt
+from torch import nn
+
+from hfsweep.trainer.models.base import ImageShape, Model, kaiming, relu_after
+
+
+class MLP(Model):
+    name = "mlp"
+    width: PositiveInt = 1200
+
+    def encoder(self, image: ImageShape) -> nn.Module:
+        hidden = relu_after(
+            nn.Linear(math.prod(image), self.width), nn.Linear(self.width, self.width)
+        )
+        return kaiming(nn.Flatten(), *hidden, nn.Linear(self.width, 2 * self.latents))
+
+    def decoder(self, image: ImageShape) -> nn.Module:
+        inputs = self.latents, self.width, self.width
+        hidden = [layer for size in inputs for layer in (nn.Linear(size, self.width), nn.Tanh())]
+        head = nn.Linear(self.width, math.prod(image)), nn.Unflatten(1, (image[2], *image[:2]))
+        return kaiming(*hidden, *head)

@@ -1,0 +1,59 @@
+"""Weak supervision by pairs of images that share most factors (Locatello et al. 2020).
+
+The latents in which a pair's posteriors differ least are taken as shared, and averaged. These terms
+replace both reconstruction and the KL, which are averaged over all the images of the batch.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from pydantic import PositiveInt
+from torch import Tensor
+
+from hfsweep.datasets import Description, InputError, Sampler
+from hfsweep.datasets.factors import Array
+from hfsweep.trainer.batch import Batch
+from hfsweep.trainer.terms.base import PerMember, Sizes, Term
+from hfsweep.trainer.terms.bernoulli import Bernoulli
+
+
+class AdaGVAE(Term):
+    name = "ada_gvae"
+    reconstructs = True
+    beta: PerMember = 1
+    changed: PositiveInt = 1  # factors that are drawn anew for an image's partner
+
+    def check(self, data: Description, sizes: Sizes) -> None:
+        if sizes.batch % 2 or len(data.space.names) <= self.changed:
+            raise InputError(
+                f"{self.name} needs an even batch size, and over {self.changed} factors"
+            )
+
+    def arrange(self, rows: Array, sampler: Sampler, rng: np.random.Generator) -> Array:
+        anchors = rows[:, : rows.shape[1] // 2]
+        return np.hstack([anchors, sampler.neighbours(rng, anchors, self.changed)])
+
+    def average(self, mean: Tensor, logvar: Tensor) -> tuple[Tensor, Tensor]:
+        """Over axis 1, which holds the two of a pair: the mean of the means and of the variances."""
+        return mean.mean(1), logvar.exp().mean(1).log()
+
+    def loss(self, batch: Batch) -> Tensor:
+        mean, logvar = (torch.unflatten(t, 1, (2, -1)) for t in (batch.mean, batch.logvar))
+        ratio = logvar[:, 0] - logvar[:, 1]
+        kl = ratio.exp() - ratio - 1 + (mean[:, 0] - mean[:, 1]) ** 2 * (-logvar[:, 1]).exp()
+        shared = kl < (kl.amin(-1, keepdim=True) + kl.amax(-1, keepdim=True)) / 2
+        mean, logvar = (
+            torch.where(shared[:, None], average[:, None], own).flatten(1, 2)
+            for average, own in zip(self.average(mean, logvar), (mean, logvar), strict=True)
+        )
+        joined = replace(batch, mean=mean, logvar=logvar)
+        return Bernoulli().loss(joined) + self.beta * joined.kl
+
+
+class AdaMLVAE(AdaGVAE):
+    name = "ada_mlvae"
+
+    def average(self, mean: Tensor, logvar: Tensor) -> tuple[Tensor, Tensor]:
+        """The normalised product of the two Gaussians."""
+        return ((-logvar).softmax(1) * mean).sum(1), -(-logvar).logsumexp(1)

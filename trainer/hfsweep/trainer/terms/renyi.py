@@ -1,0 +1,63 @@
+"""Bounds on log p(x) from several samples. Each replaces both reconstruction and the KL."""
+
+import math
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor
+
+from hfsweep.datasets.factors import Array
+from hfsweep.trainer.batch import Batch, log_normal, log_prior
+from hfsweep.trainer.terms.base import Sizes, Term
+from hfsweep.trainer.terms.gaussian import log_likelihood
+
+
+def log_weights(
+    decode: Callable[[Tensor], Tensor],
+    pixels: Tensor,
+    mean: Tensor,
+    logvar: Tensor,
+    noise: Tensor,
+    sigma: float | None,
+) -> Tensor:
+    """log p(x, z) / q(z | x), as [..., batch, samples], from noise [..., batch, samples, latents]."""
+    mean, logvar = mean.unsqueeze(-2), logvar.unsqueeze(-2)
+    z = mean + (0.5 * logvar).exp() * noise
+    logits = torch.unflatten(decode(z.flatten(-3, -2)), -4, z.shape[-3:-1])
+    return log_likelihood(logits, pixels.unsqueeze(-4), sigma) + (
+        log_prior(z) - log_normal(z, mean, logvar)
+    ).sum(-1)
+
+
+class IWAE(Term):
+    """Burda et al. 2016: E[log mean(w)]."""
+
+    name = "iwae"
+    reconstructs = True
+    samples: int = Field(5, gt=0, le=10_000)
+    sigma: PositiveFloat | None = None  # of a Gaussian likelihood, in place of the Bernoulli
+
+    def draw(self, rng: np.random.Generator, steps: int, sizes: Sizes) -> Array:
+        return rng.standard_normal((steps, sizes.batch, self.samples, sizes.latents), np.float32)
+
+    def bound(self, log_w: Tensor) -> Tensor:
+        return log_w.logsumexp(-1) - math.log(self.samples)
+
+    def loss(self, batch: Batch) -> Tensor:
+        log_w = log_weights(
+            batch.decode, batch.pixels, batch.mean, batch.logvar, batch.drawn(self), self.sigma
+        )
+        return -self.bound(log_w).mean(1)
+
+
+class Renyi(IWAE):
+    """Li and Turner 2016: E[log mean(w^(1 - alpha))] / (1 - alpha). 0 is IWAE, and 1 the ELBO."""
+
+    name = "renyi"
+    alpha: float = 0.5
+
+    def bound(self, log_w: Tensor) -> Tensor:
+        power = 1 - self.alpha
+        return super().bound(power * log_w) / power if power else log_w.mean(-1)
