@@ -35,7 +35,7 @@ def assert_kept_secret(secrets, shell, folder, more=b""):
     files = [
         *folder.glob("*.log"),
         *folder.glob("srv/**/*"),
-        *folder.glob("ray/session_latest/logs/**/*"),
+        *folder.glob("*/session_2*/logs/**/*"),
     ]
     places = {"jobs": jobs, "mlflow": database, "more": more} | {
         f: f.read_bytes() for f in files if f.is_file()

@@ -65,6 +65,7 @@ def cluster(**overrides):
         )
         (folder / "ray_bootstrap_config.yaml").write_text("{}")
         (folder / "srv").mkdir()
+        (folder / "ray").mkdir()
         stack.enter_context(mounted(folder / "hosts", "/etc/hosts"))
         stack.enter_context(mounted(folder / "srv", "/srv"))
         hfsweep("shell-init", "--folder", folder / "wrapper")
@@ -77,7 +78,9 @@ def cluster(**overrides):
             service = described[host.partition("-")[0]]
             environment = image | {k: v for k, v in service["environment"].items() if v is not None}
             command = service["command"] or _postgres(folder, environment)
-            named = ["unshare", "--uts", "sh", "-c", f'hostname {host} && exec "$@"', "sh"]
+            (folder / host).mkdir()  # as in a container, each has its own host name and Ray folder
+            own = f'hostname {host} && mount --bind {folder / host} {folder}/ray && exec "$@"'
+            named = ["unshare", "--uts", "--mount", "sh", "-c", own, "sh"]
             started = stack.enter_context(
                 Started([*named, *command], folder / f"{host}.log", environment, cwd=folder)
             )

@@ -84,3 +84,13 @@ def wait_for(condition, seconds=240):
         assert time.monotonic() < deadline, "waited in vain"
         time.sleep(0.1)
     return value
+
+
+AWKWARD = "=<b>a&b_c</b> 5% | $x^$ [β]"
+
+
+def awkward():
+    """A sweep whose labels mean something to HTML, LaTeX, Markdown, spreadsheets and matplotlib."""
+    grid = "kl: {beta: [1, 4]}"
+    methods = f"methods={{'{AWKWARD}': {{{grid}}}, '{AWKWARD}+hfs': {{{grid}, hfs: {{}}}}}}"
+    return small(methods, f"data.0.name='{AWKWARD}'")

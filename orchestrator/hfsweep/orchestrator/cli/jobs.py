@@ -45,7 +45,8 @@ def submit(
             ):
                 print("It goes on without this terminal: see `hfsweep status`, `logs` and `stop`.")
                 break
-        raise typer.Exit(jobs.exit_status(job))
+        code = jobs.exit_status(job)
+    raise typer.Exit(code)
 
 
 @app.command()

@@ -1,0 +1,85 @@
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from markdown_it import MarkdownIt
+from markupsafe import escape
+
+from hfsweep.orchestrator import load_model, load_results
+from hfsweep.orchestrator.report.build import build_report
+from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.tracking.feeder import Feeder
+from support.sweeps import AWKWARD, awkward, hfsweep, mlflow_runs, small, without_ray
+
+
+def table_of(report):
+    return pd.read_csv(io.BytesIO(report.files["table.csv"]))
+
+
+def test_labels_stay_text_and_winners_carry_their_model(caplog, monkeypatch):
+    sweep = awkward()
+    store = without_ray(sweep)
+    report = build_report(sweep, store)
+    assert not caplog.text
+    page = report.files["report.html"].decode()
+    assert escape(AWKWARD) in page
+    assert AWKWARD not in page
+    assert f"<td>{escape(AWKWARD)}</td>" in MarkdownIt().enable("table").render(report.markdown)
+    assert list(table_of(report)["method"]) == [f"'{AWKWARD}", f"'{AWKWARD}+hfs"]
+    assert {name.rpartition(".")[2] for name in report.files if name.startswith("traversals")} == {
+        "png",
+        "pdf",
+        "csv",
+    }
+
+    uri = f"sqlite:///{store.location}/mlflow.db"
+    assert Feeder(store, uri, print).finish(sweep, report)
+    client, runs = mlflow_runs(uri, "small")
+    winners = {key for key, run in runs.items() if "winner" in run.data.tags}
+    assert winners == set(table_of(report)["best_trial"])
+    run = runs[winner := winners.pop()]
+    found = client.search_runs(
+        [run.info.experiment_id], "params.`kl.beta` = '4' and tags.correlation = 'none'"
+    )
+    assert len(found) == 4
+
+    from mlflow import pyfunc
+
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    images = sweep.arms[0].recipe.dataset.load().images(np.arange(3))
+    codes = pyfunc.load_model(f"runs:/{run.info.run_id}/model").predict(images)
+    torch.testing.assert_close(
+        torch.tensor(codes), load_model(winner)(torch.tensor(images).movedim(3, 1) / 255)
+    )
+    assert "traversals.png" in [file.path for file in client.list_artifacts(run.info.run_id)]
+
+
+def test_a_partial_sweep_says_so():
+    without_ray(small("seeds=1"))
+    printed = hfsweep("report", "spec.yaml", "--out", "my report", status=1).stdout
+    assert "PARTIAL: 2 of 4 trials are unfinished" in printed
+    assert "(partial)" in Path("my report/table.tex").read_text()
+    assert list(load_results("spec.yaml")["status"]) == ["done", "waiting"] * 2
+
+
+def test_published_figures_need_the_papers_data_and_length():
+    def published(spec, *changes):
+        table = table_of(build_report(load_sweep(spec, ["seeds=1", *changes]), Store("empty")))
+        return table.set_index(["dataset", "correlation", "method"]).get("published_median")
+
+    sprites = "data=[dsprites]"
+    assert published("table1", sprites)["dsprites", "none", "beta-tcvae"] == 30.9
+    assert published("table5", sprites)["dsprites", "none", "beta-tcvae"] == 35.3
+    assert published("table1", sprites, "train.steps=1000") is None
+    assert published("table1", "data=[{dataset: toy-sprites, name: dsprites}]") is None
+
+
+def test_the_papers_specs_share_their_trials():
+    def recipes(name):
+        return load_sweep(name).arms_of.keys()
+
+    assert recipes("figure4") < recipes("figure3") <= recipes("table1")
+    assert recipes("figure9") < recipes("figure2") < recipes("table5")

@@ -1,0 +1,104 @@
+"""Selection and statistics, on made-up scores."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hfsweep.metrics import DCI
+from hfsweep.metrics.label_free import HFS
+from hfsweep.metrics.ranking import UDR
+from hfsweep.orchestrator.report.cells import Cells
+from hfsweep.orchestrator.report.results import Results
+from hfsweep.orchestrator.report.selection import Cell, compare, median
+
+SCORES = np.array([[10, 20, 30, 40], [35, 36, 1, 2], [0, 90, 0, 50]]) / 100
+
+
+def summary(rule, scores=SCORES, status="failed"):
+    trials = pd.DataFrame(
+        {
+            "trial_id": f"{c}-{s}",
+            "dataset": "d",
+            "correlation": "c",
+            "method": "m",
+            "seed": s,
+            "configuration": f"beta={c}",
+        }
+        | {
+            "status": status if np.isnan(v) else "done",
+            "reason": "diverged" * (np.isnan(v) and status == "failed"),
+        }
+        | {"dci": v, "udr": [0, 0.9, 0.5][c], "hfs": [5, 9, 1][c]}
+        for (c, s), v in np.ndenumerate(scores)
+    )
+    results = Results(trials, None, {"dci": DCI(), "udr": UDR(), "hfs": HFS()}, {})
+    return Cells(results, trials, "dci", rule).table().iloc[0]
+
+
+@pytest.mark.parametrize(
+    ("rule", "shown", "configuration", "best"),
+    [
+        ("oracle", [10, 20, 30, 40], "beta=0", "0-3"),
+        ("per-seed", [35, 90, 30, 50], "beta=2 (2x); beta=1 (1x); beta=0 (1x)", "2-1"),
+        ("held-out-seeds", [0, 50], "beta=2", "2-3"),
+        ("udr", [35, 36, 1, 2], "beta=1", "1-1"),
+        ("hfs", [0, 90, 0, 50], "beta=2", "2-1"),
+    ],
+)
+def test_each_rule(rule, shown, configuration, best):
+    cell = summary(rule)
+    assert [cell.q25, cell["median"], cell.q75] == pytest.approx(np.percentile(shown, [25, 50, 75]))
+    assert (cell.n, cell.configuration, cell.configurations, cell.best_trial) == (
+        len(shown),
+        configuration,
+        3,
+        best,
+    )
+
+
+def test_a_lucky_survivor_does_not_win_and_failures_are_counted():
+    scores = np.array([[0.1, 0.2, 0.3, np.nan], [0.99, np.nan, np.nan, np.nan]])
+    cell = summary("oracle", scores)
+    assert (cell["median"], cell.n, cell.failed, cell.failed_in_cell, cell.unfinished) == (
+        20,
+        3,
+        1,
+        4,
+        0,
+    )
+    partial = summary("oracle", scores, status="waiting")
+    assert (partial["median"], partial.n, partial.failed_in_cell, partial.unfinished) == (
+        99,
+        1,
+        0,
+        4,
+    )
+    assert summary("oracle", scores * np.nan)[["n", "failed_in_cell"]].tolist() == [0, 8]
+
+
+def test_on_noise_only_the_oracle_favours_the_larger_grid():
+    rng = np.random.default_rng(0)
+    large, little = rng.normal(size=(2000, 82, 10)), rng.normal(size=(2000, 9, 10))
+
+    def advantage(rule):
+        return np.mean(
+            median(Cell(large, large, rule).shown()) - median(Cell(little, little, rule).shown())
+        )
+
+    assert advantage("oracle") > 0.3
+    assert abs(advantage("held-out-seeds")) < 0.05
+    found = [
+        compare(Cell(a, a, "oracle"), Cell(b, b, "oracle"))
+        for a, b in zip(large[:30], little, strict=False)
+    ]
+    assert abs(np.mean([each["equal_budget_difference"] for each in found])) < 0.12
+    assert sum(each["equal_budget_low"] < 0 < each["equal_budget_high"] for each in found) >= 27
+
+
+def test_the_interval_of_a_known_difference():
+    base = np.random.default_rng(0).normal(size=(1, 200))
+    shifted = compare(Cell(base + 3, base, "oracle"), Cell(base, base, "oracle"))
+    assert [shifted[key] for key in ("difference", "low", "high")] == pytest.approx([3, 3, 3])
+    noisy = compare(Cell(base, base, "oracle"), Cell(base * 0, base, "oracle"))
+    assert noisy["high"] - noisy["low"] == pytest.approx(2 * 1.96 * 1.253 / 200**0.5, rel=0.3)
+    assert np.isnan(compare(*[Cell(base[:, :1], base[:, :1], "oracle")] * 2)["low"])

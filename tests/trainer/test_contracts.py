@@ -1,0 +1,126 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+from hfsweep.datasets import Source
+from hfsweep.datasets.component import find, installed
+from hfsweep.datasets.contracts import check_source
+from hfsweep.metrics import Metric, Result
+from hfsweep.metrics.contracts import check_metric
+from hfsweep.orchestrator.report.results import read_results
+from hfsweep.trainer import Model, Pack, SimpleTerm, Term, Weight
+from hfsweep.trainer.contracts import check_model, check_term
+from hfsweep.trainer.models.vq import VQ
+from hfsweep.trainer.terms.bernoulli import cross_entropy
+from hfsweep.trainer.terms.kl import KL
+from support.batches import trial
+from support.sweeps import ROOT, SMALL, hfsweep, small, without_ray
+
+
+@pytest.mark.parametrize("name", list(installed(Term.group)))
+def test_every_term(name):
+    term = find(Term, name)(**{"width": 16} if name == "adversarial_tc" else {})
+    check_term(term, VQ(levels=2) if term.discrete else None)
+
+
+@pytest.mark.parametrize("name", list(installed(Model.group)))
+def test_every_model(name):
+    check_model(find(Model, name)(**{"width": 16} if name in ("mlp", "broadcast") else {}))
+
+
+def test_the_examples(monkeypatch):
+    monkeypatch.syspath_prepend(ROOT / "examples/plugins")
+    check_term(find(Term, "own_loss:Decorrelate")())
+    check_model(find(Model, "own_model:Residual")())
+    check_source(find(Source, "own_data:Spots")())
+    check_metric(find(Metric, "own_metric:BestCorrelation")())
+
+
+class Leaky(Term):
+    def loss(self, batch):
+        return batch.kl + batch.mean.std()
+
+
+class Random(Term):
+    def loss(self, batch):
+        return (batch.mean * torch.randn_like(batch.mean)).sum((1, 2))
+
+
+class Detached(Term):
+    def loss(self, batch):
+        return batch.kl.detach()
+
+
+class Moody(Metric):
+    def compute(self, data):
+        return Result({"mood": np.random.default_rng().random()})
+
+
+@pytest.mark.parametrize(
+    ("check", "part", "cause"),
+    [
+        (check_term, Leaky, "packmates"),
+        (check_term, Random, "resumed"),
+        (check_term, Detached, "no gradient"),
+        (check_metric, Moody, "seed"),
+    ],
+)
+def test_the_checks_catch_faults(check, part, cause):
+    with pytest.raises(AssertionError, match=cause):
+        check(part())
+
+
+class WholeVAE(SimpleTerm):
+    reconstructs = True
+    beta: Weight = 1
+
+    def loss_of_one(self, batch):
+        both = cross_entropy(batch.logits, batch.pixels) + cross_entropy(
+            batch.decode(batch.z + 0), batch.pixels
+        )
+        return both.mean() / 2 + self.beta * batch.kl
+
+
+def test_a_simple_term_equals_the_packed_one():
+    check_term(WholeVAE())
+    simple, packed = (
+        Pack([trial(cls(beta=beta), seed=beta) for beta in (1, 5)]) for cls in (WholeVAE, KL)
+    )
+    simple.advance(3)
+    packed.advance(3)
+    torch.testing.assert_close(simple.losses[..., 0], packed.losses[..., 0], rtol=1e-4, atol=0)
+
+
+def test_editing_a_plugin_or_its_helper_changes_the_ids():
+    def ids():
+        script = (
+            "from hfsweep.orchestrator.spec.load import *; print(*load_sweep('spec.yaml').trials)"
+        )
+        return subprocess.run([sys.executable, "-B", "-c", script], stdout=-1, check=True).stdout
+
+    Path("spec.yaml").write_text(SMALL.replace("kl: {beta: [1, 4]}", "'loss:Mine': {}"))
+    source = "from hfsweep.trainer import Term\nfrom helper import SCALE\n"
+    source += "class Mine(Term):\n    def loss(self, b): return SCALE * b.kl\n"
+    Path("loss.py").write_text(source)
+    Path("helper.py").write_text("SCALE = 1")
+    first = ids()
+    Path("helper.py").write_text("SCALE = 2")
+    second = ids()
+    Path("loss.py").write_text(source.replace("b.kl", "b.kl**2"))
+    assert len({first, second, ids()}) == 3
+    Path("helper.py").write_text("import not_installed")
+    assert "ModuleNotFoundError" in hfsweep("run", "spec.yaml", status=2).stderr
+
+
+def test_the_log_likelihood_is_the_exact_one_of_a_blind_decoder(monkeypatch):
+    from hfsweep.trainer import VAE
+
+    monkeypatch.setattr(VAE, "decode", lambda self, z: torch.zeros(len(z), 1, 32, 32))
+    sweep = small("seeds=1", "metrics={log_likelihood: {train_samples: 20, samples: 2000}}")
+    trials = read_results(sweep, without_ray(sweep)).trials
+    assert list(trials["log_likelihood"]) == pytest.approx([-1024 * np.log(2)] * 2, abs=0.05)
+    assert (trials["elbo"] < trials["log_likelihood"]).all()
