@@ -26,7 +26,7 @@ def summary(rule, scores=SCORES, status="failed"):
         }
         | {
             "status": status if np.isnan(v) else "done",
-            "reason": "diverged" * (np.isnan(v) and status == "failed"),
+            "reason": "diverged" * bool(np.isnan(v) and status == "failed"),
         }
         | {"dci": v, "udr": [0, 0.9, 0.5][c], "hfs": [5, 9, 1][c]}
         for (c, s), v in np.ndenumerate(scores)

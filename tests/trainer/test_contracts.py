@@ -12,7 +12,7 @@ from hfsweep.datasets.contracts import check_source
 from hfsweep.metrics import Metric, Result
 from hfsweep.metrics.contracts import check_metric
 from hfsweep.orchestrator.report.results import read_results
-from hfsweep.trainer import Model, Pack, SimpleTerm, Term, Weight
+from hfsweep.trainer import VAE, Model, Pack, SimpleTerm, Term, Weight
 from hfsweep.trainer.contracts import check_model, check_term
 from hfsweep.trainer.models.vq import VQ
 from hfsweep.trainer.terms.bernoulli import cross_entropy
@@ -117,10 +117,14 @@ def test_editing_a_plugin_or_its_helper_changes_the_ids():
 
 
 def test_the_log_likelihood_is_the_exact_one_of_a_blind_decoder(monkeypatch):
-    from hfsweep.trainer import VAE
-
+    # The posterior stays near the prior, which is the true one if the decoder ignores z.
     monkeypatch.setattr(VAE, "decode", lambda self, z: torch.zeros(len(z), 1, 32, 32))
-    sweep = small("seeds=1", "metrics={log_likelihood: {train_samples: 20, samples: 2000}}")
+    sweep = small(
+        "seeds=1",
+        "train.steps=60",
+        "methods.beta-vae.kl.beta=[200, 400]",
+        "metrics={log_likelihood: {train_samples: 20, samples: 2000}}",
+    )
     trials = read_results(sweep, without_ray(sweep)).trials
     assert list(trials["log_likelihood"]) == pytest.approx([-1024 * np.log(2)] * 2, abs=0.05)
     assert (trials["elbo"] < trials["log_likelihood"]).all()

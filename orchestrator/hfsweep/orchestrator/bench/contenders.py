@@ -71,7 +71,7 @@ class Contender:
         self._size, self._device = size, device
         self._floor = psutil.Process().memory_info().rss
         self._train = self._ours(method, precision, data) if size else self._plain(method, data)
-        self._steps = 1 if device == "cpu" else BLOCK
+        self._steps = 4 if device == "cpu" else BLOCK
 
     def _ours(self, method: str, precision: str, data: Dataset) -> Callable[[int], object]:
         tune_process(1)

@@ -23,7 +23,7 @@ from hfsweep.trainer.arithmetic import flops_per_step
 
 log = logging.getLogger(__name__)
 PACK_SIZES = {"cpu": (1, 2), "cuda": (1, 8, 32, 64)}
-ROUNDS = {"cpu": 15, "cuda": 3}
+ROUNDS = {"cpu": 9, "cuda": 3}
 _contender: Contender  # of a child process
 
 

@@ -1,5 +1,6 @@
 """Checks of a running cluster before any work starts."""
 
+import os
 import time
 from collections.abc import Sequence
 from typing import Any
@@ -44,9 +45,12 @@ def settle_demand(resources: Resources) -> Demand:
 
 def prepare_nodes(store: Store, sweep: str, token: str, sources: Sequence[Source]) -> None:
     """First every node must see the driver's `token` in the store; then each prepares the data."""
+    # Nodes that share a disk each unpack a job's folder over the last one's. So these workers are
+    # not reused, and the driver enters its folder again afterwards.
+    folder = os.getcwd()
     hosts = {node["NodeID"]: node["NodeManagerHostname"] for node in ray.nodes()}
     for check, arguments in ((_see_store, (store, sweep, token)), (_prepare_data, (sources,))):
-        task = ray.remote(check)
+        task = ray.remote(max_calls=1)(check)
         asked = {node: task.options(**on_node(node)).remote(*arguments) for node in worker_nodes()}
         for node, answer in asked.items():
             try:
@@ -57,6 +61,7 @@ def prepare_nodes(store: Store, sweep: str, token: str, sources: Sequence[Source
                 continue  # the node has just left
             if problem:
                 raise InputError(f"node {hosts.get(node, node)}: {problem}")
+    os.chdir(folder)
 
 
 def _see_store(store: Store, sweep: str, token: str) -> str:

@@ -58,7 +58,10 @@ def build_report(sweep: Sweep, store: Store, figures: bool = True) -> Report:
         )
     results = read_results(sweep, store)
     trials, names, searched = results.trials, list(results.metrics), not notes
-    score = next((name for name in names if name == "dci_disentanglement"), [*names, "score"][0])
+    has_dci = "dci_disentanglement" in names or (
+        not names and any(m.name == "dci" for m in sweep.metrics)
+    )
+    score = "dci_disentanglement" if has_dci else next(iter(names), "score")
     try:
         score = (
             choose("score", sweep.report.score or score, names)
