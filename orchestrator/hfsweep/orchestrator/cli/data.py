@@ -110,5 +110,5 @@ def show(
         "{rows:,} images, effective sample size {effective_sample_size:,.0f}. In {draws:,} draws, training "
         "never sees {images_never_drawn:.1%} of the images and {cells_never_seen:.1%} of the factor grid's cells."
     ).format(draws=draws, **facts)
-    draw_dataset(data, distribution, f"{source.label()}, {name}\n{text}").savefig(out, dpi=130)
+    draw_dataset(data, distribution, f"{source.label()}, {name}\n{text}", out)
     print_json(facts | {"picture": str(out)}) if as_json else print(f"{text}\nPicture: {out}")

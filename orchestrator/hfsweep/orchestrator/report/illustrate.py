@@ -54,8 +54,10 @@ def _render(name: str, draw: Callable[[], Drawn | None]) -> Illustration | None:
     if not (drawn := draw()):
         return None
     png, pdf = io.BytesIO(), io.BytesIO()
-    drawn.figure.savefig(png, format="png", dpi=130)
+    drawn.figure.savefig(png, format="png", dpi=130, bbox_inches="tight")
     drawn.figure.set_layout_engine("none")  # once is enough, and it takes most of the time
-    drawn.figure.savefig(pdf, format="pdf", dpi=200, metadata={"CreationDate": None})
+    drawn.figure.savefig(
+        pdf, format="pdf", dpi=200, bbox_inches="tight", metadata={"CreationDate": None}
+    )
     files = {"png": png.getvalue(), "pdf": pdf.getvalue(), "csv": formats.csv(drawn.numbers)}
     return Illustration(name, drawn.caption, drawn.figure.get_figwidth(), files)

@@ -1,6 +1,7 @@
 """A look at a dataset under a training distribution, for `hfsweep data show`."""
 
 import math
+from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure, SubFigure
@@ -27,7 +28,7 @@ def coverage(data: Dataset, correlation: Correlation, draws: int) -> dict[str, f
 
 
 @styled
-def draw_dataset(data: Dataset, correlation: Correlation, title: str) -> Figure:
+def draw_dataset(data: Dataset, correlation: Correlation, title: str, out: Path) -> None:
     space = data.description.space
     chances = correlation.probabilities(space, data.factors)
     pairs = [(a, b) for a, b, _ in correlation.pairs]
@@ -38,7 +39,7 @@ def draw_dataset(data: Dataset, correlation: Correlation, title: str) -> Figure:
         : 1 + 2 * bool(count) + bool(pairs)
     ]
     figure = Figure(figsize=(11, sum(heights) + 0.7), layout="constrained")
-    figure.suptitle(title)
+    figure.suptitle(title, size="medium", weight="bold")
     parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
     rows = Sampler(data, correlation).draw(stream(0, "contact sheet"), 4 * ACROSS)
     show_grid(
@@ -55,7 +56,7 @@ def draw_dataset(data: Dataset, correlation: Correlation, title: str) -> Figure:
         _marginals(parts[2], data, chances)
     if pairs:
         _joint_tables(parts[3], data, chances, pairs)
-    return figure
+    figure.savefig(out, dpi=130, bbox_inches="tight")
 
 
 def _traversal(data: Dataset, start: int, column: int) -> Array:
