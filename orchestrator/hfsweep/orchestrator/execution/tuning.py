@@ -1,12 +1,14 @@
 """Packs as Ray Tune trials. Tune schedules and retries; only the store says what is finished."""
 
 import threading
+import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 from ray import tune
 from ray.tune.experiment import Trial as TuneTrial
+from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
 from hfsweep.orchestrator.execution.training import Report
@@ -15,6 +17,7 @@ from hfsweep.orchestrator.settings import default_environment
 from hfsweep.trainer import Trial
 
 WAVE = 1000  # packs to a Tuner, whose loop and snapshots slow down with the trials it has seen
+START_SECONDS = 60  # that an actor may take to start
 TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
@@ -62,6 +65,23 @@ class InOrder(Searcher):
 
     def save(self, checkpoint_path: str) -> None:
         pass  # the store is the only state
+
+
+class FillEverySlot(FIFOScheduler):
+    """Tune gives a free actor the oldest pending trial, and kills the actor that was starting for it.
+    With packs shorter than an actor's start, one worker would do them all. So at first the oldest
+    trials are left to the actors that are starting."""
+
+    def __init__(self, slots: int) -> None:
+        super().__init__()
+        self._starting, self._slots, self._until = slots, slots, time.monotonic() + START_SECONDS
+
+    def choose_trial_to_run(self, tune_controller: Any) -> TuneTrial | None:
+        live = tune_controller.get_live_trials()
+        pending = sorted((t for t in live if t.status == t.PENDING), key=lambda t: t.config["pack"])
+        self._starting = min(self._starting, self._slots - len(live) + len(pending))
+        spared = max(0, self._starting) if time.monotonic() < self._until else 0
+        return next(iter(pending[spared:] or pending[-1:]), None)
 
 
 class Relay(tune.Callback, tune.Stopper):
@@ -130,6 +150,7 @@ def train_packs(
                 scratch,
                 slots,
                 search_alg=InOrder(len(wave), stopping),
+                scheduler=FillEverySlot(slots),
                 num_samples=len(wave),
             )
 
@@ -138,7 +159,7 @@ def fit(
     trainable: Any, orders: Orders, relay: Relay, scratch: Path, slots: int, **tuning: Any
 ) -> None:
     # Tune keeps one trial pending unless told otherwise, which would leave free workers idle.
-    default_environment(TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(max(slots, 4))})
+    default_environment(TUNE_SETTINGS | {"TUNE_MAX_PENDING_TRIALS_PG": str(slots + 3)})
     bundle = {"CPU": orders.demand.cpus, "GPU": orders.demand.gpu}
     if orders.demand.workers > 1:  # Ray Train reserves the workers; the trial only watches them
         bundle, tuning = {"memory": 1e6}, {"max_concurrent_trials": max(slots, 1)} | tuning
