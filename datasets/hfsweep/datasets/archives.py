@@ -17,7 +17,7 @@ from hfsweep.datasets.pixels import to_pixels
 from hfsweep.datasets.prepared import Contents
 from hfsweep.datasets.source import Description
 
-NORB_TYPES = {0x1E3D4C55: np.dtype("u1"), 0x1E3D4C54: np.dtype("<i4")}
+NORB_TYPES: dict[int, np.dtype] = {0x1E3D4C55: np.dtype("u1"), 0x1E3D4C54: np.dtype("<i4")}
 
 
 @contextmanager

@@ -31,6 +31,7 @@ class Learner:
         self.networks: dict[str, Stack] = {}
         self._as_team = as_team
         self._bf16 = recipe.train.precision == "bf16"
+        rate: dict[str, Any] = {"lr": recipe.train.lr}
         settings: dict[str, dict[str, Any]] = {
             "encoder": {},
             "decoder": {"weight_decay": recipe.train.decoder_weight_decay},
@@ -47,8 +48,7 @@ class Learner:
         self._parts = {"encoder": self.encoder, "decoder": self.decoder}
         self._parts |= {f"terms.{name}": network for name, network in self.networks.items()}
         self._adams = {
-            part: Adam(stack.module, **{"lr": recipe.train.lr} | settings[part])
-            for part, stack in self._parts.items()
+            part: Adam(stack.module, **rate | settings[part]) for part, stack in self._parts.items()
         }
 
     def encode(self, pixels: Tensor) -> tuple[Tensor, Tensor]:

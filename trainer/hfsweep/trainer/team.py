@@ -14,8 +14,7 @@ from torch import Tensor
 
 def shared_out(network: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
     """`network(x)`, with each process doing its part of the batch axis."""
-    own = _Conjugate.apply(x, _own_part, _all_parts)
-    return _Conjugate.apply(network(own), _all_parts, _own_part)  # type: ignore[no-any-return]
+    return _conjugate(network(_conjugate(x, _own_part, _all_parts)), _all_parts, _own_part)
 
 
 def sum_over_team(gradients: Sequence[Tensor]) -> list[Tensor]:
@@ -46,3 +45,6 @@ class _Conjugate(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
         return context.back(gradient), None, None
+
+
+_conjugate: Callable[..., Tensor] = _Conjugate.apply

@@ -100,6 +100,6 @@ class Plain(nn.Module):
         weights, each = weights.to(z.device), posterior.log_prob(z[:, None])
         joint = (weights + each.sum(2)).logsumexp(1)
         marginals = (weights[:, :, None] + each).logsumexp(1).sum(1)
-        own_prior: Tensor = prior.log_prob(z).sum(1)
-        information: Tensor = posterior.log_prob(z).sum(1) - joint
-        return (information + BETA * (joint - marginals) + marginals - own_prior).mean()
+        information = posterior.log_prob(z).sum(1) - joint
+        by_dimension = marginals - prior.log_prob(z).sum(1)
+        return torch.mean(information + BETA * (joint - marginals) + by_dimension)

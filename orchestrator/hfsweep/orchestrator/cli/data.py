@@ -2,7 +2,7 @@
 
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -30,7 +30,7 @@ def list_datasets(as_json: AsJson = False) -> None:
     from hfsweep.datasets.cache import data_home
     from hfsweep.datasets.component import find, installed
 
-    rows = []
+    rows: list[dict[str, Any]] = []
     for name in installed(Source.group):
         source = find(Source, name)()
         about, stored = source.describe(), isinstance(source, Benchmark)
@@ -49,12 +49,12 @@ def list_datasets(as_json: AsJson = False) -> None:
         return
     cells = [
         [
-            str(r["name"]),
+            r["name"],
             "yes" if r["ready"] else "no",
             f"{r['images']:,}",
             f"{r['bytes'] / 1e9:.1f}",
-            str(r["licence"]),
-        ]  # type: ignore[operator]
+            r["licence"],
+        ]
         for r in rows
     ]
     print_table(f"In {data_home()}", ["name", "ready", "images", "GB", "licence"], cells)

@@ -73,7 +73,7 @@ class FillEverySlot(FIFOScheduler):
     trials are left to the actors that are starting."""
 
     def __init__(self, slots: int) -> None:
-        super().__init__()
+        super().__init__()  # type: ignore[no-untyped-call]
         self._starting, self._slots, self._until = slots, slots, time.monotonic() + START_SECONDS
 
     def choose_trial_to_run(self, tune_controller: Any) -> TuneTrial | None:

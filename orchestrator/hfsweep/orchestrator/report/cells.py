@@ -34,7 +34,7 @@ class Cells:
         return np.asarray(values).reshape(-1, group["seed"].nunique())
 
     def scaled(self, key: Key, score: str) -> Array:
-        return self.matrix(key, score).astype(float) * self.results.scale(score)
+        return np.asarray(self.matrix(key, score).astype(float) * self.results.scale(score))
 
     def failed(self, key: Key, score: str) -> Array:
         return np.asarray(np.isnan(self.scaled(key, score)) & (self.matrix(key, "reason") != ""))

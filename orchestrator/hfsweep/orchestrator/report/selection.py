@@ -50,7 +50,7 @@ class Cell:
             usable = (merit > WORST).any(-1, keepdims=True)
             merit = np.where(usable, median(merit)[..., None], np.nan)
             merit = np.repeat(merit, self.values.shape[-1] - self.shown_from, axis=-1)
-        return np.nan_to_num(merit, nan=-np.inf).argmax(-2), ~np.isnan(merit).all(-2)
+        return np.nan_to_num(merit, nan=-np.inf).argmax(-2), np.asarray(~np.isnan(merit).all(-2))
 
     def shown(self, array: Array | None = None) -> Array:
         """[..., reported seeds]: the chosen trials' values, or their entries in another array."""

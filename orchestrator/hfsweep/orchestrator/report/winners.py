@@ -77,7 +77,8 @@ class Winner:
         return (255 * pixels).round().byte().permute(0, 2, 3, 1).numpy()
 
     def stops(self, latent: int) -> Array:
-        return np.linspace(*np.quantile(self.codes[:, latent], [0.01, 0.99]), STOPS)
+        low, high = np.quantile(self.codes[:, latent], [0.01, 0.99])
+        return np.asarray(np.linspace(low, high, STOPS))
 
     @cached_property
     def traversals(self) -> list[Array]:

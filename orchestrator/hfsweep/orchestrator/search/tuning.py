@@ -27,14 +27,14 @@ Result = dict[str, Any]
 
 
 class Climb(tune.Trainable):
-    def setup(
+    def setup(  # type: ignore[override]
         self,
         config: dict[str, Any],
         orders: Orders,
         rungs: list[Request],
         seeds: range,
         score: str | None,
-    ) -> None:  # type: ignore[override]
+    ) -> None:
         self._orders, self._rungs, self._seeds, self._score = orders, rungs, seeds, score
         self.reset_config(config)
 

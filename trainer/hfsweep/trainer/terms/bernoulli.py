@@ -1,5 +1,6 @@
 """Reconstruction (Eq. 6): cross-entropy, summed over pixels and averaged over the batch."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -19,7 +20,8 @@ class Bernoulli(Term):
 
 def cross_entropy(logits: Tensor, pixels: Tensor) -> Tensor:
     """[..., channels, height, width] -> [...]."""
-    return _CrossEntropy.apply(logits, pixels.expand_as(logits))  # type: ignore[no-any-return]
+    apply: Callable[..., Tensor] = _CrossEntropy.apply
+    return apply(logits, pixels.expand_as(logits))
 
 
 class _CrossEntropy(torch.autograd.Function):

@@ -14,7 +14,7 @@ from hfsweep.datasets.factors import Array
 # Okabe and Ito's colours, which the colour-blind can tell apart; markers differ too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MARKERS = "osD^vP*"
-STYLE = {
+STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": "medium",
     "axes.spines.top": False,

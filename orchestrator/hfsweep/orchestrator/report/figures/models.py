@@ -115,7 +115,7 @@ def gallery(winners: Winners) -> Drawn | None:
                 )
                 with torch.inference_mode():
                     codes["reconstructed"] = winner.model(as_input(strips["images"])).numpy()
-        codes["interpolated"] = np.linspace(*winner.codes[:2], STOPS)
+        codes["interpolated"] = np.linspace(winner.codes[0], winner.codes[1], STOPS)
         codes["prior samples"] = stream(0, "prior").standard_normal((STOPS, winner.codes.shape[1]))
         strips |= {name: winner.decode(z) for name, z in codes.items()}
         show_grid(panel, list(strips.values()), list(strips))

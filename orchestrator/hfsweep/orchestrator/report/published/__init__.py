@@ -15,7 +15,7 @@ COLUMNS = ["published_median", "published_q25", "published_q75"]
 
 def with_published(table: pd.DataFrame, sweep: Sweep) -> pd.DataFrame:
     """A cell gets its figure only if it trained on the benchmark itself, for the paper's length."""
-    figures = {}
+    figures: dict[tuple[str, ...], tuple[float, ...]] = {}
     for name in ("table5", "table1", sweep.report.published):  # three cells differ; the last wins
         with files(__name__).joinpath(f"{name}.csv").open() as file:
             figures |= {row[:3]: row[3:] for row in pd.read_csv(file).itertuples(index=False)}
