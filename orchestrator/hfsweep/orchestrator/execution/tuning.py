@@ -17,7 +17,7 @@ from hfsweep.orchestrator.settings import default_environment
 from hfsweep.trainer import Trial
 
 WAVE = 1000  # packs to a Tuner, whose loop and snapshots slow down with the trials it has seen
-START_SECONDS = 60  # that an actor may take to start
+START_SECONDS = 300  # that an actor may take to start
 TUNE_SETTINGS = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_DISABLE_SIGINT_HANDLER": "1",
