@@ -50,7 +50,7 @@ def _member(config: dict[str, Any]) -> None:
     def as_the_leader_sees(look: Callable[[], float]) -> float:
         """All must pause, save and stop at the same step."""
         value = torch.tensor(look() if leader else 0, dtype=torch.float64)
-        dist.broadcast(value, 0, on_host)
+        dist.all_reduce(value, group=on_host)
         return value.item()
 
     trainer = Trainer(

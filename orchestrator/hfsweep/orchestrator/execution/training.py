@@ -54,6 +54,8 @@ class Trainer:
                 raise
             except Exception as error:  # out of GPU memory, or a fault in some member's code
                 reason, trace = f"{type(error).__name__}: {error}", traceback.format_exc()
+            if self.stopping():  # in a team this raises if the cause was a lost teammate
+                return
             if len(cohort) > 1:
                 half = len(cohort) // 2
                 groups += [cohort[half:], cohort[:half]]

@@ -20,6 +20,8 @@ from hfsweep.orchestrator.spec.document import to_yaml
 from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.orchestrator.store.store import Folder, Store
 
+HEADLINE = "dci_disentanglement"
+
 
 @dataclass(frozen=True)
 class Report:
@@ -57,19 +59,8 @@ def build_report(sweep: Sweep, store: Store, figures: bool = True) -> Report:
             [], notes, files | {"table.md": formats.markdown([], notes).encode()}, {}, False
         )
     results = read_results(sweep, store)
-    trials, names, searched = results.trials, list(results.metrics), not notes
-    has_dci = "dci_disentanglement" in names or (
-        not names and any(m.name == "dci" for m in sweep.metrics)
-    )
-    score = "dci_disentanglement" if has_dci else next(iter(names), "score")
-    try:
-        score = (
-            choose("score", sweep.report.score or score, names)
-            if names
-            else sweep.report.score or score
-        )
-    except InputError as error:  # a plug-in's score names are known only now, with the work done
-        notes.append(f"report.score: {error}")
+    trials, searched = results.trials, not notes
+    score, problems = _table_score(sweep, list(results.metrics))
     cells = Cells(results, trials, score, sweep.report.selection)
     table, gains = with_published(cells.table(), sweep), cells.comparisons()
     table["configurations"] += also_tried(sweep, table)
@@ -81,6 +72,7 @@ def build_report(sweep: Sweep, store: Store, figures: bool = True) -> Report:
     notes = [
         *table_notes(table, trials, results.scale(score)),
         *notes,
+        *problems,
         *filter(None, [sweep.report.note.strip()]),
     ]
     winners = {
@@ -112,3 +104,14 @@ def build_report(sweep: Sweep, store: Store, figures: bool = True) -> Report:
     return Report(
         [*sections["Results"], *sections["Gain from HFS"]], notes, files, winners, complete
     )
+
+
+def _table_score(sweep: Sweep, names: list[str]) -> tuple[str, list[str]]:
+    """A plug-in's score names are known only once the work is done, so a wrong one is just noted."""
+    has_dci = any(metric.name == "dci" for metric in sweep.metrics)
+    default = HEADLINE if HEADLINE in names or (has_dci and not names) else [*names, "score"][0]
+    wanted = sweep.report.score or default
+    try:
+        return choose("score", wanted, names or [wanted]), []
+    except InputError as error:
+        return default, [f"report.score: {error}"]

@@ -10,23 +10,20 @@ from typing import Any
 from pydantic import NonNegativeInt, PositiveInt
 
 from hfsweep.datasets.component import Config, find, installed
-from hfsweep.datasets.errors import InputError, choose
 from hfsweep.datasets.files import DataFile
 from hfsweep.metrics.base import Metric
 from hfsweep.orchestrator.spec.bundled import locate
 from hfsweep.orchestrator.spec.cpu_sized import shrink
 from hfsweep.orchestrator.spec.data import Column, entry_keys, read_columns
-from hfsweep.orchestrator.spec.document import Item, overridden, read_document
+from hfsweep.orchestrator.spec.document import Item, overridden
+from hfsweep.orchestrator.spec.extends import KEYS, REQUIRED, read_extended
 from hfsweep.orchestrator.spec.grids import Grid, Point, read_grid
+from hfsweep.orchestrator.spec.metrics import metrics_for, read_metrics
 from hfsweep.orchestrator.spec.search import Range, Search, Searching
 from hfsweep.orchestrator.spec.sweep import Arm, Reporting, Resources, Sweep
 from hfsweep.trainer import Model, Recipe
 
 MAX_TRIALS = 1_000_000
-LABEL_FREE = ("reconstruction", "hfs", "kl", "active_units")
-REQUIRED = ("sweep", "data", "methods")
-SECTIONS = ("model", "train", "resources", "report", "search")  # `extends` merges these key by key
-KEYS = (*REQUIRED, *SECTIONS, "seeds", "metrics", "evaluate_on", "extends", "cpu_sized")
 
 
 class Switch(Config):
@@ -41,7 +38,7 @@ class Seeds(Config):
 def load_sweep(spec: str | Path, overrides: Sequence[str] = ()) -> Sweep:
     """`spec` is a path, or the name of a spec that comes with hfsweep."""
     path = locate(spec)
-    document = reduce(overridden, overrides, _extended(path))
+    document = reduce(overridden, overrides, read_extended(path))
     sweep = _resolve(document, path.parent.absolute())
     if (asked := document.entries(KEYS).get("cpu_sized")) and asked.build(Switch, {"on": asked}).on:
         metrics = {
@@ -81,15 +78,7 @@ def _resolve(document: Item, folder: Path) -> Sweep:
     entries = [read_columns(item, top.get("evaluate_on")) for item in data]
     columns = _distinct([column for entry in entries for column in entry])
     refuse_too_many(len(columns))  # `all` is written out now
-    metrics, report = (
-        _metrics_for(columns, top.get("metrics")),
-        top.get("report", empty).build(Reporting),
-    )
-    needed = report.selection.removesuffix("-standardized")
-    if needed in ("udr", "hfs") and needed not in {metric.short_name() for metric in metrics}:
-        raise top["report"].error(f"this selection needs {needed} among the metrics")
-    if needed in ("udr", "held-out-seeds") and max(len(set(seeds.listed)), seeds.count) < 2:
-        raise top["report"].error("this selection needs two or more seeds")
+    metrics = metrics_for(columns, top.get("metrics"))
     points = [
         (label, point) for label, grid in grids if not grid.space() for point in grid.expand()
     ]
@@ -100,96 +89,42 @@ def _resolve(document: Item, folder: Path) -> Sweep:
         for column in columns
         for each in searched
     ]
-    resources = top.get("resources", empty).build(Resources)
-    for recipe in (*(arm.recipe for arm in arms), *(search.example for search in searches)):
-        if recipe.train.batch_size % resources.workers:
-            raise top["resources"].error(
-                f"{resources.workers} workers cannot share a batch of {recipe.train.batch_size} evenly"
-            )
-    if resources.workers > 1 and any(len(search.rungs) > 1 for search in searches):
-        raise top["resources"].error("a search that prunes needs `workers: 1`")
-    return Sweep(
+    sweep = Sweep(
         name=top["sweep"].label(),
         seeds=tuple(dict.fromkeys(seeds.listed or range(seeds.count))),
         arms=tuple({(a.dataset, a.correlation, a.method, a.recipe.id): a for a in arms}.values()),
         metrics=metrics,
         evaluations={(c.dataset, c.correlation): c.evaluations for c in columns},
-        resources=resources,
+        resources=top.get("resources", empty).build(Resources),
         searches=tuple(searches),
-        report=report,
+        report=top.get("report", empty).build(Reporting),
         spec={key: item.plain() for key, item in top.items()}
         | {"data": [_pinned(*each) for each in zip(data, entries, strict=True)]},
         folder=folder,
     )
+    _check_sections_agree(sweep, top)
+    return sweep
 
 
-def _extended(path: Path, above: tuple[Path, ...] = ()) -> Item:
-    """The document over the one it `extends`. A list of labels picks among that one's methods."""
-    document = read_document(path)
-    own = document.entries(KEYS)
-    if "extends" not in own:
-        return replace(document, value=own)
-    named = own.pop("extends")
-    with named.blamed():
-        beside = path.parent / named.text
-        other = beside if beside.is_file() else locate(named.text)
-        if other.resolve() in (*above, path.resolve()):
-            raise InputError("specs extend each other in a circle")
-    base = _extended(other, (*above, path.resolve())).entries()
-    for key in SECTIONS:
-        if key in own and key in base and all(isinstance(d[key].value, dict) for d in (own, base)):
-            own[key] = replace(own[key], value=base[key].value | own[key].value)
-    if "methods" in own and "methods" in base and isinstance(own["methods"].value, list):
-        known = base["methods"].entries()
-        picked: dict[str, Item] = {}
-        for item in own["methods"].each():
-            if isinstance(item.value, dict):
-                picked |= item.entries()
-                continue
-            with item.blamed():
-                label = choose("method", item.text, known)
-            picked[label] = known[label]
-        own["methods"] = replace(own["methods"], value=picked)
-    return replace(document, value=base | own)
+def _check_sections_agree(sweep: Sweep, top: dict[str, Item]) -> None:
+    rule, workers = sweep.report.selection.removesuffix("-standardized"), sweep.resources.workers
+    if rule in ("udr", "hfs") and rule not in {metric.short_name() for metric in sweep.metrics}:
+        raise top["report"].error(f"this selection needs {rule} among the metrics")
+    if rule in ("udr", "held-out-seeds") and len(sweep.seeds) < 2:
+        raise top["report"].error("this selection needs two or more seeds")
+    for recipe in (*(arm.recipe for arm in sweep.arms), *(s.example for s in sweep.searches)):
+        if (batch := recipe.train.batch_size) % workers:
+            raise top["resources"].error(
+                f"{workers} workers cannot share a batch of {batch} evenly"
+            )
+    if workers > 1 and any(len(search.rungs) > 1 for search in sweep.searches):
+        raise top["resources"].error("a search that prunes needs `workers: 1`")
 
 
 def _read_seeds(item: Item) -> Seeds:
     if isinstance(item.value, list) and item.each():
         return item.build(Seeds, {"listed": item})
     return item.build(Seeds, {} if item.value is None else {"count": item})
-
-
-def _metrics_for(columns: list[Column], item: Item | None) -> tuple[Metric, ...]:
-    """A dataset gets those of the metrics that it has the factors for."""
-    fewest = min(columns, key=lambda column: len(column.source.describe().space.names))
-    factors = len(fewest.source.describe().space.names)
-    if item is None:
-        return tuple(find(Metric, name)() for name in ("dci", *LABEL_FREE * (factors < 2)))
-    metrics = _read_metrics(item)
-    if all(metric.min_factors > factors for metric in metrics):
-        raise item.error(
-            f"{fewest.dataset} has {factors} factors; add one of {', '.join(LABEL_FREE)}"
-        )
-    return metrics
-
-
-def _read_metrics(item: Item) -> tuple[Metric, ...]:
-    metrics: dict[str, Metric] = {}
-    for each in item.each():
-        named = (
-            each.entries()
-            if isinstance(each.value, dict)
-            else {each.text: replace(each, value=None)}
-        )
-        for name, settings in named.items():
-            with settings.blamed():
-                cls = find(Metric, name)
-            metric = settings.build(cls)
-            if metrics.setdefault(cls.short_name(), metric) != metric:
-                raise settings.error(f"{name} is given twice")
-    if not metrics:
-        raise item.error("name at least one metric")
-    return tuple(metrics.values())
 
 
 def _distinct(columns: list[Column]) -> list[Column]:
@@ -227,7 +162,7 @@ def _arm(column: Column, label: str, point: Point) -> Arm:
 
 def _search(column: Column, label: str, grid: Grid, item: Item, default: Metric) -> Search:
     entries = item.entries([*Searching.model_fields, "metric"])
-    metric = _read_metrics(entries.pop("metric"))[0] if "metric" in entries else default
+    metric = read_metrics(entries.pop("metric"))[0] if "metric" in entries else default
     space, distribution = grid.space(), next(iter(column.evaluations.values()))
 
     def recipe_at(point: dict[str, Any]) -> Recipe:

@@ -1,0 +1,42 @@
+"""A spec's top-level keys, and how `extends` lays one spec over another."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from hfsweep.datasets.errors import InputError, choose
+from hfsweep.orchestrator.spec.bundled import locate
+from hfsweep.orchestrator.spec.document import Item, read_document
+
+REQUIRED = ("sweep", "data", "methods")
+SECTIONS = ("model", "train", "resources", "report", "search")  # `extends` merges these key by key
+KEYS = (*REQUIRED, *SECTIONS, "seeds", "metrics", "evaluate_on", "extends", "cpu_sized")
+
+
+def read_extended(path: Path, above: tuple[Path, ...] = ()) -> Item:
+    """The document over the one it `extends`. A list of labels picks among that one's methods."""
+    document = read_document(path)
+    own = document.entries(KEYS)
+    if "extends" not in own:
+        return replace(document, value=own)
+    named = own.pop("extends")
+    with named.blamed():
+        beside = path.parent / named.text
+        other = beside if beside.is_file() else locate(named.text)
+        if other.resolve() in (*above, path.resolve()):
+            raise InputError("specs extend each other in a circle")
+    base = read_extended(other, (*above, path.resolve())).entries()
+    for key in SECTIONS:
+        if key in own and key in base and all(isinstance(d[key].value, dict) for d in (own, base)):
+            own[key] = replace(own[key], value=base[key].value | own[key].value)
+    if "methods" in own and "methods" in base and isinstance(own["methods"].value, list):
+        known = base["methods"].entries()
+        picked: dict[str, Item] = {}
+        for item in own["methods"].each():
+            if isinstance(item.value, dict):
+                picked |= item.entries()
+                continue
+            with item.blamed():
+                label = choose("method", item.text, known)
+            picked[label] = known[label]
+        own["methods"] = replace(own["methods"], value=picked)
+    return replace(document, value=base | own)
