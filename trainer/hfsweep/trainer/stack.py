@@ -24,7 +24,9 @@ class Stack(nn.Module):
         for name, first in states[0].items():
             if id(first) not in stacked:
                 tensor = torch.stack([state[name].detach() for state in states])
-                if tensor.ndim == 5:  # convolution kernels, kept channels-last
+                if tensor.ndim == 3:  # dense weights, laid out as their gradients come
+                    tensor = tensor.mT.contiguous().mT
+                elif tensor.ndim == 5:  # convolution kernels, kept channels-last
                     tensor = tensor.movedim(2, 4).contiguous().movedim(4, 2)
                 learned = isinstance(first, nn.Parameter)
                 stacked[id(first)] = (
@@ -56,7 +58,8 @@ class Stack(nn.Module):
         if _doubles_into_few_channels(layer):
             return _double_by_subpixels(x, layer.weight, layer.bias)
         geometry = layer.stride, layer.padding, layer.output_padding, groups, layer.dilation
-        return F.conv_transpose2d(x, weight, bias, *geometry)
+        # The bias goes apart, because its built-in gradient is slow on a CPU.
+        return F.conv_transpose2d(x, weight, None, *geometry).add_(bias[:, None, None])
 
     def _other(self, layer: nn.Module, x: Tensor) -> Tensor:
         if type(layer) is nn.Linear and layer.bias is not None and x.ndim == 3:
