@@ -41,12 +41,13 @@ def test_csv_as_people_save_it(form):
         (CLEAN + "1,inf,cube,2\n", r"csv:122: z1 is 'inf'"),
         (CLEAN + "1,1,cube,big\n", r"csv:122: size is 'big'"),
         (CLEAN + "1,1,Cube,2\n", r"both 'cube' and 'Cube'"),
+        (CLEAN + "1,1,cube.,2\n", r"both 'cube' and 'cube.'"),
         (CLEAN + "1,1,5,cube,2\n", r"csv:122: .* more cells"),
         (CLEAN + '1,"1,234",cube,2\n', r"one decimal mark"),
         (CLEAN.replace("z1", "Z0"), r"two columns are named 'z0'"),
         (CLEAN.replace("z0,z1", "a,b"), r"--codes"),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_bad_csv(content, cause):
     Path("codes.csv").write_bytes(content.encode())

@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hfsweep.orchestrator.report.build import build_report
+from hfsweep.orchestrator.report.results import read_results
 from hfsweep.orchestrator.tracking.feeder import Feeder
 from support.sweeps import hfsweep, mlflow_runs, report_csv, small, without_ray
 
@@ -116,3 +117,13 @@ def test_three_checkpoints_become_three_points_and_sync_rebuilds_them():
         assert "on conf-v1/mig" in run.data.metrics
         assert run.data.tags["method"] == "beta-vae, again"
         client.delete_run(run.info.run_id)
+
+
+def test_mlflow_shows_the_score_of_the_present_settings():
+    for samples in (200, 2000, 200):
+        sweep = small("seeds=1", f"metrics.mig.train_samples={samples}", "report.figures=false")
+        store = without_ray(sweep)
+        assert Feeder(store, uri(), print).finish(sweep, build_report(sweep, store, figures=False))
+        runs = mlflow_runs(uri(), "small")[1]
+        for trial in read_results(sweep, store).trials.itertuples():
+            assert runs[trial.trial_id].data.metrics["mig"] == trial.mig

@@ -164,6 +164,22 @@ def test_every_cell_gets_its_first_seed_before_any_gets_its_second():
     assert len({(arm.method, arm.correlation) for arm in first}) == 4
 
 
+def test_interrupted_packs_are_not_mixed():
+    sweep = small("seeds=4")
+    steps = (
+        [(10, 20)] * 2 + [(30, 40)] * 2 + [(40, 50)] + [(60, 70)] * 3
+    )  # a short pack, and a torn one
+    names = [{"trial.json", *(f"checkpoint-{step}.safetensors" for step in each)} for each in steps]
+    found = plan.states_of(sweep, dict(zip(sweep.trials, names, strict=True)))
+    packs = [[found[trial.id].step for trial in pack] for pack in plan.make_packs(sweep, found, 3)]
+    assert packs == [[20, 20], [40, 40, 50], [70, 70, 70]]
+
+
+def test_a_shared_trial_keeps_what_any_of_its_methods_asks():
+    sweep = small("seeds=1", "methods.kept={kl: {beta: 1}, train: {keep_steps: [2]}}")
+    assert not plan.discarded_notice(states(sweep, without_ray(sweep)).values())
+
+
 def test_a_newer_store_is_refused():
     Store("runs").files.write("format.json", b'{"format": 2}')
     with pytest.raises(InputError, match="upgrade"):

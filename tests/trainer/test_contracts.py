@@ -112,6 +112,11 @@ def test_editing_a_plugin_or_its_helper_changes_the_ids():
     second = ids()
     Path("loss.py").write_text(source.replace("b.kl", "b.kl**2"))
     assert len({first, second, ids()}) == 3
+    Path("lazy.py").write_text("")
+    Path("helper.py").write_text("SCALE = 2\ndef later():\n    import lazy")
+    before = ids()
+    Path("lazy.py").write_text("EDITED = True")
+    assert ids() != before
     Path("helper.py").write_text("import not_installed")
     assert "ModuleNotFoundError" in hfsweep("run", "spec.yaml", status=2).stderr
 

@@ -11,7 +11,7 @@ from typing import Any, ClassVar, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
 
 from hfsweep.datasets.errors import InputError, choose
-from hfsweep.datasets.plugin_source import sources_of
+from hfsweep.datasets.plugin_source import files_of
 
 
 def digest(value: object, digits: int = 16) -> str:
@@ -78,7 +78,8 @@ def _plugin_identity(cls: type) -> str:
         for base in cls.__mro__
         if issubclass(base, Component) and not base.built_in()
     }
-    return f"{cls.__qualname__}@{digest(sorted(map(sources_of, modules)))}"
+    files = set().union(*map(files_of, modules))
+    return f"{cls.__qualname__}@{digest(sorted(file.read_text('utf-8') for file in files))}"
 
 
 @cache

@@ -1,4 +1,4 @@
-"""The source code that a plug-in's results depend on."""
+"""The source files that a plug-in's results depend on."""
 
 import ast
 import sys
@@ -6,31 +6,26 @@ from importlib.util import resolve_name
 from pathlib import Path
 
 
-def sources_of(module: str) -> list[str]:
-    """Its own, and that of all it imports from its package or from the files beside it."""
-    top = module.partition(".")[0]
-    home = _folder_on_path(module)
-    installed = home is None or home.name in ("site-packages", "dist-packages")
-    found: dict[str, str] = {}
+def files_of(module: str) -> set[Path]:
+    """Its own, and all that it imports, even inside a function, from its package or from beside it."""
+    own = Path(str(sys.modules[module].__file__))
+    home = own.parents[module.count(".") + (own.name == "__init__.py")]
+    installed = home.name in ("site-packages", "dist-packages")
+    found: set[Path] = set()
     waiting = [module]
     while waiting:
         name = waiting.pop()
-        ours = name.partition(".")[0] == top or not (installed or name.startswith("hfsweep."))
-        if name in found or not ours or not home or _folder_on_path(name) != home:
+        top, stem = name.partition(".")[0], home.joinpath(*name.split("."))
+        ours = top == module.partition(".")[0] or not (installed or top == "hfsweep")
+        file = next(filter(Path.is_file, (stem / "__init__.py", Path(f"{stem}.py"))), None)
+        if not ours or not file or file in found:
             continue
-        found[name] = Path(str(sys.modules[name].__file__)).read_text(encoding="utf-8-sig")
-        for node in ast.walk(ast.parse(found[name])):
+        found.add(file)
+        package = name if file.name == "__init__.py" else name.rpartition(".")[0]
+        for node in ast.walk(ast.parse(file.read_bytes())):
             if isinstance(node, ast.Import):
                 waiting += [alias.name for alias in node.names]
-            elif isinstance(node, ast.ImportFrom):
-                base = resolve_name(
-                    "." * node.level + (node.module or ""), sys.modules[name].__package__
-                )
+            elif isinstance(node, ast.ImportFrom) and (package or not node.level):
+                base = resolve_name("." * node.level + (node.module or ""), package)
                 waiting += [base, *(f"{base}.{alias.name}" for alias in node.names)]
-    return sorted(found.values())
-
-
-def _folder_on_path(module: str) -> Path | None:
-    file = Path(getattr(sys.modules.get(module), "__file__", None) or "")
-    depth = module.count(".") + (file.name == "__init__.py")
-    return file.parents[depth] if file.suffix == ".py" and depth < len(file.parents) else None
+    return found or {own}

@@ -54,7 +54,8 @@ class Sheet:
             return self.numbers(name)
         spellings: dict[str, str] = {}
         for row, cell in enumerate(cells):
-            if (first := spellings.setdefault(cell.casefold(), cell)) != cell:
+            loosely = unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
+            if (first := spellings.setdefault(loosely, cell)) != cell:
                 raise self.error(row, f"{name} has both {first!r} and {cell!r}; spell it one way")
         return np.array(list(map(str.casefold, cells)))
 

@@ -14,18 +14,22 @@ Status = Literal["waiting", "started", "trained", "done", "failed"]
 
 @dataclass(frozen=True, slots=True)
 class State:
-    status: Status  # "started" has a checkpoint; "trained" lacks scores
+    status: Status  # "started" has files; "trained" lacks scores
     step: int = 0
     scored: tuple[Request, ...] = ()
     to_score: tuple[Request, ...] = ()
     unscorable: tuple[Request, ...] = ()  # the metric failed
     discarded: tuple[int, ...] = ()  # steps that are asked for now, but were not kept
+    earlier: int = 0  # the checkpoint before the one at `step`
 
 
 def state_of(sweep: Sweep, trial: Trial, names: set[str]) -> State:
     if store.DONE not in names:
-        step = max(store.steps_of("checkpoint", names), default=0)
-        return State("failed" if store.FAILED in names else "started" if step else "waiting", step)
+        *earlier, step = store.resumable_steps(names)
+        begun: Status = "started" if store.TRIAL in names else "waiting"
+        return State(
+            "failed" if store.FAILED in names else begun, step, earlier=(earlier or [0])[0]
+        )
     scored, to_score, unscorable, discarded = [], [], [], set()
     for request in sweep.requests[trial.recipe.id]:
         if store.score_file(request.step, request.key) in names:
@@ -78,10 +82,23 @@ def make_packs(sweep: Sweep, states: Mapping[str, State], size: int) -> list[lis
         groups[trial.recipe.shape, states[trial.id].status].append(trial)
     packs = []
     for trials in groups.values():
-        trials.sort(key=lambda trial: -states[trial.id].step)  # former packmates meet again
-        packs += [trials[start : start + size] for start in range(0, len(trials), size)]
+        # Former packmates are at one step, or one checkpoint apart after a kill between their writes.
+        trials.sort(key=lambda trial: states[trial.id].step)
+        while trials:
+            step = states[trials[0].id].step
+            mates = {t for t in trials if step in (states[t.id].step, states[t.id].earlier)}
+            cohort, trials = (
+                [t for t in trials if t in mates],
+                [t for t in trials if t not in mates],
+            )
+            level = sum(states[trial.id].step == step for trial in cohort)
+            taken = -(-level // size) * size  # those that are ahead only fill up the last pack
+            packs += [cohort[start : start + size] for start in range(0, taken, size)]
+            trials = sorted([*cohort[taken:], *trials], key=lambda trial: states[trial.id].step)
     order = {trial_id: position for position, trial_id in enumerate(sweep.trials)}
-    return sorted(packs, key=lambda pack: (not states[pack[0].id].step, order[pack[0].id]))
+    return sorted(
+        packs, key=lambda pack: (states[pack[0].id].status == "waiting", order[pack[0].id])
+    )
 
 
 def discarded_notice(states: Iterable[State]) -> str | None:

@@ -54,13 +54,16 @@ class Batch:
                 torch.stack([x if i == index else torch.zeros_like(x) for i in places])
             )[index]
 
+        own_z = self.z[index]
+
         def decode(z: Tensor) -> Tensor:
-            return self.logits[index] if z is one.z else for_one(self.decode)(z)
+            return self.logits[index] if z is own_z else for_one(self.decode)(z)
 
         draws = {name: drawn[index] for name, drawn in self.draws.items()}
         networks = {name: for_one(network) for name, network in self.networks.items()}
         tensors = self.pixels[index], self.mean[index], self.logvar[index]
         one = Batch(*tensors, self.step[0], self.dataset_rows, decode, draws, networks)
+        one.z = own_z
         return one
 
 

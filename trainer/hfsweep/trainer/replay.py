@@ -1,5 +1,6 @@
 """The whole step as a CUDA graph, adopted only if it does what the plain step does."""
 
+import gc
 import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -16,6 +17,7 @@ TOLERANCE = 0.02  # of a tensor's change in one step; cuDNN may sum in another o
 
 
 def capture(step: Step) -> Step:
+    gc.collect()  # an earlier step's autograd graph would tie this one to the default stream
     side = torch.cuda.Stream()
     side.wait_stream(torch.cuda.current_stream())
     with torch.cuda.stream(side):  # cuDNN chooses its kernels now, which it cannot while capturing

@@ -11,6 +11,7 @@ from typing import Any
 
 import torch
 
+from hfsweep.datasets import InputError
 from hfsweep.orchestrator.bench.contenders import (
     Contender,
     check_agreement,
@@ -70,6 +71,8 @@ def bench_training(
         for (method, size), taken in times.items()
     ]
     fitting = [size for size in sorted(sizes) if all((method, size) in times for method in methods)]
+    if not fitting:
+        raise InputError("none of these pack sizes fits the device")
     total = {size: sum(times[method, size] for method in methods) for size in fitting}
     best = next(
         size for size in total if total[size] <= 1.05 * min(total.values())

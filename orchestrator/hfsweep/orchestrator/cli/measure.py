@@ -99,7 +99,7 @@ def bench(
         print(f"Timing {part}...", file=sys.stderr)
         if part == "train":
             results[part] = training.bench_training(device, chosen, pack_size or (), precision)
-            if precision == "float32":
+            if precision == "float32" and not pack_size:  # or it has not looked for the best size
                 Store().check(create=True).benchmarks().write_json(f"{device}.json", results[part])
         else:
             results[part] = hausdorff.bench_hfs() if part == "hfs" else scores.bench_scores()

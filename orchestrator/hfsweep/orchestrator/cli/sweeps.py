@@ -45,7 +45,10 @@ def run(
     ] = False,
 ) -> None:
     """Train and score what is missing, then report."""
-    sweep, store = open_sweep(spec, overrides)
+    from hfsweep.orchestrator.spec.load import load_sweep
+    from hfsweep.orchestrator.store.store import Store
+
+    sweep, store = load_sweep(spec, overrides or ()), Store().check()
     from hfsweep.orchestrator.execution.driver import run_sweep
 
     try:

@@ -25,7 +25,7 @@ def resume(store: Store, trials: Sequence[Trial]) -> tuple[list[Trial], list[Sta
         for trial in trials:
             names = store.trial(trial.id).names()
             if not is_settled(trial, names):
-                available[trial] = [0, *layout.steps_of("checkpoint", names)][-2:]
+                available[trial] = layout.resumable_steps(names)
         step = min((steps[-1] for steps in available.values()), default=0)
         cohort = [trial for trial, steps in available.items() if step in steps]
         states = [_read(store.trial(trial.id), step) for trial in cohort if step]
@@ -89,9 +89,11 @@ class Member:
         self._folder.write_json(curves, self._pack.curves.of(self._index, self._pack.step))
         if marker:
             self._folder.write_json(*marker)
-        passing = ("checkpoint-", "curves-", "partial-")
-        stale = {name for name in self._folder.names() if name.startswith(passing)}
-        self._folder.remove(*stale - keep - {curves})
+        names = self._folder.names()
+        stale = {name for name in names if name.startswith(("checkpoint-", "partial-"))} - keep
+        # Later curves may be those of another sweep's attempt, which has finished.
+        older = [step for step in layout.steps_of("curves", names) if step < self._pack.step]
+        self._folder.remove(*stale, *map(layout.curves_file, older))
 
 
 VERSIONS = {

@@ -15,6 +15,7 @@ from unittest.mock import patch
 
 from hfsweep.datasets import InputError
 from hfsweep.datasets.cache import data_home
+from hfsweep.datasets.plugin_source import files_of
 from hfsweep.orchestrator.settings import NO_TELEMETRY, cluster_address, default_environment, in_job
 
 
@@ -82,13 +83,14 @@ def copy_plugins(spec_folder: Path, target: Path) -> bool:
     target.mkdir(exist_ok=True)
     for name, module in list(sys.modules.items()):
         file = vars(module).get("__file__") if hasattr(module, "__dict__") else None
-        top = name.partition(".")[0]
-        if not isinstance(file, str) or top == "hfsweep":
-            continue
-        if Path(file) == spec_folder / f"{name}.py":
-            shutil.copy(file, target)
-        elif Path(file).is_relative_to(spec_folder / top) and not (target / top).exists():
-            shutil.copytree(
-                spec_folder / top, target / top, ignore=shutil.ignore_patterns("__pycache__")
-            )
+        top = spec_folder / name.partition(".")[0]
+        beside = isinstance(file, str) and (
+            file == f"{top}.py" or file.startswith(f"{top}{os.sep}")
+        )
+        if beside and str(file).endswith(".py") and top.name != "hfsweep":
+            for entry in {path.relative_to(spec_folder).parts[0] for path in files_of(name)}:
+                if (spec_folder / entry).is_file():
+                    shutil.copy(spec_folder / entry, target)
+                elif not (target / entry).exists():
+                    shutil.copytree(spec_folder / entry, target / entry)
     return any(target.iterdir())

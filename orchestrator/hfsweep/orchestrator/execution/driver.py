@@ -12,7 +12,7 @@ from hfsweep.orchestrator.execution.cluster import ray_session
 from hfsweep.orchestrator.execution.display import Display
 from hfsweep.orchestrator.execution.progress import Progress
 from hfsweep.orchestrator.report.build import Report, build_report
-from hfsweep.orchestrator.search.study import with_finalists
+from hfsweep.orchestrator.search.study import reopen_failed, with_finalists
 from hfsweep.orchestrator.settings import cluster_address
 from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.orchestrator.status import TOKEN, Snapshot, withdraw_work
@@ -34,7 +34,7 @@ def run_sweep(
     with ExitStack() as cleanup:
         cleanup.callback(lease.release)
         if retry_failed:
-            _forget_failures(with_finalists(sweep, store), store)
+            _forget_failures(sweep, store)
         progress, feeder = Progress(sweep, store), Feeder(store, uri, display.say)
         cleanup.callback(feeder.close)
         cleanup.callback(lambda: progress.snapshot().write(store))
@@ -100,5 +100,8 @@ def _on_interrupt(stop: Callable[[], None]) -> Iterator[None]:
 
 
 def _forget_failures(sweep: Sweep, store: Store) -> None:
+    sweep = with_finalists(sweep, store)
+    for search in sweep.searches:
+        reopen_failed(store, search)
     for trial_id, state in plan.states_of(sweep, store.scan(sweep.trials)).items():
         store.trial(trial_id).remove(*plan.failure_files(state))

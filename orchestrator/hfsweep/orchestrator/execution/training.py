@@ -53,9 +53,10 @@ class Trainer:
             except (OSError, MemoryError, torch.AcceleratorError):
                 raise
             except Exception as error:  # out of GPU memory, or a fault in some member's code
+                # A lost teammate looks like any error, and a GPU too full for one trial may be in use.
+                if self.as_team or (isinstance(error, torch.OutOfMemoryError) and len(cohort) == 1):
+                    raise
                 reason, trace = f"{type(error).__name__}: {error}", traceback.format_exc()
-            if self.stopping():  # in a team this raises if the cause was a lost teammate
-                return
             if len(cohort) > 1:
                 half = len(cohort) // 2
                 groups += [cohort[half:], cohort[:half]]

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from hfsweep.orchestrator.spec.search import Search
 from hfsweep.orchestrator.spec.sweep import Arm, Sweep
-from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.store.store import FAILED, Store
+from hfsweep.trainer import Trial
 
 
 @dataclass
@@ -33,6 +34,17 @@ def read_attempts(store: Store, search: Search) -> list[Attempt]:
 
 def attempts_left(store: Store, search: Search) -> int:
     return search.settings.budget - sum(a.state != "running" for a in read_attempts(store, search))
+
+
+def reopen_failed(store: Store, search: Search) -> None:
+    for attempt in read_attempts(store, search):
+        if attempt.state == "failed":
+            for seed in search.seeds:
+                folder = store.trial(Trial(search.recipe_at(attempt.settings), seed).id)
+                folder.remove(
+                    FAILED, *(name for name in folder.names() if name.startswith("unscored-"))
+                )
+            replace(attempt, state="running").write(store, search)
 
 
 def with_finalists(sweep: Sweep, store: Store) -> Sweep:

@@ -117,6 +117,8 @@ def _check_sections_agree(sweep: Sweep, top: dict[str, Item]) -> None:
             raise top["resources"].error(
                 f"{workers} workers cannot share a batch of {batch} evenly"
             )
+    if workers > 1 and 0 < (sweep.resources.gpu or 0) < 1:
+        raise top["resources"].error("several workers need a whole GPU each")
     if workers > 1 and any(len(search.rungs) > 1 for search in sweep.searches):
         raise top["resources"].error("a search that prunes needs `workers: 1`")
 

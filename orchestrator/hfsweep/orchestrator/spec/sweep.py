@@ -1,7 +1,7 @@
 """A sweep, resolved: what to train, what to score and how to report it."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -94,10 +94,10 @@ class Sweep:
         """By id, seed after seed, and within a seed each cell's first configuration first."""
         counts: dict[tuple[str, str, str], int] = defaultdict(int)
         ranked = []
-        for arm, *_ in self.arms_of.values():
-            cell = arm.dataset, arm.correlation, arm.method
+        for arms in self.arms_of.values():
+            cell = arms[0].dataset, arms[0].correlation, arms[0].method
             counts[cell] += 1
-            ranked.append((counts[cell], arm.recipe))
+            ranked.append((counts[cell], _keeping_for_all(arms)))
         ranked.sort(key=lambda pair: pair[0])
         trials = (Trial(recipe, seed) for seed in self.seeds for _, recipe in ranked)
         return {trial.id: trial for trial in trials}
@@ -148,6 +148,16 @@ class Sweep:
         for search in self.searches:
             varied.setdefault(search.cell[2], set()).update(search.space)
         return varied
+
+
+def _keeping_for_all(arms: list[Arm]) -> Recipe:
+    """Methods that share a trial may ask to keep different things of it."""
+    first, trains = arms[0].recipe, {arm.recipe.train for arm in arms}
+    kept = {
+        "keep_steps": tuple(sorted({step for train in trains for step in train.keep_steps})),
+        "keep_optimizer": any(train.keep_optimizer for train in trains),
+    }
+    return first if len(trains) == 1 else replace(first, train=first.train.model_copy(update=kept))
 
 
 def parameters(recipe: Recipe) -> dict[str, Any]:

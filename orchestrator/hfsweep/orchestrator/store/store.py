@@ -1,4 +1,4 @@
-"""The store's layout; docs/store.md describes it."""
+"""The store's layout; docs/architecture.md describes it."""
 
 import json
 from collections.abc import Iterable
@@ -40,6 +40,11 @@ def steps_of(kind: str, names: Iterable[str]) -> list[int]:
     prefix = f"{kind}-"
     numbers = (name[len(prefix) :].partition(".")[0] for name in names if name.startswith(prefix))
     return sorted({int(number) for number in numbers if number.isdecimal()})
+
+
+def resumable_steps(names: Iterable[str]) -> list[int]:
+    """The last two checkpoints, with the start counting as one."""
+    return [0, *steps_of("checkpoint", names)][-2:]
 
 
 @dataclass(frozen=True)

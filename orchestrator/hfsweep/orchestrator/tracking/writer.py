@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+import time
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -21,7 +22,7 @@ from hfsweep.orchestrator.tracking.winner import save_artifacts
 from hfsweep.trainer import Trial
 
 KEY, CONTENT, CURVES = "trial_id", "hfsweep.content", "hfsweep.curves_until"
-SUMMARY, WINS = "summary", "winner"
+SUMMARY, WINS, SCORES = "summary", "winner", "hfsweep.scores"
 
 
 @dataclass(slots=True)
@@ -31,6 +32,7 @@ class Run:
     status: str
     content: str = ""  # a hash of what was last written whole
     curves_until: int = 0
+    scores: str = ""  # a short hash of each score file that it shows
     wins: str = ""  # the cells in which it is the best trial
 
 
@@ -57,6 +59,7 @@ class Writer:
                         info.status,
                         content,
                         until,
+                        tags.get(SCORES, ""),
                         tags.get(WINS, ""),
                     )
 
@@ -81,17 +84,18 @@ class Writer:
         content = digest([tags, curves, scored, state.status, len(state.unscorable)])
         run = self._run(trial_id, self._name(trial))
         if run.content != content:
-            metrics = self._scores(folder, state, trial, run.started)
+            metrics = []
             if curves and curves[0] > run.curves_until:
                 try:
                     metrics += _curve_points(folder.read_json(layout.curves_file(curves[0])), run)
                 except FileNotFoundError:  # the worker has just replaced it
                     return self.write_trial(trial_id, live)
+            metrics += self._new_scores(folder, state, trial, run)
             settings = {} if run.content else parameters(trial.recipe) | {"seed": trial.seed}
             reason = folder.read_json(layout.FAILED)["reason"] if state.status == "failed" else ""
             run.curves_until = max([run.curves_until, *curves])
             tags |= {"status": state.status, "reason": reason[:1000], CURVES: str(run.curves_until)}
-            self._log(run, content, metrics, settings, tags)
+            self._log(run, content, metrics, settings, tags | {SCORES: run.scores[:5000]})
         unsettled = "RUNNING" if live else "KILLED"
         return self._set_status(
             run, {"done": "FINISHED", "failed": "FAILED"}.get(state.status, unsettled)
@@ -186,19 +190,20 @@ class Writer:
             )
         )
 
-    def _scores(self, folder: Folder, state: State, trial: Trial, time: int) -> list[Metric]:
-        """The first evaluation distribution's scores have plain names; the others', a prefix."""
-        first = self._sweep.requests[trial.recipe.id][0].evaluation
-        return [
-            Metric(
-                _allowed(name if r.evaluation == first else f"on {r.evaluation}/{name}"),
-                value,
-                time,
-                r.step,
-            )
-            for r in state.scored
-            for name, value in folder.read_json(layout.score_file(r.step, r.key))["scores"].items()
-        ]
+    def _new_scores(self, folder: Folder, state: State, trial: Trial, run: Run) -> list[Metric]:
+        """Stamped with the time now, so that after a change of settings MLflow shows the new value."""
+        first, now = self._sweep.requests[trial.recipe.id][0].evaluation, time.time_ns() // 10**6
+        shown, marks, metrics = run.scores.split(), [], []
+        for request in state.scored:
+            prefix = "" if request.evaluation == first else f"on {request.evaluation}/"
+            marks.append(digest([prefix, request.step, request.key], 8))
+            if marks[-1] not in shown:
+                scores = folder.read_json(layout.score_file(request.step, request.key))["scores"]
+                metrics += [
+                    Metric(_allowed(prefix + k), v, now, request.step) for k, v in scores.items()
+                ]
+        run.scores = " ".join(marks)
+        return metrics
 
 
 def _curve_points(curves: dict[str, list[float]], run: Run) -> list[Metric]:
