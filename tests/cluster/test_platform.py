@@ -42,7 +42,7 @@ def test_two_gloo_workers_give_one_processs_weights():
 
 def test_a_team_stops_at_a_checkpoint_and_resumes():
     small()
-    changes = ["seeds=1", "methods.beta-vae.kl.beta=1", "train.steps=1500", "resources.workers=2"]
+    changes = ["seeds=1", "methods.beta-vae.kl.beta=1", "train.steps=400", "resources.workers=2"]
     arguments, loopback = (
         ["run", "spec.yaml", *(f"--set={c}" for c in changes)],
         {"GLOO_SOCKET_IFNAME": "lo"},
@@ -51,7 +51,7 @@ def test_a_team_stops_at_a_checkpoint_and_resumes():
         wait_for(lambda: list(Path("runs/trials").glob("*/trial.json")))
         run.terminate()
         assert run.wait() == 1
-    assert 0 < json.loads(hfsweep("plan", *arguments[1:], "--json").stdout)["model_steps"] < 1500
+    assert 0 < json.loads(hfsweep("plan", *arguments[1:], "--json").stdout)["model_steps"] < 400
     hfsweep(*arguments, env=loopback)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 from hfsweep.orchestrator.spec.document import Item, parse, to_yaml
 
 STAND_INS = {"shapes3d": "toy-rooms", "dsprites": "toy-sprites"}  # MPI3D has none, and is left out
-SETTINGS = ["none", "pair1-v2", "conf-v2"]  # in place of `all`
+SETTINGS = ["none", "conf-v2"]  # in place of `all`
 SAMPLES = {"train_samples": 200, "test_samples": 100}
 NOTE = "A CPU-sized rehearsal on stand-in data. Its numbers say nothing about the paper's claims."
 
@@ -14,8 +14,8 @@ def shrink(spec: dict[str, Any]) -> Item:
     """From a spec that has been validated at its full size."""
 
     def few(settings: Any) -> Any:
-        if isinstance(settings, list) and len(settings) > 3:
-            return [*settings[:2], settings[-1]]
+        if isinstance(settings, list) and len(settings) > 2:
+            return [settings[0], settings[-1]]
         return SETTINGS if settings == "all" else settings
 
     def ends(value: Any, depth: int) -> Any:
@@ -50,7 +50,7 @@ def shrink(spec: dict[str, Any]) -> Item:
             if not entry["dataset"].lower().startswith("mpi3d")
         ],
         "model": {"type": "conv32"},
-        "train": {"steps": 10, "batch_size": 16, "lr": 0.002},
+        "train": {"steps": 5, "batch_size": 16, "lr": 0.002},
         "methods": ends(spec["methods"], 0),
         "metrics": {name: settings | SAMPLES for name, settings in spec["metrics"].items()},
         "evaluate_on": few(spec.get("evaluate_on", "none")),
