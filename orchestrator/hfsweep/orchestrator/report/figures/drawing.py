@@ -72,8 +72,12 @@ def log_ticks(axes: Axes, values: Iterable[float]) -> None:
         axes.set_xscale("log")
     else:
         axes.set_xscale("symlog", linthresh=min((abs(v) for v in at if v), default=1))
-    at = at[:: -(-len(at) // 10)]
-    axes.set_xticks(at, [f"{value:g}" for value in at], rotation=45 * (len(at) > 5))
+    places = axes.xaxis.get_transform().transform(np.array(at))
+    kept = [0]
+    for index, place in enumerate(places):
+        if place - places[kept[-1]] > np.ptp(places) / 8:  # or the labels would touch
+            kept.append(index)
+    axes.set_xticks([at[i] for i in kept], [f"{at[i]:.4g}".replace("e+0", "e") for i in kept])
     axes.minorticks_off()
 
 
