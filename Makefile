@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: demo ui test test-cluster lint gpu-check cluster cluster-down
+.PHONY: demo ui test test-cluster test-wheel lint gpu-check cluster cluster-down
 
 demo: $(READY)
 	$(BIN)/hfsweep run sweeps/quickstart.yaml
@@ -17,6 +17,9 @@ test: $(READY)
 # .ci/run installs the servers that these need.
 test-cluster: $(READY)
 	IN_PRIVATE_NAMESPACES=1 unshare --net --mount sh -c 'ip link set lo up && $(BIN)/pytest -m cluster $(ARGS)'
+
+test-wheel:
+	PYTHON=$(PYTHON) tests/wheel.sh
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -20,10 +20,8 @@ class Residual(Model):
     width: int = 64
 
     def encoder(self, image):
-        first, last = (
-            nn.Linear(math.prod(image), self.width),
-            nn.Linear(self.width, 2 * self.latents),
-        )
+        first = nn.Linear(math.prod(image), self.width)
+        last = nn.Linear(self.width, 2 * self.latents)
         return nn.Sequential(nn.Flatten(), first, Block(self.width), last)
 
     def decoder(self, image):

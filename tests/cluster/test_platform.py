@@ -30,9 +30,8 @@ def test_two_gloo_workers_give_one_processs_weights():
             load_file(f"{store}/trials/{trial_id}/weights-6.safetensors")
             for store in ("runs", "alone")
         )
-        assert (
-            max((team[name] - alone[name]).abs().mean() for name in alone) < 1e-5
-        )  # a step is 1e-3
+        # A step is 1e-3.
+        assert max((team[name] - alone[name]).abs().mean() for name in alone) < 1e-5
         team, alone = (
             json.loads(Path(f"{s}/trials/{trial_id}/curves-6.json").read_text())
             for s in ("runs", "alone")
@@ -43,10 +42,8 @@ def test_two_gloo_workers_give_one_processs_weights():
 def test_a_team_stops_at_a_checkpoint_and_resumes():
     small()
     changes = ["seeds=1", "methods.beta-vae.kl.beta=1", "train.steps=400", "resources.workers=2"]
-    arguments, loopback = (
-        ["run", "spec.yaml", *(f"--set={c}" for c in changes)],
-        {"GLOO_SOCKET_IFNAME": "lo"},
-    )
+    arguments = ["run", "spec.yaml", *(f"--set={c}" for c in changes)]
+    loopback = {"GLOO_SOCKET_IFNAME": "lo"}
     with Started([HFSWEEP, *arguments], "driver.log", loopback) as run:
         wait_for(lambda: list(Path("runs/trials").glob("*/trial.json")))
         run.terminate()

@@ -42,10 +42,8 @@ def test_a_tiny_sigma_leaves_the_diagonal(sigma):
 
 
 def test_the_order_of_pairs_is_no_part_of_the_identity():
-    one, other = (
-        Correlation(pairs=[("a", "b"), ("c", "a")]),
-        Correlation(pairs=[("a", "c"), ("b", "a")]),
-    )
+    one = Correlation(pairs=[("a", "b"), ("c", "a")])
+    other = Correlation(pairs=[("a", "c"), ("b", "a")])
     assert one.identity() == other.identity()
 
 
@@ -66,10 +64,8 @@ def test_table_5_settings(benchmark, count):
 
 
 def test_the_released_code_wins_over_the_appendix():
-    sprites, arms = (
-        named_correlations(DSprites().describe()),
-        named_correlations(MPI3D().describe()),
-    )
+    sprites = named_correlations(DSprites().describe())
+    arms = named_correlations(MPI3D().describe())
     assert sprites["pairs2-v1"] == Correlation(pairs=[("shape", "posX"), ("scale", "posY")])
     pairs = [("objCol", "objShape"), ("posX", "posY"), ("backgroundCol", "cameraHeight")]
     assert arms["pairs3-v2"] == Correlation(pairs=pairs)

@@ -28,10 +28,8 @@ def server(monkeypatch, data_home):
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            fault, body = (
-                http.faults.pop(0) if http.faults else None,
-                Path(self.path[1:]).read_bytes(),
-            )
+            fault = http.faults.pop(0) if http.faults else None
+            body = Path(self.path[1:]).read_bytes()
             body = {"page": b"<html>Quota exceeded</html>", "altered": body[:-1] + b"?"}.get(
                 fault, body
             )
@@ -138,11 +136,9 @@ def test_offline_gives_the_manual_route(data_home):
 def test_cars3d(server, monkeypatch):
     def car(colour):
         views, content = np.zeros((128, 128, 3, 24, 4), np.uint8), io.BytesIO()
-        views[:, :, 0], views[:, :, 1], views[:, :, 2] = (
-            colour,
-            np.arange(4),
-            np.arange(24)[:, None],
-        )
+        views[:, :, 0] = colour
+        views[:, :, 1] = np.arange(4)
+        views[:, :, 2] = np.arange(24)[:, None]
         savemat(content, {"im": views}, do_compression=True)
         return content.getvalue()
 

@@ -108,10 +108,8 @@ def test_the_bounds_never_hide_the_best_split(seed):
         options = []
         for latent in codes[index].T if depth else ():
             order = latent.argsort()
-            left, excess = (
-                np.arange(1, len(index)),
-                (residuals[index][order] - residuals[index].mean()).cumsum()[:-1],
-            )
+            left = np.arange(1, len(index))
+            excess = (residuals[index][order] - residuals[index].mean()).cumsum()[:-1]
             gains = (
                 excess**2 * len(index) / (left * (len(index) - left)) * (np.diff(latent[order]) > 0)
             )

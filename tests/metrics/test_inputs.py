@@ -66,11 +66,9 @@ def test_named_columns_and_a_given_split():
 
 def test_hdf5_with_string_factors():
     with h5py.File("codes.h5", "w") as file:
-        file["codes"], file["factors"], file["factor_names"] = (
-            CODES,
-            FACTORS.astype("S"),
-            ["a", "b"],
-        )
+        file["codes"] = CODES
+        file["factors"] = FACTORS.astype("S")
+        file["factor_names"] = ["a", "b"]
     assert score(**read_codes("codes.h5")).values == score(CODES, FACTORS).values
 
 

@@ -44,10 +44,8 @@ def test_it_beats_random_search_at_equal_budget():
 
 
 def test_a_study_goes_on_where_it_was_left():
-    (search,), store = (
-        small(RANGES, "search={budget: 6, prune_from_step: 2}").searches,
-        Store("runs"),
-    )
+    (search,) = small(RANGES, "search={budget: 6, prune_from_step: 2}").searches
+    store = Store("runs")
     interrupted = drive(search, store, 2, step=2).suggest("lost")["recipe"]
     assert attempts_left(store, search) == 4
     resumed = StoredSearch(search, store, threading.Event())

@@ -166,9 +166,8 @@ def test_every_cell_gets_its_first_seed_before_any_gets_its_second():
 
 def test_interrupted_packs_are_not_mixed():
     sweep = small("seeds=4")
-    steps = (
-        [(10, 20)] * 2 + [(30, 40)] * 2 + [(40, 50)] + [(60, 70)] * 3
-    )  # a short pack, and a torn one
+    # A short pack, and a torn one.
+    steps = [(10, 20)] * 2 + [(30, 40)] * 2 + [(40, 50)] + [(60, 70)] * 3
     names = [{"trial.json", *(f"checkpoint-{step}.safetensors" for step in each)} for each in steps]
     found = plan.states_of(sweep, dict(zip(sweep.trials, names, strict=True)))
     packs = [[found[trial.id].step for trial in pack] for pack in plan.make_packs(sweep, found, 3)]

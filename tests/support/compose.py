@@ -78,9 +78,8 @@ def cluster(**overrides):
             service = described[host.partition("-")[0]]
             environment = image | {k: v for k, v in service["environment"].items() if v is not None}
             command = service["command"] or _postgres(folder, environment)
-            (
-                folder / f"ray-{host}"
-            ).mkdir()  # as in a container, each has its own host name and Ray folder
+            # As in a container, each has its own host name and Ray folder.
+            (folder / f"ray-{host}").mkdir()
             own = f'hostname {host} && mount --bind {folder}/ray-{host} {folder}/ray && exec "$@"'
             named = ["unshare", "--uts", "--mount", "sh", "-c", own, "sh"]
             started = stack.enter_context(

@@ -81,10 +81,8 @@ def test_a_step_never_syncs_and_never_loops_over_members(terms):
 )
 @pytest.mark.parametrize("supply", [images.Resident, images.Prefetched])
 def test_every_supply_gives_the_same_images(supply, device):
-    data, rows = (
-        contenders.sample_of_rooms(50),
-        np.random.default_rng(0).integers(50, size=(4, 2, 3)),
-    )
+    data = contenders.sample_of_rooms(50)
+    rows = np.random.default_rng(0).integers(50, size=(4, 2, 3))
     source = supply(data, torch.device(device))
     for step in (0, 1, 3, 0):
         source.stage(rows[step:])

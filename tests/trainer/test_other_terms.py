@@ -60,10 +60,8 @@ def test_pairwise_variants(term, reduce):
 def test_subsampling_is_uniform_and_reaches_eq_4():
     term = SubsampledHFS(gamma=2, points=40_000)
     batch = batch_for(term)
-    z, cells = (
-        array(batch.mean),
-        np.ravel_multi_index(array(term.rows(batch, 0, 40_000)).T, [SIZE] * LATENTS),
-    )
+    z = array(batch.mean)
+    cells = np.ravel_multi_index(array(term.rows(batch, 0, 40_000)).T, [SIZE] * LATENTS)
     assert chisquare(np.bincount(cells, minlength=SIZE**LATENTS)).pvalue > 0.001
     assert term.loss(batch).item() == pytest.approx(
         2 * max(((z - p) ** 2).sum(1).min() for p in product(*z.T))
@@ -168,9 +166,8 @@ def test_ada(cls):
 
 def test_partners_differ_in_one_factor_and_follow_the_training_distribution():
     space, rng = FactorSpace.of_sizes(a=3, b=4, c=2), np.random.default_rng(0)
-    factors = rng.permutation(
-        np.concatenate([space.grid()[3:], space.grid()[-4:]])
-    )  # gaps and repeats
+    # Gaps and repeats.
+    factors = rng.permutation(np.concatenate([space.grid()[3:], space.grid()[-4:]]))
     correlation = Correlation(pairs=[("a", "b")], sigma=0.6, holdout=[[("a", [1]), ("c", [0])]])
     sampler = Sampler(
         Dataset(Description(len(factors), (1, 1, 1), space), factors, None), correlation
@@ -187,10 +184,8 @@ def test_partners_differ_in_one_factor_and_follow_the_training_distribution():
 
 def test_vq():
     torch.manual_seed(0)
-    quantiser, grid = (
-        Quantiser(VQ(codes=5, commitment=0.25)),
-        torch.randn(1, DIM, 1, 1, requires_grad=True),
-    )
+    quantiser = Quantiser(VQ(codes=5, commitment=0.25))
+    grid = torch.randn(1, DIM, 1, 1, requires_grad=True)
     codes, cost = quantiser(grid)
     book, vector = quantiser.codebook.detach(), grid.detach().flatten()
     nearest = min(range(5), key=lambda k: (book[k] - vector).norm())

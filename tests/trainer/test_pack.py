@@ -35,9 +35,8 @@ def trained(trials, steps=5):
 
 def assert_same_course(pack, member, alone):
     torch.testing.assert_close(pack.losses[:, member], alone.losses[:, 0], rtol=2e-4, atol=1e-3)
-    for name, weights in alone.weights(
-        0
-    ).items():  # Adam blows up the rounding of a few tiny gradients
+    # Adam blows up the rounding of a few tiny gradients.
+    for name, weights in alone.weights(0).items():
         assert (pack.weights(member)[name] - weights).abs().mean() < 2e-5, name
 
 

@@ -18,20 +18,14 @@ from hfsweep.datasets.prepared import Contents
 from hfsweep.datasets.source import Description
 
 NORB_TYPES: dict[int, np.dtype] = {0x1E3D4C55: np.dtype("u1"), 0x1E3D4C54: np.dtype("<i4")}
+DAMAGE = tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, KeyError, ValueError
 
 
 @contextmanager
 def _whole(path: Path) -> Iterator[None]:
     try:
         yield
-    except (
-        tarfile.TarError,
-        gzip.BadGzipFile,
-        zlib.error,
-        EOFError,
-        KeyError,
-        ValueError,
-    ) as error:
+    except DAMAGE as error:
         raise InputError(f"{path} is damaged or not the expected file: {error!r:.200}") from None
 
 
@@ -74,9 +68,8 @@ def read_smallnorb(paths: Sequence[Path]) -> Contents:
 
     def pixels() -> Iterator[Array]:
         for path in paths[::3]:
-            yield from (
-                to_pixels(block[:, 0], 64, path) for block in _norb_blocks(path)
-            )  # first camera
+            for block in _norb_blocks(path):
+                yield to_pixels(block[:, 0], 64, path)  # the first camera
 
     return Contents(Description(len(factors), (64, 64, 1), space), factors, pixels)
 

@@ -39,11 +39,8 @@ class Benchmark(Source):
     def load_from(self, path: Path) -> Dataset:
         """From a file that the user has; a benchmark of several files, from their folder."""
         folder = path if path.is_dir() else path.parent
-        paths = (
-            [path]
-            if len(self.files) == 1 and path != folder
-            else [folder / f.name for f in self.files]
-        )
+        is_the_file = len(self.files) == 1 and path != folder
+        paths = [path] if is_the_file else [folder / file.name for file in self.files]
         return load_prepared(self.name, lambda _: self._checked(paths))
 
     def is_official(self, path: Path) -> bool:
@@ -71,11 +68,8 @@ class Benchmark(Source):
         if kept.is_file():
             return kept
         path = download(file, scratch, self.checksum_is_certain)
-        return (
-            Path(shutil.move(path, kept))
-            if self.checksum_is_certain or file.matches(path)
-            else path
-        )
+        is_official = self.checksum_is_certain or file.matches(path)
+        return Path(shutil.move(path, kept)) if is_official else path
 
     def _checked(self, paths: Sequence[Path]) -> Contents:
         if missing := [path for path in paths if not path.is_file()]:

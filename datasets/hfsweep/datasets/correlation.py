@@ -10,9 +10,8 @@ from hfsweep.datasets.component import Config
 from hfsweep.datasets.factors import Array, FactorSpace
 from hfsweep.datasets.source import Dataset
 
-Region = tuple[
-    tuple[str, tuple[int, ...]], ...
-]  # the rows that have, in each factor, one of its classes
+# The rows that have, in each of these factors, one of its classes.
+Region = tuple[tuple[str, tuple[int, ...]], ...]
 
 
 class Pair(NamedTuple):

@@ -61,9 +61,8 @@ def _classes(name: str, column: Array) -> tuple[Array, Array]:
         raise InputError(f"the factor {name} is {column[row]} in row {row} (from 0)")
     values, indices = np.unique(column, return_inverse=True)
     fractional = column.dtype.kind == "f" and (values % 1).any()
-    if len(values) <= (
-        min(MAX_CLASSES, max(BINS, len(column) // 5)) if fractional else MAX_CLASSES
-    ):
+    most = min(MAX_CLASSES, max(BINS, len(column) // 5)) if fractional else MAX_CLASSES
+    if len(values) <= most:
         return values, indices
     if not numeric:
         raise InputError(

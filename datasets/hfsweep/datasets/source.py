@@ -44,11 +44,8 @@ class Source(Component):
     def factors(self) -> Array:
         """The combinations of factors that occur, if possible without loading the images."""
         about = self.describe()
-        return (
-            about.space.grid()
-            if about.rows == math.prod(about.space.sizes)
-            else self.load().factors
-        )
+        is_full_grid = about.rows == math.prod(about.space.sizes)
+        return about.space.grid() if is_full_grid else self.load().factors
 
     def label(self) -> str:
         return self.short_name()

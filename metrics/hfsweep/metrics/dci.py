@@ -17,9 +17,8 @@ class DCI(Metric):
         targets = list(data.factors.T)
         fits = fit_boosters(data.codes, targets, data.codes_test, self.booster, data.threads)
         importance = np.stack([fit.importance for fit in fits], axis=1)  # [latents, factors]
-        accuracy = (np.stack([fit.predictions for fit in fits], axis=1) == data.factors_test).mean(
-            0
-        )
+        predictions = np.stack([fit.predictions for fit in fits], axis=1)
+        accuracy = (predictions == data.factors_test).mean(0)
         scores = {
             "dci_disentanglement": concentration(importance),
             "dci_completeness": concentration(importance.T),

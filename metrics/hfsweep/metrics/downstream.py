@@ -29,30 +29,27 @@ class Downstream(Metric):
                 f"downstream: all of `labels` exceed the {len(data.codes)} rows to fit on"
             )
         scores: dict[str, float] = {}
-        test, truth = data.codes_test, data.factors_test.T
         for count in counts:
-            codes, targets = data.codes[:count], list(data.factors[:count].T)
-            hits: dict[str, list[Array]] = {}
-            if {"trees", "single"} & {*self.probes}:
-                fits = fit_boosters(codes, targets, test, threads=data.threads)
-                hits["trees"] = [
-                    fit.predictions == right for fit, right in zip(fits, truth, strict=True)
-                ]
-            if "single" in self.probes:
-                best = [[fit.importance.argmax()] for fit in fits]
-                hits["single"] = [
-                    fit_boosters(codes[:, latent], [target], test[:, latent])[0].predictions
-                    == right
-                    for latent, target, right in zip(best, targets, truth, strict=True)
-                ]
-            if "linear" in self.probes:
-                hits["linear"] = [
-                    _linear_hits(codes, t, test, r) for t, r in zip(targets, truth, strict=True)
-                ]
-            scores |= {
-                f"downstream_{probe}_{count}": float(np.mean(hits[probe])) for probe in self.probes
-            }
+            by_factor = self._accuracies(data, count)
+            for probe in self.probes:
+                scores[f"downstream_{probe}_{count}"] = float(np.mean(by_factor[probe]))
         return Result(scores, {"labels": counts})
+
+    def _accuracies(self, data: Representation, count: int) -> dict[str, list[float]]:
+        codes, targets, test = data.codes[:count], list(data.factors[:count].T), data.codes_test
+        needs_trees = {"trees", "single"} & {*self.probes}
+        fits = fit_boosters(codes, targets, test, threads=data.threads) if needs_trees else []
+        found: dict[str, list[float]] = {probe: [] for probe in self.probes}
+        for factor, (target, truth) in enumerate(zip(targets, data.factors_test.T, strict=True)):
+            if "trees" in found:
+                found["trees"].append((fits[factor].predictions == truth).mean())
+            if "single" in found:
+                best = [fits[factor].importance.argmax()]
+                (alone,) = fit_boosters(codes[:, best], [target], test[:, best])
+                found["single"].append((alone.predictions == truth).mean())
+            if "linear" in found:
+                found["linear"].append(_linear_hits(codes, target, test, truth).mean())
+        return found
 
 
 def _linear_hits(codes: Array, target: Array, test: Array, truth: Array) -> Array:

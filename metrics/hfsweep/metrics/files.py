@@ -40,9 +40,8 @@ def _read_csv(path: Path, codes: list[str], factors: Sequence[str]) -> dict[str,
         f"the columns {codes}" if codes else "code columns such as z0, z1; name them with --codes"
     )
     sheet = read_sheet(path, lambda names: any(map(is_code, names)), expected)
-    codes = [choose("column", name, sheet.columns) for name in codes] or list(
-        filter(is_code, sheet.columns)
-    )
+    codes = [choose("column", name, sheet.columns) for name in codes]
+    codes = codes or [name for name in sheet.columns if is_code(name)]
     names = [choose("column", name, sheet.columns) for name in factors]
     names = names or [name for name in sheet.columns if name not in {*codes, *NOT_FACTORS}]
     values = np.stack([sheet.numbers(name) for name in codes], axis=1)

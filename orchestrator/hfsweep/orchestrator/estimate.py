@@ -12,6 +12,7 @@ from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.orchestrator.speed import measured
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import VAE, Recipe, Sizes
+from hfsweep.trainer.arithmetic import flops_per_step
 
 SMALL_FILES = 40_000  # bytes of a trial's settings, curves and scores
 
@@ -59,18 +60,11 @@ def estimate(sweep: Sweep, store: Store) -> Estimate:
     steps: Counter[object] = Counter()
     for trial in untrained:
         steps[trial.recipe.shape] += trial.recipe.train.steps - states[trial.id].step
-    on_cpu, on_gpu = measured(store, "cpu"), measured(store, "cuda")
-    speed = (
-        (on_gpu or on_cpu)
-        if sweep.resources.gpu is None
-        else on_gpu
-        if sweep.resources.gpu
-        else on_cpu
-    )
+    gpu = sweep.resources.gpu
+    devices = ("cuda", "cpu") if gpu is None else ("cuda" if gpu else "cpu",)
+    speed = next(filter(None, (measured(store, device) for device in devices)), None)
     hours = None
     if speed:
-        from hfsweep.trainer.arithmetic import flops_per_step
-
         flops = sum(steps[shape] * flops_per_step(recipe) for shape, recipe in examples.items())
         hours = flops / speed["training_flops_per_second"] / 3600
     return Estimate(

@@ -87,10 +87,8 @@ def make_packs(sweep: Sweep, states: Mapping[str, State], size: int) -> list[lis
         while trials:
             step = states[trials[0].id].step
             mates = {t for t in trials if step in (states[t.id].step, states[t.id].earlier)}
-            cohort, trials = (
-                [t for t in trials if t in mates],
-                [t for t in trials if t not in mates],
-            )
+            cohort = [t for t in trials if t in mates]
+            trials = [t for t in trials if t not in mates]
             level = sum(states[trial.id].step == step for trial in cohort)
             taken = -(-level // size) * size  # those that are ahead only fill up the last pack
             packs += [cohort[start : start + size] for start in range(0, taken, size)]

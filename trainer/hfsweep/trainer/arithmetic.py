@@ -12,14 +12,11 @@ def flops_per_step(recipe: Recipe) -> int:
     """Of the dense and convolutional layers, counting a backward pass as two forward ones."""
     height, width, channels = image = recipe.dataset.describe().image_shape
     vae, z = VAE(recipe.model, image).eval(), torch.zeros(1, recipe.model.latents)
-    total = _forward(vae.encoder, torch.zeros(1, channels, height, width)) + _forward(
-        vae.decoder, z
-    )
+    total = _forward(vae.encoder, torch.zeros(1, channels, height, width))
+    total += _forward(vae.decoder, z)
     for term in recipe.terms:
         if network := term.network(Sizes(recipe.train.batch_size, recipe.model.latents)):
-            total += 4 * sum(
-                p.numel() for p in network.parameters()
-            )  # as a dense net on two batches
+            total += 4 * sum(p.numel() for p in network.parameters())  # dense, on two batches
     return 3 * total * recipe.train.batch_size
 
 

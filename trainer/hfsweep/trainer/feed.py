@@ -31,9 +31,8 @@ class Feed:
         self._images = image_supply(dataset, device)
         self._ahead: dict[int, dict[str, Array]] = {}
         self._block = -1
-        self._buffers: dict[
-            str, Tensor
-        ] = {}  # [BLOCK, members, ...]; a CUDA graph holds on to them
+        # Each is [BLOCK, members, ...], and is filled in place because a CUDA graph holds on to it.
+        self._buffers: dict[str, Tensor] = {}
 
     def draw_ahead(self, step: int) -> None:
         """Draw that step's block now, while the device is busy."""
@@ -67,10 +66,8 @@ class Feed:
         shape = (BLOCK, self.sizes.batch)
         rows = []
         for trial in self._trials:
-            sampler, rng = (
-                self._samplers[trial.recipe.correlation],
-                stream(trial.seed, "rows", block),
-            )
+            sampler = self._samplers[trial.recipe.correlation]
+            rng = stream(trial.seed, "rows", block)
             rows.append(sampler.draw(rng, shape))
             for term in trial.recipe.terms:
                 rows[-1] = term.arrange(rows[-1], sampler, rng)

@@ -34,9 +34,8 @@ def hfs_distance(z: Tensor, pairs: Tensor | None = None) -> Tensor:
 def pair_columns(z: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
     """z [..., batch, latents] and pairs [..., P, 2] -> x and y, each [..., P, batch]."""
     shape = (*pairs.shape[:-1], z.shape[-2])
-    return z.mT.gather(-2, pairs[..., :1].expand(shape)), z.mT.gather(
-        -2, pairs[..., 1:].expand(shape)
-    )
+    x, y = (z.mT.gather(-2, column.expand(shape)) for column in pairs.split(1, dim=-1))
+    return x, y
 
 
 def widest_gaps(x: Tensor, y: Tensor) -> Tensor:

@@ -28,6 +28,7 @@ class Learner:
         models = [VAE(recipe.model, image, trial.seed) for trial in trials]
         self.encoder = Stack([model.encoder for model in models]).to(device)
         self.decoder = Stack([model.decoder for model in models]).to(device)
+        self._model_parameters = {*self.encoder.parameters(), *self.decoder.parameters()}
         self.networks: dict[str, Stack] = {}
         self._as_team = as_team
         self._bf16 = recipe.train.precision == "bf16"
@@ -80,12 +81,9 @@ class Learner:
             )
             gradients.update(zip(inputs, found, strict=True))
         if self._as_team:  # a term's network saw the whole batch in each process
-            shared = [
-                p for part in ("encoder", "decoder") for p in self._adams[part].parameters.values()
-            ]
-            gradients.update(
-                zip(shared, sum_over_team([gradients[p] for p in shared]), strict=True)
-            )
+            shared = [p for p in gradients if p in self._model_parameters]
+            summed = sum_over_team([gradients[p] for p in shared])
+            gradients.update(zip(shared, summed, strict=True))
         for adam in self._adams.values():
             adam.step(gradients)
 

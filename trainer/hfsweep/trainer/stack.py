@@ -67,12 +67,9 @@ class Stack(nn.Module):
         if type(layer) in (nn.Flatten, nn.Unflatten):
             return torch.vmap(layer)(x)  # type: ignore[no-any-return]
         state = layer.state_dict(keep_vars=True)
-        return torch.stack(
-            [
-                functional_call(layer, {name: t[i] for name, t in state.items()}, x[i].contiguous())
-                for i in range(self.size)
-            ]
-        )
+        members = [{name: t[i] for name, t in state.items()} for i in range(self.size)]
+        outputs = [functional_call(layer, own, x[i].contiguous()) for i, own in enumerate(members)]
+        return torch.stack(outputs)
 
 
 def _layers(module: nn.Module) -> Iterator[nn.Module]:

@@ -1,6 +1,7 @@
 """The two trainers that the benchmark times. Each runs in a process of its own, so that neither
 has the other's allocator settings or memory."""
 
+import statistics
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -75,11 +76,8 @@ class Contender:
 
     def _ours(self, method: str, precision: str, data: Dataset) -> Callable[[int], object]:
         tune_process(1)
-        pack = Pack(
-            [Trial(recipe(method, precision), seed) for seed in range(self._size)],
-            self._device,
-            data,
-        )
+        trials = [Trial(recipe(method, precision), seed) for seed in range(self._size)]
+        pack = Pack(trials, self._device, data)
         return lambda steps: pack.advance(pack.step + steps)
 
     def _plain(self, method: str, data: Dataset) -> Callable[[int], object]:
@@ -95,11 +93,11 @@ class Contender:
         plain, batches = Plain(method, ROWS, self._device), iter(loader)
         return lambda steps: [plain.step(next(batches).to(self._device)) for _ in range(steps)]
 
-    def time(self) -> float:
+    def time(self, steps: int | None = None) -> float:
         """Seconds for one model-step. Both trainers end by reading a loss, which awaits the device."""
-        began = time.perf_counter()
-        self._train(self._steps)
-        return (time.perf_counter() - began) / (self._steps * max(self._size, 1))
+        steps, began = steps or self._steps, time.perf_counter()
+        self._train(steps)
+        return (time.perf_counter() - began) / (steps * max(self._size, 1))
 
     def memory(self) -> int:
         """Peak bytes on the GPU, or of the process beyond its imports and data."""
@@ -107,7 +105,14 @@ class Contender:
             return torch.cuda.max_memory_allocated()
         peak = psutil.Process().memory_info().rss
         if psutil.LINUX:
-            peak = 1024 * int(
-                Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]
-            )
+            status = Path("/proc/self/status").read_text()
+            peak = 1024 * int(status.partition("VmHWM:")[2].split()[0])
         return int(peak - self._floor)
+
+
+def hfs_overhead(size: int, precision: str, device: str) -> float:
+    """The share that HFS adds to our step. Two processes differ by more than that, so both packs
+    run in this one, in short turns."""
+    plain, with_hfs = (Contender(m, size, precision, device) for m in ("beta-vae", "beta-vae+hfs"))
+    steps, turns = (1, 100) if device == "cpu" else (BLOCK, 10)
+    return statistics.median(with_hfs.time(steps) / plain.time(steps) for _ in range(turns)) - 1

@@ -2,6 +2,7 @@
 
 import math
 import tempfile
+import time
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,9 @@ def bench_scores() -> dict[str, Any]:
 
     def dci(rows: int, booster: Any = "fast") -> float:
         data, metric = synthetic(rows), DCI(train_samples=rows, booster=booster)
-        return seconds(
-            lambda: found.update(
-                {(booster, rows): metric.evaluate(data).scores["dci_disentanglement"]}
-            )
-        )
+        began = time.perf_counter()
+        found[booster, rows] = metric.evaluate(data).scores["dci_disentanglement"]
+        return time.perf_counter() - began
 
     torch.set_num_threads(1)
     with threadpool_limits(1):

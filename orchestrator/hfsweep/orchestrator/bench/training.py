@@ -15,6 +15,7 @@ from hfsweep.datasets import InputError
 from hfsweep.orchestrator.bench.contenders import (
     Contender,
     check_agreement,
+    hfs_overhead,
     recipe,
     sample_of_rooms,
 )
@@ -36,10 +37,8 @@ def bench_training(
     for method in methods:
         trials = [Trial(recipe(method, precision), seed) for seed in range(min(2, max(sizes)))]
         check_agreement(Pack(trials, device, data), method, data)
-    rate, entries = (
-        _matrix_rate(device, precision),
-        [(m, size) for m in methods for size in (0, *sizes)],
-    )
+    rate = _matrix_rate(device, precision)
+    entries = [(m, size) for m in methods for size in (0, *sizes)]
     # A GPU holds one method's packs at a time; on a CPU all take turns.
     heats = [entries] if device == "cpu" else [[e for e in entries if e[0] == m] for m in methods]
     times: dict[tuple[str, int], float] = {}
@@ -74,13 +73,10 @@ def bench_training(
     if not fitting:
         raise InputError("none of these pack sizes fits the device")
     total = {size: sum(times[method, size] for method in methods) for size in fitting}
-    best = next(
-        size for size in total if total[size] <= 1.05 * min(total.values())
-    )  # small wins ties
+    best = min(size for size in total if total[size] <= 1.05 * min(total.values()))
+    name = torch.cuda.get_device_name() if device == "cuda" else f"{platform.machine()} CPU core"
     result = {
-        "device": torch.cuda.get_device_name()
-        if device == "cuda"
-        else f"{platform.machine()} CPU core",
+        "device": name,
         "precision": precision,
         "matrix_flops_per_second": rate,
         "pack_size": best,
@@ -88,7 +84,8 @@ def bench_training(
         "rows": rows,
     }
     if {"beta-vae", "beta-vae+hfs"} <= {*methods}:
-        result["hfs_overhead"] = times["beta-vae+hfs", best] / times["beta-vae", best] - 1
+        with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+            result["hfs_overhead"] = pool.submit(hfs_overhead, best, precision, device).result()
     return result
 
 

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from hfsweep.orchestrator.cli import data, jobs, measure, sweeps
+from hfsweep.orchestrator.cli import bench, data, jobs, score, sweeps
 from hfsweep.orchestrator.settings import adopt_submitters_settings
 
 app = typer.Typer(
@@ -17,7 +17,8 @@ app = typer.Typer(
 )
 app.add_typer(sweeps.app)
 app.add_typer(jobs.app)
-app.add_typer(measure.app)
+app.add_typer(score.app)
+app.add_typer(bench.app)
 app.add_typer(data.app, name="data")
 
 

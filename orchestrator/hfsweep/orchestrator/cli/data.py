@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 app = typer.Typer(help="Get, convert and look at datasets.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(help="A benchmark, as in `hfsweep data list`.")]
+PAPER_DRAWS, PICTURE = 300_000 * 64, Path("dataset.png")
 
 
 def _benchmark(name: str) -> "Benchmark":
@@ -83,11 +84,8 @@ def show(
     correlation: Annotated[
         str, typer.Option(help="A name, or an inline setting as YAML.")
     ] = "none",
-    draws: Annotated[int, typer.Option(min=1, help="Training's steps x batch size.")] = 300_000
-    * 64,
-    out: Annotated[Path, typer.Option(help="The picture: .png, .pdf or .svg.")] = Path(
-        "dataset.png"
-    ),
+    draws: Annotated[int, typer.Option(min=1, help="Training's steps x batch size.")] = PAPER_DRAWS,
+    out: Annotated[Path, typer.Option(help="The picture: .png, .pdf or .svg.")] = PICTURE,
     as_json: AsJson = False,
 ) -> None:
     """Draw what training would see, and count what it would not."""
@@ -95,7 +93,8 @@ def show(
     from hfsweep.orchestrator.report.figures.dataset import coverage, draw_dataset
     from hfsweep.orchestrator.spec.data import read_source
     from hfsweep.orchestrator.spec.distributions import read_distribution
-    from hfsweep.orchestrator.spec.document import Item, parse
+    from hfsweep.orchestrator.spec.document import parse
+    from hfsweep.orchestrator.spec.item import Item
 
     choose("picture format", out.suffix, (".png", ".pdf", ".svg"))
     source = read_source(

@@ -33,10 +33,8 @@ def submit(
 
     sweep = load_sweep(spec, overrides or ())
     with cluster_jobs(address) as jobs:
-        job, deadline = (
-            jobs.submit(sweep, ["--retry-failed"] * retry_failed),
-            time.monotonic() + START_SECONDS,
-        )
+        job = jobs.submit(sweep, ["--retry-failed"] * retry_failed)
+        deadline = time.monotonic() + START_SECONDS
         print(f"Submitted {job}.\nDashboard: {jobs.dashboard}/#/jobs/{job}", flush=True)
         for text in jobs.follow(job):
             print(text, end="", flush=True)
@@ -76,13 +74,8 @@ def status(target: Target = None, as_json: AsJson = False) -> None:
         rows = [asdict(each) | {"seconds_left": each.seconds_left} for each in found]
         print_json(rows[0] if name else rows)
     for each in [] if as_json else found:
-        state = (
-            f"run by {each.driver}"
-            if each.driver
-            else "finished"
-            if each.complete
-            else "not running"
-        )
+        at_rest = "finished" if each.complete else "not running"
+        state = f"run by {each.driver}" if each.driver else at_rest
         print("\n".join([f"{each.sweep} ({state}): {each.line()}", *each.failure_lines()]))
     raise typer.Exit(0 if all(each.complete for each in found) else 1)
 

@@ -4,6 +4,7 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import psutil
 import torch
 
 from hfsweep.datasets import InputError
@@ -52,6 +53,4 @@ class Demand:
 
 
 def this_machine() -> Node:
-    import psutil
-
     return {"CPU": psutil.cpu_count() or 1, "GPU": torch.cuda.device_count()}

@@ -1,6 +1,7 @@
 """Sweeps as Ray jobs, which outlive the terminal."""
 
 import json
+import logging
 import os
 import shutil
 import tempfile
@@ -43,8 +44,6 @@ def cluster_jobs(address: str) -> Iterator["Jobs"]:
 
 class Jobs:
     def __init__(self, address: str) -> None:
-        import logging
-
         from ray.job_submission import JobSubmissionClient
 
         for name in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
@@ -108,13 +107,9 @@ class Jobs:
     def exit_status(self, job: str) -> int:
         """0 while it runs."""
         info = self._client.get_job_info(job)
-        return (
-            0
-            if info.status in ("PENDING", "RUNNING", "SUCCEEDED")
-            else 2
-            if info.driver_exit_code == 2
-            else 1
-        )
+        if info.status in ("PENDING", "RUNNING", "SUCCEEDED"):
+            return 0
+        return 2 if info.driver_exit_code == 2 else 1
 
     def stop(self, job: str) -> None:
         self._client.stop_job(job)

@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Iterable
 
 from hfsweep.orchestrator import plan
-from hfsweep.orchestrator.execution.training import Report
+from hfsweep.orchestrator.execution.training import Update
 from hfsweep.orchestrator.report.results import failure_reason
 from hfsweep.orchestrator.search.study import attempts_left, with_finalists
 from hfsweep.orchestrator.spec.sweep import Sweep
@@ -55,7 +55,7 @@ class Progress:
             f"{self.untrained() + self.counts['trained']:,} to score."
         )
 
-    def update(self, report: Report) -> None:
+    def update(self, report: Update) -> None:
         self._refresh(report.changed)
         self.running |= report.steps
         if report.trained:

@@ -15,7 +15,7 @@ import ray
 
 from hfsweep.orchestrator.execution.preflight import on_node
 from hfsweep.orchestrator.execution.scoring import score_trial
-from hfsweep.orchestrator.execution.training import Report
+from hfsweep.orchestrator.execution.training import Update
 from hfsweep.orchestrator.execution.worker import Event, Fault, describe_fault
 from hfsweep.orchestrator.spec.sweep import Request
 from hfsweep.orchestrator.store.store import Store
@@ -88,7 +88,7 @@ class Scorers:
                 self._at_once = max(1, min(32, int(1 / each)))
             ids = [trial.id for trial, _ in seat.jobs]
             self._owed.difference_update(ids)
-            events += [*([fault] if isinstance(fault, Fault) else []), Report(changed=ids)]
+            events += [*([fault] if isinstance(fault, Fault) else []), Update(changed=ids)]
             seat.answer, seat.jobs, seat.since = None, [], time.monotonic()
         return events
 
@@ -98,10 +98,8 @@ class Scorers:
                 seat.jobs = [
                     self._queue.popleft() for _ in range(min(self._at_once, len(self._queue)))
                 ]
-                seat.answer, seat.since = (
-                    seat.actor.score.remote(self._store, seat.jobs),
-                    time.monotonic(),
-                )
+                seat.answer = seat.actor.score.remote(self._store, seat.jobs)
+                seat.since = time.monotonic()
             elif not seat.node and time.monotonic() - seat.since > IDLE_SECONDS:
                 self._dismiss(seat)
         if len(self._queue) > sum(not seat.jobs for seat in self._seats):

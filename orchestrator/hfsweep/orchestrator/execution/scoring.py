@@ -75,11 +75,9 @@ class Probe:
         threads: int,
     ) -> None:
         self._trial, self._model, self._distribution = trial, model, distribution
-        self._folder, self._data, self._threads = (
-            store.trial(trial.id),
-            opened(trial.recipe.dataset),
-            threads,
-        )
+        self._folder = store.trial(trial.id)
+        self._data = opened(trial.recipe.dataset)
+        self._threads = threads
         self._train = max(r.metric.train_samples for r in requests)
         self._test = max(r.metric.test_samples * r.metric.needs_test for r in requests)
         self.file = f"codes-{step}-{digest([distribution.identity(), self._train, self._test])}.npz"
@@ -121,28 +119,19 @@ class Probe:
         return self._arrays["logvar"][:rows]
 
     def log_weights(self, rows: int, samples: int) -> Array:
-        rng, sigma = (
-            stream(0, "importance samples"),
-            getattr(self._trial.recipe.terms[0], "sigma", None),
-        )
+        rng = stream(0, "importance samples")
+        sigma = getattr(self._trial.recipe.terms[0], "sigma", None)
         images = self._data.images(self._rows("fit", rows)[:rows])
-        posteriors = torch.from_numpy(
-            np.stack([self._arrays["codes"][:rows], self.log_variances(rows)], 1)
-        )
-        weights = []
+        means = torch.from_numpy(self._arrays["codes"][:rows])
+        logvars = torch.from_numpy(self.log_variances(rows))
+        alone = [tensor.split(1) for tensor in (as_input(images), means, logvars)]
+        decode, weights = self._model.decode, []
         with torch.inference_mode():
-            for pixels, posterior in zip(
-                as_input(images).split(1), posteriors.split(1), strict=True
-            ):
-                noise = torch.from_numpy(
-                    rng.standard_normal((1, samples, posterior.shape[-1]), np.float32)
-                )
-                mean, logvar = posterior.unbind(1)
-                parts = [
-                    log_weights(self._model.decode, pixels, mean, logvar, n, sigma)
-                    for n in noise.split(100, 1)
-                ]
-                weights.append(torch.cat(parts, dim=1))
+            for pixels, mean, logvar in zip(*alone, strict=True):
+                noise = rng.standard_normal((1, samples, means.shape[1]), np.float32)
+                parts = torch.from_numpy(noise).split(100, 1)
+                found = [log_weights(decode, pixels, mean, logvar, part, sigma) for part in parts]
+                weights.append(torch.cat(found, dim=1))
         return torch.cat(weights).numpy()
 
     def reconstruction_errors(self, rows: int) -> Array:

@@ -18,7 +18,7 @@ REPORT_SECONDS = 2
 
 
 @dataclass
-class Report:
+class Update:
     steps: dict[str, int] = field(default_factory=dict)  # of the trials being trained, by id
     changed: list[str] = field(default_factory=list)  # the trials with new files
     trained: int = 0  # model-steps since the last report
@@ -34,7 +34,7 @@ class Trainer:
     clock: Callable[[], float] = time.monotonic
     as_team: bool = False
 
-    def train(self, trials: Sequence[Trial]) -> Iterator[Report]:
+    def train(self, trials: Sequence[Trial]) -> Iterator[Update]:
         """Settle each trial as done or failed, or leave it at a checkpoint when `stopping()`.
 
         Faults of the machine or the store are raised: another attempt may well succeed.
@@ -60,16 +60,16 @@ class Trainer:
             if len(cohort) > 1:
                 half = len(cohort) // 2
                 groups += [cohort[half:], cohort[:half]]
-                yield Report(
+                yield Update(
                     notice=f"Halving a pack of {len(cohort)} after {reason.partition(':')[0]}."
                 )
             else:
                 folder = self.store.trial(cohort[0].id)
                 folder.write_json(TRIAL, cohort[0].record())
                 folder.write_json(FAILED, {"reason": reason, "traceback": trace})
-                yield Report(changed=[cohort[0].id])
+                yield Update(changed=[cohort[0].id])
 
-    def _train(self, trials: list[Trial], states: list[State], data: Dataset) -> Iterator[Report]:
+    def _train(self, trials: list[Trial], states: list[State], data: Dataset) -> Iterator[Update]:
         began, pack = self.clock(), Pack(trials, self.device, data, self.as_team)
         if states:
             pack.restore(states)
@@ -80,7 +80,7 @@ class Trainer:
             before, report_at = pack.step, min(self.clock() + REPORT_SECONDS, save_at)
             milestone = next(step for step in pack.train.kept_steps if step > pack.step)
             pack.advance(milestone, lambda: self.clock() >= report_at)  # noqa: B023
-            report = Report(trained=(pack.step - before) * len(members))
+            report = Update(trained=(pack.step - before) * len(members))
             if diverged := sorted(pack.diverged.keys() & members.keys()):
                 if len(diverged) > 1 and pack.device.type == "cuda":
                     # Some grouped kernels pad with zeros, and 0 x NaN could cross between members.
@@ -96,14 +96,15 @@ class Trainer:
                     member.keep_weights()
             if pack.step == milestone or saving:  # a search may prune the trials at a kept step
                 for member in members.values():
-                    member.finish(now - began) if finished else member.checkpoint(saved_step)
+                    if finished:
+                        member.finish(now - began)
+                    else:
+                        member.checkpoint(saved_step)
                     report.changed.append(member.trial.id)
                 # Saving never takes more than about 2% of the time, unless asked for at every step.
                 cost = 50 * (self.clock() - now) if self.checkpoint_seconds else 0
-                saved_step, save_at = (
-                    pack.step,
-                    self.clock() + max(self.checkpoint_seconds, cost),
-                )
+                saved_step = pack.step
+                save_at = self.clock() + max(self.checkpoint_seconds, cost)
             if finished or stopping:
                 members.clear()
             report.steps = {member.trial.id: pack.step for member in members.values()}

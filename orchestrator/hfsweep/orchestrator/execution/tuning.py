@@ -11,7 +11,7 @@ from ray.tune.experiment import Trial as TuneTrial
 from ray.tune.schedulers import FIFOScheduler
 from ray.tune.search import Searcher
 
-from hfsweep.orchestrator.execution.training import Report
+from hfsweep.orchestrator.execution.training import Update
 from hfsweep.orchestrator.execution.worker import Event, Fault, Orders, work
 from hfsweep.orchestrator.settings import default_environment
 from hfsweep.trainer import Trial
@@ -41,7 +41,7 @@ class PackTrainable(tune.Trainable):
         events = []
         for event in self._events:
             events.append(event)
-            if isinstance(event, Report) and event.steps:  # in mid-training
+            if isinstance(event, Update) and event.steps:  # in mid-training
                 return {"events": events}
         return {"events": events, "done": True}
 
@@ -110,15 +110,12 @@ class Relay(tune.Callback, tune.Stopper):
 
     def on_trial_complete(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
         self._training.discard(trial.trial_id)
-        self._emit(Report(changed=[member.id for member in self._members(trial.config)]))
+        self._emit(Update(changed=[member.id for member in self._members(trial.config)]))
 
     def on_trial_error(self, iteration: int, trials: Any, trial: TuneTrial, **info: Any) -> None:
         cause = str(trial.get_error()).strip().splitlines()[-1]
-        self._emit(
-            Fault(
-                f"A worker was lost or failed; its pack resumes from its checkpoint. {cause}", False
-            )
-        )
+        message = f"A worker was lost or failed; its pack resumes from its checkpoint. {cause}"
+        self._emit(Fault(message, fatal=False))
         self.on_trial_complete(iteration, trials, trial)
 
     on_trial_recover = on_trial_error

@@ -10,7 +10,7 @@ import torch
 
 from hfsweep.datasets import InputError
 from hfsweep.orchestrator.execution.capacity import Demand
-from hfsweep.orchestrator.execution.training import Report, Trainer
+from hfsweep.orchestrator.execution.training import Trainer, Update
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import Trial
 from hfsweep.trainer.process import tune_process
@@ -36,7 +36,7 @@ class Fault:
     fatal: bool  # no retry can help, so the sweep stops
 
 
-Event = Report | Fault
+Event = Update | Fault
 
 
 def describe_fault(error: BaseException) -> Fault:
@@ -69,7 +69,7 @@ def train_here(trainer: Trainer, demand: Demand, trials: Sequence[Trial]) -> Ite
         log.warning("Ray gave a pack a GPU that torch cannot use, so it trains on the CPU.")
     try:
         for report in replace(trainer, device=device).train(trials):
-            yield from (Report(notice=record.getMessage()) for record in warnings.buffer)
+            yield from (Update(notice=record.getMessage()) for record in warnings.buffer)
             warnings.flush()
             yield report
     except (OSError, InputError) as error:

@@ -17,15 +17,8 @@ LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
     "]": "{]}",
     "*": "{*}",
 }
-LATEX |= {
-    letter: f"$\\{name}$"
-    for letter, name in {
-        "\u03b1": "alpha",
-        "\u03b2": "beta",
-        "\u03b3": "gamma",
-        "\u03c3": "sigma",
-    }.items()
-}
+GREEK = {"\u03b1": "alpha", "\u03b2": "beta", "\u03b3": "gamma", "\u03c3": "sigma"}
+LATEX |= {letter: f"$\\{name}$" for letter, name in GREEK.items()}
 
 
 class Table(NamedTuple):
@@ -54,18 +47,11 @@ def markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
     def line(cells: Sequence[str]) -> str:
         return "| " + " | ".join(map(escape, cells)) + " |"
 
-    blocks = [
-        "\n".join(
-            [
-                f"**{escape(t.title)}**\n",
-                line(t.header),
-                "|---" * len(t.header) + "|",
-                *map(line, t.rows),
-            ]
-        )
-        for t in tables
-    ]
-    return "\n\n".join([*blocks, *map(escape, notes)]) + "\n"
+    def block(table: Table) -> str:
+        head = f"**{escape(table.title)}**\n", line(table.header), "|---" * len(table.header) + "|"
+        return "\n".join([*head, *map(line, table.rows)])
+
+    return "\n\n".join([*map(block, tables), *map(escape, notes)]) + "\n"
 
 
 def latex(tables: Sequence[Table], notes: Sequence[str]) -> str:

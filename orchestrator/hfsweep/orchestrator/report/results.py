@@ -21,9 +21,7 @@ CELL = ["dataset", "correlation", "method"]
 
 @dataclass(frozen=True)
 class Results:
-    trials: (
-        pd.DataFrame
-    )  # a row per trial and method, with its last scores on the first distribution
+    trials: pd.DataFrame  # a row per trial and method, with last scores on the first distribution
     scores: pd.DataFrame  # trial_id, step, evaluation, score, value: every score
     metrics: dict[str, Metric]  # by the name of each score
     setups: dict[str, str]  # trial id -> the versions and device that trained it

@@ -21,11 +21,8 @@ RULES = {
     "hfs-standardized": "the configuration with the lowest median HFS metric on standardised "
     "latents, chosen without labels",
 }
-CRITERIA = {
-    "udr": "udr",
-    "hfs": "hfs",
-    "hfs-standardized": "hfs_standardized",
-}  # else the table's score
+# What a rule chooses by, where that is not the table's score.
+CRITERIA = {"udr": "udr", "hfs": "hfs", "hfs-standardized": "hfs_standardized"}
 
 
 @dataclass(frozen=True)
@@ -33,9 +30,7 @@ class Cell:
     """Arrays are [..., configurations, seeds], with NaN where a trial has no score."""
 
     values: Array
-    merit: (
-        Array  # higher is better; WORST for a failed trial, so that luck among survivors cannot win
-    )
+    merit: Array  # higher is better; WORST if failed, so that luck among survivors cannot win
     rule: str
 
     @property

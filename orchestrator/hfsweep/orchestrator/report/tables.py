@@ -70,11 +70,8 @@ def gain_tables(comparisons: pd.DataFrame) -> list[Table]:
             f"  at equal budget ({cell.budget} each)": _spread(*equal, "+.1f"),
         }
 
-    return (
-        _by_dataset(comparisons, ": gain from HFS [95% bootstrap interval]", lines)
-        if len(comparisons)
-        else []
-    )
+    title = ": gain from HFS [95% bootstrap interval]"
+    return _by_dataset(comparisons, title, lines) if len(comparisons) else []
 
 
 def table_notes(cells: pd.DataFrame, trials: pd.DataFrame, scale: int) -> list[str]:

@@ -41,9 +41,8 @@ class Winner:
         importance = [
             file["details"]["importance"] for file in files if "importance" in file["details"]
         ]
-        return dict(np.load(io.BytesIO(folder.read(files[0]["codes"])))), np.array(
-            importance[0]
-        ) if importance else None
+        arrays = dict(np.load(io.BytesIO(folder.read(files[0]["codes"]))))
+        return arrays, np.array(importance[0]) if importance else None
 
     @property
     def codes(self) -> Array:

@@ -34,16 +34,12 @@ class StoredSearch(OptunaSearch):
 
     def __init__(self, search: Search, store: Store, stopping: threading.Event) -> None:
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        self._search, self._store, self._stopping, self._last_step = (
-            search,
-            store,
-            stopping,
-            search.rungs[-1],
-        )
-        space, attempts = (
-            {n: _distribution(a) for n, a in search.space.items()},
-            read_attempts(store, search),
-        )
+        self._search = search
+        self._store = store
+        self._stopping = stopping
+        self._last_step = search.rungs[-1]
+        space = {n: _distribution(a) for n, a in search.space.items()}
+        attempts = read_attempts(store, search)
         self.settled = [attempt for attempt in attempts if attempt.state != "running"]
         self._numbers = sorted(
             set(range(search.settings.budget)) - {a.number for a in self.settled}
@@ -51,10 +47,8 @@ class StoredSearch(OptunaSearch):
         self._interrupted = {a.number: a for a in attempts if a.state == "running"}
         self._live: dict[str, Attempt] = {}
         # Seeded anew after each interruption, or it would propose its first points again.
-        seed, warm_up = (
-            (int(search.id, 16) + len(attempts)) % 2**32,
-            max(3, min(10, search.settings.budget // 4)),
-        )
+        seed = (int(search.id, 16) + len(attempts)) % 2**32
+        warm_up = max(3, min(10, search.settings.budget // 4))
         self.mode_name = "min" if search.metric.lower_is_better else "max"
         sampler = optuna.samplers.TPESampler(seed=seed, n_startup_trials=warm_up)
         super().__init__(space, "score", self.mode_name, sampler=sampler)

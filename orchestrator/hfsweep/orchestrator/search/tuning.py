@@ -14,7 +14,7 @@ from ray.tune.schedulers import ASHAScheduler
 
 from hfsweep.datasets.errors import InputError, choose
 from hfsweep.orchestrator.execution.scoring import score_trial
-from hfsweep.orchestrator.execution.training import Report
+from hfsweep.orchestrator.execution.training import Update
 from hfsweep.orchestrator.execution.tuning import Relay, fit
 from hfsweep.orchestrator.execution.worker import Event, Fault, Orders, work
 from hfsweep.orchestrator.search.searcher import StoredSearch
@@ -50,13 +50,10 @@ class Climb(tune.Trainable):
         recipe = replace(recipe, train=recipe.train.model_copy(update={"keep_steps": kept}))
         trials, rungs = [Trial(recipe, seed) for seed in self._seeds], list(self._rungs)
         folders = [self._orders.store.trial(trial.id) for trial in trials]
-        for event in chain([Report()], work(self._orders, trials), [Report()]):
+        for event in chain([Update()], work(self._orders, trials), [Update()]):
             # The driver follows the spec's own trials, so it is told the pace alone.
-            yield {
-                "events": [
-                    replace(event, steps={}, changed=[]) if isinstance(event, Report) else event
-                ]
-            }
+            pace = replace(event, steps={}, changed=[]) if isinstance(event, Update) else event
+            yield {"events": [pace]}
             names = [folder.names() for folder in folders]
             if any(FAILED in each for each in names):
                 yield {"failed": True, "done": True}
@@ -73,11 +70,10 @@ class Climb(tune.Trainable):
                 return {"failed": True, "done": True}
             scores = folder.read_json(file)["scores"]
             try:
-                values.append(
-                    scores[choose("search.score", self._score or next(iter(scores), ""), scores)]
-                )
+                name = choose("search.score", self._score or next(iter(scores), ""), scores)
             except InputError as error:
                 return {"events": [Fault(str(error), fatal=True)], "done": True}
+            values.append(scores[name])
         return {"step": rung.step, "score": median(values)}
 
 
@@ -89,11 +85,9 @@ def run_search(
     emit: Callable[[Event], None],
     stopping: threading.Event,
 ) -> None:
-    searcher, steps, settings = (
-        StoredSearch(search, orders.store, stopping),
-        search.rungs,
-        search.settings,
-    )
+    searcher = StoredSearch(search, orders.store, stopping)
+    steps = search.rungs
+    settings = search.settings
     scheduler: Any = None
     if len(steps) > 1:
         scheduler = ASHAScheduler(

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from hfsweep.orchestrator.spec.document import Item, parse, to_yaml
+from hfsweep.orchestrator.spec.document import parse, to_yaml
+from hfsweep.orchestrator.spec.item import Item
 
 STAND_INS = {"shapes3d": "toy-rooms", "dsprites": "toy-sprites"}  # MPI3D has none, and is left out
 SETTINGS = ["none", "conf-v2"]  # in place of `all`
@@ -24,11 +25,9 @@ def shrink(spec: dict[str, Any]) -> Item:
             return {key: ends(inner, depth + 1) for key, inner in value.items()}
         if not isinstance(value, list):
             return value
-        return (
-            [ends(grid, depth) for grid in value]
-            if depth == 1
-            else value[:: max(1, len(value) - 1)]
-        )
+        if depth == 1:
+            return [ends(grid, depth) for grid in value]
+        return value[:: max(1, len(value) - 1)]
 
     def stand_in(entry: dict[str, Any]) -> dict[str, Any]:
         name = STAND_INS.get(entry["dataset"].lower(), entry["dataset"])

@@ -9,7 +9,7 @@ from hfsweep.datasets.component import find, installed
 from hfsweep.datasets.files import DataFile
 from hfsweep.orchestrator.settings import in_job
 from hfsweep.orchestrator.spec.distributions import read_distribution, read_evaluations, settings_in
-from hfsweep.orchestrator.spec.document import Item
+from hfsweep.orchestrator.spec.item import Item
 
 OWN_KEYS = ("dataset", "name", "correlation", "evaluate_on")
 

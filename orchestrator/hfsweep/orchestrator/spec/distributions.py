@@ -6,7 +6,7 @@ from hfsweep.datasets import Correlation, FactorSpace, Pair, Source, named_corre
 from hfsweep.datasets.correlation import Region
 from hfsweep.datasets.errors import choose, unknown
 from hfsweep.datasets.named_correlations import confounded
-from hfsweep.orchestrator.spec.document import Item
+from hfsweep.orchestrator.spec.item import Item
 
 
 def settings_in(item: Item, source: Source) -> list[Item]:

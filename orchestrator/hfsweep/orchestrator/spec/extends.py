@@ -5,7 +5,8 @@ from pathlib import Path
 
 from hfsweep.datasets.errors import InputError, choose
 from hfsweep.orchestrator.spec.bundled import locate
-from hfsweep.orchestrator.spec.document import Item, read_document
+from hfsweep.orchestrator.spec.document import read_document
+from hfsweep.orchestrator.spec.item import Item
 
 REQUIRED = ("sweep", "data", "methods")
 SECTIONS = ("model", "train", "resources", "report", "search")  # `extends` merges these key by key

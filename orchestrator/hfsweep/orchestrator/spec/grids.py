@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from hfsweep.datasets.component import find, installed
 from hfsweep.datasets.errors import choose
-from hfsweep.orchestrator.spec.document import Item
+from hfsweep.orchestrator.spec.item import Item
 from hfsweep.orchestrator.spec.search import Range, Space
 from hfsweep.trainer import Model, Term, Training
 
@@ -70,12 +70,10 @@ class Axes:
         )
 
     def at(self, prefix: str, point: dict[str, Any]) -> "Axes":
-        values = {
-            key: [replace(items[0], value=point[name])]
-            if (name := f"{prefix}.{key}") in point
-            else items
-            for key, items in self.values.items()
-        }
+        values = dict(self.values)
+        for key, items in self.values.items():
+            if (name := f"{prefix}.{key}") in point:
+                values[key] = [replace(items[0], value=point[name])]
         return replace(self, values=values)
 
 
@@ -110,21 +108,16 @@ class Grid:
 
     def at(self, point: dict[str, Any]) -> Point:
         terms = {name: axes.at(name, point) for name, axes in self.terms.items()}
-        return next(
-            Grid(
-                [self.models[0].at("model", point)], self.train.at("train", point), terms, self.item
-            ).expand()
-        )
+        model, train = self.models[0].at("model", point), self.train.at("train", point)
+        return next(Grid([model], train, terms, self.item).expand())
 
     def count(self) -> int:
         rest = math.prod(axes.count() for axes in (self.train, *self.terms.values()))
         return sum(axes.count() for axes in self.models) * rest
 
     def expand(self) -> Iterator[Point]:
-        trainings, objectives = (
-            self.train.expand(),
-            list(product(*(t.expand() for t in self.terms.values()))),
-        )
+        trainings = self.train.expand()
+        objectives = list(product(*(t.expand() for t in self.terms.values())))
         for train in trainings:
             if max(train.keep_steps, default=0) > train.steps:
                 kept = self.train.values["keep_steps"][0]

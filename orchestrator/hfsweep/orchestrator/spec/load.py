@@ -15,9 +15,10 @@ from hfsweep.metrics.base import Metric
 from hfsweep.orchestrator.spec.bundled import locate
 from hfsweep.orchestrator.spec.cpu_sized import shrink
 from hfsweep.orchestrator.spec.data import Column, entry_keys, read_columns
-from hfsweep.orchestrator.spec.document import Item, overridden
+from hfsweep.orchestrator.spec.document import overridden
 from hfsweep.orchestrator.spec.extends import KEYS, REQUIRED, read_extended
 from hfsweep.orchestrator.spec.grids import Grid, Point, read_grid
+from hfsweep.orchestrator.spec.item import Item
 from hfsweep.orchestrator.spec.metrics import metrics_for, read_metrics
 from hfsweep.orchestrator.spec.search import Range, Search, Searching
 from hfsweep.orchestrator.spec.sweep import Arm, Reporting, Resources, Sweep

@@ -5,7 +5,7 @@ from dataclasses import replace
 from hfsweep.datasets.component import find
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.spec.data import Column
-from hfsweep.orchestrator.spec.document import Item
+from hfsweep.orchestrator.spec.item import Item
 
 LABEL_FREE = ("reconstruction", "hfs", "kl", "active_units")
 

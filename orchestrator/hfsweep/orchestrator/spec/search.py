@@ -49,12 +49,11 @@ class Search:
 
     @property
     def example(self) -> Recipe:
-        return self.recipe_at(
-            {
-                name: axis[1] if isinstance(axis, Range) else axis[0]
-                for name, axis in self.space.items()
-            }
-        )
+        point = {
+            name: axis.high if isinstance(axis, Range) else axis[0]
+            for name, axis in self.space.items()
+        }
+        return self.recipe_at(point)
 
     @property
     def rungs(self) -> list[int]:
@@ -69,12 +68,5 @@ class Search:
     def id(self) -> str:
         """Without the budget, so that raising it extends the study."""
         settings = self.settings.model_dump(exclude={"budget", "finalists"}, exclude_defaults=True)
-        return digest(
-            [
-                self.example.id,
-                self.space,
-                self.metric.identity(),
-                self.distribution.identity(),
-                settings,
-            ]
-        )
+        scored = self.metric.identity(), self.distribution.identity()
+        return digest([self.example.id, self.space, *scored, settings])

@@ -14,6 +14,8 @@ from hfsweep.metrics.base import Metric
 from hfsweep.orchestrator.spec.search import Search
 from hfsweep.trainer import Recipe, Trial
 
+Rule = Literal["oracle", "per-seed", "held-out-seeds", "udr", "hfs", "hfs-standardized"]
+
 
 class Resources(Config):
     gpu: float | None = Field(None, ge=0, le=1)  # per pack; None: one if there is one
@@ -30,9 +32,7 @@ class Resources(Config):
 
 class Reporting(Config):
     score: str | None = None  # of the table; None: the first metric's first score
-    selection: Literal["oracle", "per-seed", "held-out-seeds", "udr", "hfs", "hfs-standardized"] = (
-        "oracle"
-    )
+    selection: Rule = "oracle"
     published: Literal["table1", "table5"] = "table1"  # for the three cells in which they differ
     figures: bool = True
     note: str = ""
@@ -59,13 +59,8 @@ class Request(NamedTuple):
 
     @classmethod
     def of(cls, step: int, evaluation: str, distribution: Correlation, metric: Metric) -> "Request":
-        return cls(
-            step,
-            evaluation,
-            distribution,
-            metric,
-            digest([distribution.identity(), metric.identity()]),
-        )
+        key = digest([distribution.identity(), metric.identity()])
+        return cls(step, evaluation, distribution, metric, key)
 
 
 @dataclass(frozen=True)

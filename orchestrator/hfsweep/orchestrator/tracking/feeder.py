@@ -47,7 +47,7 @@ class Feeder:
                         writer.write_trial(trial_id, live=False)
                     writer.write_summary(report)
                     writer.write_winners(report)
-                writer.close_open_runs()
+                writer.experiment.close_open_runs()
                 return True
             except Exception as error:
                 self._writer, problem = None, without_secrets(" ".join(str(error).split()))

@@ -55,9 +55,8 @@ def import_mlflow() -> "type[MlflowClient]":
 def connect(uri: str, store: Store) -> "MlflowClient":
     if is_server(uri) or store.remote:
         return import_mlflow()(uri)
-    with FileLock(
-        Path(store.location, "mlflow.lock")
-    ):  # two processes must not both make the schema
+    # Two processes must not both make the schema.
+    with FileLock(Path(store.location, "mlflow.lock")):
         return import_mlflow()(uri)
 
 

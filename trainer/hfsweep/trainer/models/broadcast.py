@@ -39,12 +39,7 @@ class Tile(nn.Module):
 
     def forward(self, z: Tensor) -> Tensor:
         line = torch.linspace(-1, 1, self.size, device=z.device, dtype=z.dtype)
-        planes = z[:, :, None, None], line[:, None], line
-        channels = z.shape[1], 1, 1
-        return torch.cat(
-            [
-                p.expand(len(z), c, self.size, self.size)
-                for p, c in zip(planes, channels, strict=True)
-            ],
-            1,
-        )
+        square = self.size, self.size
+        coordinates = torch.stack([line[:, None].expand(square), line.expand(square)])
+        tiled = z[:, :, None, None].expand(-1, -1, *square)
+        return torch.cat([tiled, coordinates.expand(len(z), -1, -1, -1)], 1)

@@ -4,6 +4,7 @@ The bottom level is a 4 x 4 grid of code vectors. The top level is 2 x 2, and th
 quantised given the top.
 """
 
+from itertools import pairwise
 from typing import Any, Literal
 
 import torch
@@ -31,40 +32,34 @@ class VQ(Model):
         return image[:2] in ((32, 32), (64, 64))
 
     def encoder(self, image: ImageShape) -> nn.Module:
-        halvings = [
-            nn.Conv2d(c, WIDTH, 4, 2, 1) for c in [image[2], *[WIDTH] * (2 + image[0] // 64)]
-        ]
+        halvings = [nn.Conv2d(a, b, 4, 2, 1) for a, b in pairwise(_depths(image))]
         return nn.Sequential(kaiming(*relu_after(*halvings)), Levels(self))
 
     def decoder(self, image: ImageShape) -> nn.Module:
-        *doublings, head = [
-            nn.ConvTranspose2d(WIDTH, c, 4, 2, 1)
-            for c in [*[WIDTH] * (2 + image[0] // 64), image[2]]
-        ]
-        return kaiming(
-            Grids(self.levels),
-            *relu_after(nn.Conv2d(DIM * self.levels, WIDTH, 3, 1, 1), *doublings),
-            head,
-        )
+        depths = _depths(image)[::-1]
+        *doublings, head = [nn.ConvTranspose2d(a, b, 4, 2, 1) for a, b in pairwise(depths)]
+        widen = nn.Conv2d(DIM * self.levels, WIDTH, 3, 1, 1)
+        return kaiming(Grids(self.levels), *relu_after(widen, *doublings), head)
+
+
+def _depths(image: ImageShape) -> list[int]:
+    """Channels at each halving of the image, down to 4 x 4."""
+    return [image[2], *[WIDTH] * (4 if image[0] == 64 else 3)]
 
 
 class Quantiser(nn.Module):
     def __init__(self, settings: VQ) -> None:
         super().__init__()
-        self.codebook, self.commitment = (
-            nn.Parameter(torch.randn(settings.codes, DIM) / 2),
-            settings.commitment,
-        )
+        self.codebook = nn.Parameter(torch.randn(settings.codes, DIM) / 2)
+        self.commitment = settings.commitment
 
     def forward(self, grid: Tensor) -> tuple[Tensor, Tensor]:
         """The nearest codes, with gradients passed straight through, and each entry's cost."""
         vectors = grid.movedim(1, -1)
-        nearest = self.codebook[
-            (vectors.detach()[..., None, :] - self.codebook).pow(2).sum(-1).argmin(-1)
-        ]
-        cost = (vectors.detach() - nearest) ** 2 + self.commitment * (
-            vectors - nearest.detach()
-        ) ** 2
+        distances = (vectors.detach()[..., None, :] - self.codebook).pow(2).sum(-1)
+        nearest = self.codebook[distances.argmin(-1)]
+        commitment = self.commitment * (vectors - nearest.detach()) ** 2
+        cost = (vectors.detach() - nearest) ** 2 + commitment
         return (nearest.detach() + (vectors - vectors.detach())).movedim(-1, 1), cost.movedim(-1, 1)
 
 
@@ -78,10 +73,9 @@ class Levels(nn.Module):
         self.bottom = nn.Sequential(nn.Conv2d(WIDTH + DIM * two, DIM, 1), Quantiser(settings))
 
     def forward(self, features: Tensor) -> Tensor:
-        levels = [self.top(features)] if self.top else []
-        levels.insert(
-            0, self.bottom(torch.cat([features, *(_doubled(codes) for codes, _ in levels)], 1))
-        )
+        above = [self.top(features)] if self.top else []
+        given = torch.cat([features, *(_doubled(codes) for codes, _ in above)], 1)
+        levels = [self.bottom(given), *above]
         return torch.cat([level[part].flatten(1) for part in (0, 1) for level in levels], 1)
 
 
@@ -92,11 +86,9 @@ class Grids(nn.Module):
 
     def forward(self, z: Tensor) -> Tensor:
         bottom, top = z[:, : 16 * DIM].reshape(-1, DIM, 4, 4), z[:, 16 * DIM :]
-        return (
-            torch.cat([bottom, _doubled(top.reshape(-1, DIM, 2, 2))], 1)
-            if self.levels == 2
-            else bottom
-        )
+        if self.levels == 1:
+            return bottom
+        return torch.cat([bottom, _doubled(top.reshape(-1, DIM, 2, 2))], 1)
 
 
 def _doubled(grid: Tensor) -> Tensor:

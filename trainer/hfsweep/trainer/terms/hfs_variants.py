@@ -43,9 +43,8 @@ class ProbabilisticHFS(HFS):
 
     def loss(self, batch: Batch) -> Tensor:
         x, y = pair_columns(batch.mean, batch.drawn(self))
-        point = soft_minimum(all_distances(x.detach(), y.detach()), self.tau).argmax(
-            -1, keepdim=True
-        )
+        gaps = soft_minimum(all_distances(x.detach(), y.detach()), self.tau)
+        point = gaps.argmax(-1, keepdim=True)
         a, b = point % x.shape[-1], point // x.shape[-1]
         distances = (x.gather(-1, a) - x) ** 2 + (y.gather(-1, b) - y) ** 2
         return self.gamma * soft_minimum(distances, self.tau).sum(-1)

@@ -26,9 +26,8 @@ def log_weights(
     mean, logvar = mean.unsqueeze(-2), logvar.unsqueeze(-2)
     z = mean + (0.5 * logvar).exp() * noise
     logits = torch.unflatten(decode(z.flatten(-3, -2)), -4, z.shape[-3:-1])
-    return log_likelihood(logits, pixels.unsqueeze(-4), sigma) + (
-        log_prior(z) - log_normal(z, mean, logvar)
-    ).sum(-1)
+    log_ratio = (log_prior(z) - log_normal(z, mean, logvar)).sum(-1)
+    return log_likelihood(logits, pixels.unsqueeze(-4), sigma) + log_ratio
 
 
 class IWAE(Term):

@@ -35,9 +35,11 @@ def draw_dataset(data: Dataset, correlation: Correlation, title: str, out: Path)
     pairs += [(region[0][0], region[1][0]) for region in correlation.holdout if len(region) > 1]
     pairs = list(dict.fromkeys(pairs))
     count = len(space.names)
-    heights = [2.9, 0.65 * count + 0.35, 1.9 * -(-count // 6), 2.5 * -(-len(pairs) // 5)][
-        : 1 + 2 * bool(count) + bool(pairs)
-    ]
+    heights = [2.9]  # inches, of the contact sheet, traversals, marginals and joint tables
+    if count:
+        heights += [0.65 * count + 0.35, 1.9 * math.ceil(count / 6)]
+    if pairs:
+        heights.append(2.5 * math.ceil(len(pairs) / 5))
     figure = Figure(figsize=(11, sum(heights) + 0.7), layout="constrained")
     figure.suptitle(title, size="medium", weight="bold")
     parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
@@ -66,11 +68,8 @@ def _traversal(data: Dataset, start: int, column: int) -> Array:
     ).sum(1)
     present = np.unique(data.factors[:, column])
     values = present[np.unique(np.linspace(0, len(present) - 1, ACROSS).round().astype(int))]
-    return data.images(
-        np.array(
-            [np.where(data.factors[:, column] == v, distance, np.inf).argmin() for v in values]
-        )
-    )
+    nearest = [np.where(data.factors[:, column] == v, distance, np.inf).argmin() for v in values]
+    return data.images(np.array(nearest))
 
 
 def _ticks(data: Dataset, column: int) -> tuple[list[int], list[str]]:

@@ -78,9 +78,10 @@ def weights(cells: Cells) -> Drawn | None:
 
 
 def temperatures(cells: Cells) -> Drawn | None:
-    if TAUS[0] not in cells.trials or not len(
-        numbers := _profile(cells, cells.trials, TAUS, [cells.score])
-    ):
+    if TAUS[0] not in cells.trials:
+        return None
+    numbers = _profile(cells, cells.trials, TAUS, [cells.score])
+    if numbers.empty:
         return None
     others = _profile(cells, cells.trials[cells.trials[TAUS[0]].isna()], ["method"], [cells.score])
     correlations = list(cells.trials["correlation"].unique())

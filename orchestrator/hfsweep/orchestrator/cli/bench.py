@@ -1,0 +1,73 @@
+"""`hfsweep bench`: this machine's speed."""
+
+import sys
+from typing import Annotated, Any
+
+import typer
+
+from hfsweep.orchestrator.cli.common import AsJson, listed, print_json, print_table
+
+app = typer.Typer()
+
+
+@app.command()
+def bench(
+    only: Annotated[str, typer.Option(help="Which parts to run.")] = "hfs,train,dci",
+    device: Annotated[str, typer.Option(help="For training: `cpu`, `cuda` or `auto`.")] = "auto",
+    methods: Annotated[str, typer.Option(help="For training. Default: all four.")] = "",
+    pack_size: Annotated[list[int] | None, typer.Option(min=1, help="May be repeated.")] = None,
+    precision: Annotated[
+        str, typer.Option(help="Of our trainer: `float32` or `bf16`.")
+    ] = "float32",
+    as_json: AsJson = False,
+) -> None:
+    """Measure this machine's speed beside plain baselines (about eight minutes)."""
+    import torch
+
+    from hfsweep.datasets.errors import choose
+    from hfsweep.orchestrator.bench import hausdorff, plain, scores, training
+    from hfsweep.orchestrator.store.store import Store
+
+    parts = [choose("part", part, ("hfs", "train", "dci")) for part in listed(only)]
+    devices = ["cpu", *["cuda"] * torch.cuda.is_available()]
+    device = devices[-1] if device == "auto" else choose("device", device, devices)
+    chosen = [choose("method", name, plain.METHODS) for name in listed(methods)] or plain.METHODS
+    precision = choose("precision", precision, ("float32", "bf16"))
+    results: dict[str, Any] = {}
+    for part in parts:
+        print(f"Timing {part}...", file=sys.stderr)
+        if part == "train":
+            results[part] = training.bench_training(device, chosen, pack_size or (), precision)
+            if precision == "float32" and not pack_size:  # or it has not looked for the best size
+                Store().check(create=True).benchmarks().write_json(f"{device}.json", results[part])
+        else:
+            results[part] = hausdorff.bench_hfs() if part == "hfs" else scores.bench_scores()
+        if not as_json:
+            print(SUMMARIES[part].format(**results[part]))
+            if part == "train":
+                _print_training(results[part])
+    if as_json:
+        print_json(results)
+
+
+SUMMARIES = {
+    "hfs": "HFS, forward and backward, batch 64, 25 pairs, one thread: {ours_ms:.2f} ms; "
+    "the direct computation {plain_ms:.0f} ms; {ratio:.0f} times as fast.",
+    "train": "conv64 in {precision} on one {device}, where pack_size: auto is {pack_size}.",
+    "dci": "DCI, 10,000 rows, one thread: {ours_seconds:.2f} s; scikit-learn {sklearn_seconds:.0f} s; "
+    "{ratio:.0f} times as fast, and DCI-D differs by {difference:.4f}.\n"
+    "100,000 rows take {growth_to_100000_rows:.1f} times as long (n log n: {growth_of_n_log_n:.1f}).\n"
+    "Encoding, DCI, MIG, Modularity, SAP and HFS of one model: {whole_model_seconds:.1f} s, "
+    "{whole_model_share:.1%} of scikit-learn's DCI.",
+}
+
+
+def _print_training(result: dict[str, Any]) -> None:
+    forms = ["{}", "{}", "{:,.1f}", "{:.2f}", "{:,.0f}", "{:.0%}"]
+    rows = [
+        [form.format(v) for form, v in zip(forms, row.values(), strict=True)]
+        for row in result["rows"]
+    ]
+    print_table("", ["method", "pack", "model-steps/s", "ratio", "peak MB", "of matrix rate"], rows)
+    if "hfs_overhead" in result:
+        print(f"HFS changes the time of our step by {result['hfs_overhead']:+.1%}.")

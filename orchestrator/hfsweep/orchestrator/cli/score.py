@@ -1,0 +1,67 @@
+"""`hfsweep score`: the metrics, for anyone's codes."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hfsweep.orchestrator.cli.common import AsJson, listed, print_json, print_table
+
+app = typer.Typer()
+
+
+@app.command()
+def score(
+    file: Annotated[Path, typer.Argument(help="An .npz, HDF5 or CSV file of codes and factors.")],
+    metrics: Annotated[str, typer.Option(help="Names with commas between, or `all`.")] = "dci,mig",
+    codes: Annotated[
+        str, typer.Option(help="A CSV file's code columns. Default: z0, z1, ...")
+    ] = "",
+    factors: Annotated[str, typer.Option(help="Its factor columns. Default: the rest.")] = "",
+    train_samples: Annotated[
+        int, typer.Option(min=20, max=10**7, help="The most rows to fit on.")
+    ] = 10_000,
+    test_samples: Annotated[
+        int, typer.Option(min=1, max=10**7, help="The most rows to test on.")
+    ] = 5_000,
+    booster: Annotated[str, typer.Option(help="DCI's trees: `fast` or `sklearn`.")] = "fast",
+    seed: Annotated[int, typer.Option(help="For shuffling the rows.")] = 0,
+    threads: Annotated[int, typer.Option(min=1)] = 1,
+    plot: Annotated[
+        Path | None, typer.Option(help="Draw the matrices to this .png or .pdf.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score the codes of any model."""
+    from hfsweep import metrics as library
+    from hfsweep.datasets.errors import choose
+    from hfsweep.metrics.scoring import resolve_metrics
+
+    trees = {"booster": choose("booster", booster, ("fast", "sklearn"))}
+    chosen = resolve_metrics(
+        listed(metrics), train_samples=train_samples, test_samples=test_samples
+    )
+    chosen = [m.model_copy(update=trees) if isinstance(m, library.DCI) else m for m in chosen]
+    if plot:
+        choose("picture format", plot.suffix, (".png", ".pdf", ".svg"))
+    arrays = library.read_codes(file, listed(codes), listed(factors))
+    found = library.score(**arrays, metrics=chosen, seed=seed, threads=threads)
+    if as_json:
+        print_json(found.values | {"details": found.details, "errors": found.errors})
+    else:
+        print_table(
+            "", ["score", "value"], [[name, f"{v:.4f}"] for name, v in found.values.items()]
+        )
+        facts = max(found.details.values(), key=lambda each: each["test_samples"])
+        print(
+            f"Rows: {facts['train_samples']:,} to fit, {facts['test_samples']:,} to test.", end=" "
+        )
+        print(f"Factors: {', '.join(facts['factors']) or 'none'}.")
+    for name, reason in found.errors.items():
+        print(f"{name} failed: {reason}", file=sys.stderr)
+    if plot:
+        from hfsweep.metrics.pictures import draw_matrices
+
+        draw_matrices(found.details).savefig(plot, dpi=150)
+    raise typer.Exit(1 if found.errors else 0)

@@ -1,0 +1,70 @@
+"""Stores that earlier releases wrote still open, report and grow. Never edit one; add the next.
+
+format-1 is a run of its spec.yaml, with a FactorVAE trial that was then stopped at step 3. Its data
+folder is the `HFSWEEP_DATA` of that run. MLflow's database is left out, as `sync` rebuilds it.
+"""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from hfsweep.orchestrator import load_model, load_results
+from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.trainer.vae import as_input
+from support.sweeps import hfsweep, mlflow_runs, report_csv, without_ray
+
+STOPPED = "methods={factor-vae: {kl: {}, adversarial_tc: {layers: 1, width: 4}}}"
+
+
+@pytest.fixture(autouse=True, params=["format-1"])
+def released(request, monkeypatch):
+    shutil.copytree(Path(__file__).with_name(request.param), ".", dirs_exist_ok=True)
+    monkeypatch.setenv("HFSWEEP_DATA", str(Path("data").absolute()))
+
+
+def stored_files():
+    files = (*Path("runs/trials").glob("*/*"), *Path("data").glob("*/*/*"))
+    return {file: file.read_bytes() for file in files}
+
+
+def test_it_gives_the_same_results():
+    then, now = report_csv("trials.csv", "kept"), load_results("spec.yaml")
+    assert set(then["status"]) == {"done", "failed"}
+    columns = ["trial_id", "method", "seed", "status", "kl.beta", "mig"]
+    pd.testing.assert_frame_equal(now[columns], then[columns], check_dtype=False)
+
+
+def test_its_models_give_their_stored_codes():
+    source = np.load("dots.npz")
+    for file in Path("runs/trials").glob("*/codes-*.npz"):
+        stored, model = np.load(file), load_model(file.parent.name, int(file.name.split("-")[1]))
+        with torch.no_grad():
+            codes = model(as_input(source["images"][stored["factors"] @ [4, 1], ..., None]))
+        np.testing.assert_allclose(codes, stored["codes"], atol=1e-5)
+    assert file
+
+
+def test_it_is_reported_and_extended_without_a_change():
+    before, table = stored_files(), report_csv("table.csv", "kept")
+    hfsweep("report", "spec.yaml", status=1)  # some of its trials diverged
+    pd.testing.assert_frame_equal(report_csv("table.csv", "kept")[table.columns], table)
+    done = hfsweep("run", "spec.yaml", "--set", "seeds=3", status=1)
+    assert "kept: 12 trials, 4 to train, 4 to score." in done.stderr
+    assert before.items() < stored_files().items()
+    assert len(list(Path("data").glob("*/*/images.u8"))) == 1
+    assert list(report_csv("table.csv", "kept")["n"]) == [3, 3, 0, 3]
+    assert len(mlflow_runs(f"sqlite:///{Path('runs').absolute()}/mlflow.db", "kept")[1]) == 13
+
+
+def test_its_checkpoint_resumes():
+    sweep = load_sweep("spec.yaml", [STOPPED, "seeds=1"])
+    (trial_id,) = sweep.trials
+    Path("runs/trials", trial_id, "weights-3.safetensors").unlink()
+    resumed, afresh = (without_ray(sweep, location) for location in ("runs", "afresh"))
+    assert "weights-3.safetensors" not in resumed.trial(trial_id).names()  # it did not start over
+    weights = (load_model(trial_id, store=store).state_dict() for store in (resumed, afresh))
+    torch.testing.assert_close(*weights, atol=1e-4, rtol=0)
