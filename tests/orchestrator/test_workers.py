@@ -91,7 +91,7 @@ def test_truncated_weights_are_trained_again():
     store.trial(next(iter(sweep.trials))).write("weights-6.safetensors", before[0][:999])
     more = small("seeds=1", "metrics={kl: {train_samples: 50}}")
     assert [state.status for state in states(more, without_ray(more)).values()] == [
-        "waiting",
+        "started",
         "done",
     ]
     assert final_weights(without_ray(more), sweep) == before
