@@ -65,6 +65,18 @@ def test_a_partial_sweep_says_so():
     assert list(load_results("spec.yaml")["status"]) == ["done", "waiting"] * 2
 
 
+def test_gains_are_shown_where_they_say_something():
+    def gain_rows(gammas, trained=True):
+        grid = f"methods.beta-vae+hfs={{kl: {{beta: [1, 4]}}, hfs: {{gamma: {gammas}}}}}"
+        sweep = small("seeds=1", grid)
+        report = build_report(sweep, without_ray(sweep) if trained else Store("none"), False)
+        return [row[0].strip() for table in report.tables[1:] for row in table.rows]
+
+    assert gain_rows(1, trained=False) == []
+    assert gain_rows(1) == ["beta-vae+hfs minus beta-vae"]
+    assert gain_rows([1, 3]) == ["beta-vae+hfs minus beta-vae", "at equal budget (2 each)"]
+
+
 def test_published_figures_need_the_papers_data_and_length():
     def published(spec, *changes):
         table = table_of(build_report(load_sweep(spec, ["seeds=1", *changes]), Store("empty")))

@@ -39,15 +39,21 @@ class Snapshot:
     def complete(self) -> bool:
         return self.done == self.trials and not self.failures and not self.to_search
 
-    def line(self) -> str:
-        names = ("running", "scoring", "failed", "waiting")
+    def line(self, short: bool = False) -> str:
+        """`short` fits beside a bar on a narrow terminal."""
+        counts = {name: getattr(self, name) for name in ("running", "scoring", "failed", "waiting")}
         parts = [f"{self.done:,}/{self.trials:,} done"]
-        parts += [f"{getattr(self, name):,} {name}" for name in names]
+        parts += [f"{count:,} {name}" for name, count in counts.items() if count or not short]
         parts += [f"{self.to_search:,} configurations to search"] * bool(self.to_search)
         if self.seconds_left is not None:
-            parts.append(f"{self.steps_per_second:,.0f} model-steps/s")
-            parts.append(f"{timedelta(seconds=self.seconds_left)} of training left")
+            left = timedelta(seconds=self.seconds_left)
+            pace = f"{self.steps_per_second:,.0f} model-steps/s, {left} of training left"
+            parts.append(f"{left} left" if short else pace)
         return ", ".join(parts)
+
+    def at_rest(self) -> "Snapshot":
+        """As it stands once its driver has ended."""
+        return replace(self, running=0, waiting=self.waiting + self.running, steps_per_second=0)
 
     def failure_lines(self, most: int = 10) -> list[str]:
         lines = [
@@ -68,9 +74,7 @@ def read_status(store: Store, name: str) -> Snapshot | None:
     snapshot = Snapshot(**folder.read_json(STATUS))
     if driver := next(iter(holders(folder).values()), None):
         return replace(snapshot, driver=driver)
-    return replace(
-        snapshot, running=0, waiting=snapshot.waiting + snapshot.running, steps_per_second=0
-    )
+    return snapshot.at_rest()
 
 
 def withdraw_work(folder: Folder) -> None:

@@ -57,6 +57,8 @@ def run(
         sys.exit("Interrupted. Run again to go on from the last checkpoints.")
     _print_report(result, f"{store.location}/{store.sweep(sweep.name).path}/report")
     print("\n".join([status.line(), *status.failure_lines()]))
+    if status.waiting or status.scoring or status.to_search:
+        print("Run it again to go on.")
     print("Browse the runs with `hfsweep ui`.")
     raise typer.Exit(0 if result.complete else 1)
 

@@ -30,7 +30,7 @@ class Display:
             self._bar.start()
             self._bar.update(
                 self._task,
-                description=now.line(),
+                description=now.line(short=self._console.width < 140),
                 completed=now.done + now.failed,
                 total=now.trials,
             )

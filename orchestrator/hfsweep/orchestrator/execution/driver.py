@@ -49,7 +49,7 @@ def run_sweep(
         report = build_report(progress.sweep, store, figures=not progress.needs_training())
         feeder.finish(progress.sweep, report)
         report.save(store.sweep(sweep.name))
-    return progress.snapshot(), report
+    return progress.snapshot().at_rest(), report
 
 
 def _execute(progress: Progress, feeder: Feeder, display: Display, verbose: bool) -> None:

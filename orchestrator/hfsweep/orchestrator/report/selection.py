@@ -99,6 +99,7 @@ def compare(method: Cell, base: Cell) -> dict[str, Any]:
         "low": low,
         "high": high,
         "budget": budget,
+        "larger_grid": max(len(method.values), len(base.values)),
         "equal_budget_difference": float(median(differences(every_seed, budget))),
         "equal_budget_low": equal_low,
         "equal_budget_high": equal_high,

@@ -62,16 +62,16 @@ def choice_tables(cells: pd.DataFrame) -> list[Table]:
 
 def gain_tables(comparisons: pd.DataFrame) -> list[Table]:
     def lines(cell: Any) -> dict[str, str]:
-        equal = cell.equal_budget_difference, cell.equal_budget_low, cell.equal_budget_high
-        return {
-            f"{cell.method} minus {cell.base}": _spread(
-                cell.difference, cell.low, cell.high, "+.1f"
-            ),
-            f"  at equal budget ({cell.budget} each)": _spread(*equal, "+.1f"),
-        }
+        gain = _spread(cell.difference, cell.low, cell.high, "+.1f")
+        found = {f"{cell.method} minus {cell.base}": gain}
+        if cell.larger_grid > cell.budget:
+            equal = cell.equal_budget_difference, cell.equal_budget_low, cell.equal_budget_high
+            found[f"  at equal budget ({cell.budget} each)"] = _spread(*equal, "+.1f")
+        return found
 
-    title = ": gain from HFS [95% bootstrap interval]"
-    return _by_dataset(comparisons, title, lines) if len(comparisons) else []
+    if comparisons.empty or comparisons["difference"].isna().all():
+        return []
+    return _by_dataset(comparisons, ": gain from HFS [95% bootstrap interval]", lines)
 
 
 def table_notes(cells: pd.DataFrame, trials: pd.DataFrame, scale: int) -> list[str]:
