@@ -66,9 +66,8 @@ def serve(store: Store, port: int) -> NoReturn:
     experiments = connect(uri, store).search_experiments(order_by=["creation_time DESC"])
     for experiment in experiments:
         if "mlflow.experimentKind" in experiment.tags:
-            print(
-                f"{experiment.name}: http://127.0.0.1:{port}/#/experiments/{experiment.experiment_id}/runs"
-            )
+            page = f"experiments/{experiment.experiment_id}/runs?workflowType=machine_learning"
+            print(f"{experiment.name}: http://127.0.0.1:{port}/#/{page}")
     print("Starting MLflow's UI; Ctrl-C ends it.", flush=True)
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     options += ["--default-artifact-root", artifact_root(store)]
