@@ -42,8 +42,7 @@ def ray_session(spec_folder: Path, verbose: bool = False) -> Iterator[Path]:
         }
         try:
             if not address:
-                with patch.dict(os.environ, _local_environment(scratch, code)):
-                    ray.init("local", include_dashboard=False, _temp_dir=name, **options)
+                _start_here(scratch, code, options)
             else:
                 # A submitted job's working folder holds its plug-ins already.
                 ship = has_plugins and not in_job()
@@ -51,11 +50,22 @@ def ray_session(spec_folder: Path, verbose: bool = False) -> Iterator[Path]:
                     address, runtime_env={"working_dir": str(code)} if ship else None, **options
                 )
         except (ConnectionError, ray.exceptions.AuthenticationError) as error:
-            raise InputError(f"cannot join Ray at {address or 'this machine'}: {error}") from None
+            raise InputError(f"cannot join Ray at {address}: {error}") from None
         try:
             yield scratch
         finally:
             ray.shutdown(wait_for_processes=True)
+
+
+def _start_here(scratch: Path, code: Path, options: dict[str, Any]) -> None:
+    import ray
+
+    try:
+        with patch.dict(os.environ, _local_environment(scratch, code)):
+            ray.init("local", include_dashboard=False, _temp_dir=str(scratch), **options)
+    except Exception as error:  # Ray gives its node a fixed 30 s, then raises a bare Exception
+        advice = "A busy machine or a first start can be too slow for it; run again."
+        raise OSError(f"Ray did not start here. {advice} Ray says: {error}") from error
 
 
 def _local_environment(scratch: Path, code: Path) -> dict[str, str]:
