@@ -119,6 +119,17 @@ def test_three_checkpoints_become_three_points_and_sync_rebuilds_them():
         client.delete_run(run.info.run_id)
 
 
+def test_a_long_wait_for_mlflow_shows_its_progress(monkeypatch):
+    monkeypatch.setattr("hfsweep.orchestrator.tracking.feeder.QUIET_SECONDS", 0)
+    sweep, said = small("seeds=1", "report.figures=false"), []
+    store, total = without_ray(sweep), len(sweep.trials)
+    assert Feeder(store, uri(), said.append).finish(
+        sweep, build_report(sweep, store, figures=False)
+    )
+    assert len(said) == total
+    assert said[-1] == f"Bringing MLflow up to date: {total}/{total} trials."
+
+
 def test_mlflow_shows_the_score_of_the_present_settings():
     for samples in (200, 2000, 200):
         sweep = small("seeds=1", f"metrics.mig.train_samples={samples}", "report.figures=false")

@@ -13,7 +13,7 @@ from hfsweep.orchestrator.tracking.server import import_mlflow, without_secrets
 if TYPE_CHECKING:
     from hfsweep.orchestrator.tracking.writer import Writer
 
-RETRY_SECONDS, LAST_TRIES = 3, 3
+RETRY_SECONDS, LAST_TRIES, QUIET_SECONDS = 3, 3, 15
 
 
 class Feeder:
@@ -43,8 +43,7 @@ class Feeder:
             try:
                 writer = self._opened(sweep)
                 if report:
-                    for trial_id in sweep.trials:
-                        writer.write_trial(trial_id, live=False)
+                    self._catch_up(writer, sweep)
                     writer.write_summary(report)
                     writer.write_winners(report)
                 writer.experiment.close_open_runs()
@@ -60,6 +59,15 @@ class Feeder:
         """For a run that ends before its report."""
         if self._live:
             self.finish(self._live[1], None)
+
+    def _catch_up(self, writer: "Writer", sweep: Sweep) -> None:
+        """A large sweep takes minutes, and silence would look like a hang."""
+        said_at = time.monotonic()
+        for count, trial_id in enumerate(sweep.trials, 1):
+            writer.write_trial(trial_id, live=False)
+            if time.monotonic() - said_at >= QUIET_SECONDS:
+                said_at = time.monotonic()
+                self._say(f"Bringing MLflow up to date: {count:,}/{len(sweep.trials):,} trials.")
 
     def _opened(self, sweep: Sweep) -> "Writer":
         from hfsweep.orchestrator.tracking.writer import Writer
