@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NoReturn
 from urllib.parse import quote
 
@@ -12,11 +13,13 @@ from filelock import FileLock
 
 from hfsweep.datasets import InputError
 from hfsweep.orchestrator.settings import NO_TELEMETRY, default_environment
+from hfsweep.orchestrator.store.files import LocalFiles
 from hfsweep.orchestrator.store.store import Store
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+DATABASE = "mlflow.db"
 ENVIRONMENT = NO_TELEMETRY | {
     # The defaults block for minutes when the server is down; the feeder does its own retrying.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
@@ -33,7 +36,11 @@ def tracking_uri(store: Store) -> str:
         return uri
     if store.remote:
         raise InputError(f"the store {store.location} is remote, so set MLFLOW_TRACKING_URI")
-    return f"sqlite:///{quote(store.location)}/mlflow.db"
+    return _database_in(store.location)
+
+
+def _database_in(folder: str) -> str:
+    return f"sqlite:///{quote(folder)}/{DATABASE}"
 
 
 def is_server(uri: str) -> bool:
@@ -53,11 +60,28 @@ def import_mlflow() -> "type[MlflowClient]":
 
 
 def connect(uri: str, store: Store) -> "MlflowClient":
+    if uri.startswith("sqlite"):
+        _make_database_whole(uri)
     if is_server(uri) or store.remote:
         return import_mlflow()(uri)
     # Two processes must not both make the schema.
     with FileLock(Path(store.location, "mlflow.lock")):
         return import_mlflow()(uri)
+
+
+def _make_database_whole(uri: str) -> None:
+    """MLflow's migrations are not atomic in SQLite: cut short, they leave a file it cannot open."""
+    from sqlalchemy import make_url
+
+    file = Path(make_url(uri).database or "")
+    if file.exists():
+        return
+    with FileLock(file.with_suffix(".lock")), TemporaryDirectory() as scratch:
+        if not file.exists():
+            import_mlflow()(_database_in(scratch))
+            folder = LocalFiles(str(file.parent))
+            folder.remove(f"{file.name}-journal")  # a deleted database's would be played into this
+            folder.write(file.name, Path(scratch, DATABASE).read_bytes())
 
 
 def serve(store: Store, port: int) -> NoReturn:
