@@ -47,8 +47,8 @@ def run_sweep(
         if notice := plan.discarded_notice(progress.states.values()):
             display.say(notice)
         report = build_report(progress.sweep, store, figures=not progress.needs_training())
+        report.save(store.sweep(sweep.name))  # first, as MLflow may take minutes to catch up
         feeder.finish(progress.sweep, report)
-        report.save(store.sweep(sweep.name))
     return progress.snapshot().at_rest(), report
 
 
