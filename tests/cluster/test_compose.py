@@ -89,7 +89,9 @@ def test_the_quickstart_on_the_compose_cluster():
             run.info.status for run in mlflow_runs(MLFLOW, "quickstart")[1].values()
         }
 
-        assert "18/18 done" in ray("submit", "sweeps/quickstart.yaml", "--wait", shell=shell)
+        printed = ray("submit", "sweeps/quickstart.yaml", "--wait", shell=shell)
+        assert "18/18 done" in printed
+        assert f"Browse the runs at {MLFLOW}" in printed
         hosts = {json.loads(file.read_text())["host"] for file in STORE.glob("trials/*/done.json")}
         assert hosts == {"worker-1", "worker-2"}
         assert list(report_csv("table.csv", "quickstart", STORE)["n"]) == [3] * 6

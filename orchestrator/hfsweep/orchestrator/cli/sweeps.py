@@ -50,6 +50,7 @@ def run(
 
     sweep, store = load_sweep(spec, overrides or ()), Store().check()
     from hfsweep.orchestrator.execution.driver import run_sweep
+    from hfsweep.orchestrator.tracking.server import is_server, public_uri
 
     try:
         status, result = run_sweep(sweep, store, retry_failed, verbose)
@@ -59,7 +60,8 @@ def run(
     print("\n".join([status.line(), *status.failure_lines()]))
     if status.waiting or status.scoring or status.to_search:
         print("Run it again to go on.")
-    print("Browse the runs with `hfsweep ui`.")
+    uri = public_uri(store)
+    print(f"Browse the runs at {uri}" if is_server(uri) else "Browse the runs with `hfsweep ui`.")
     raise typer.Exit(0 if result.complete else 1)
 
 

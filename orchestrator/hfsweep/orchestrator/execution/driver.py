@@ -1,6 +1,5 @@
 """`hfsweep run`: do what is missing, then report."""
 
-import os
 import signal
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -19,7 +18,7 @@ from hfsweep.orchestrator.status import TOKEN, Snapshot, withdraw_work
 from hfsweep.orchestrator.store.lease import Lease
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tracking.feeder import Feeder
-from hfsweep.orchestrator.tracking.server import tracking_uri, without_secrets
+from hfsweep.orchestrator.tracking.server import public_uri, tracking_uri
 
 
 def run_sweep(
@@ -73,8 +72,7 @@ def _execute(progress: Progress, feeder: Feeder, display: Display, verbose: bool
         try:
             if cluster_address():
                 prepare_nodes(store, sweep.name, token, list(sources.values()))
-                public = os.environ.get("HFSWEEP_MLFLOW_URL") or tracking_uri(store)
-                display.say(f"MLflow: {without_secrets(public)}")
+                display.say(f"MLflow: {public_uri(store)}")
             orders = Orders(store, sweep.name, token, demand, sweep.resources.checkpoint_seconds)
             supervisor = Supervisor(orders, progress, feeder, display)
             with _on_interrupt(supervisor.stop):

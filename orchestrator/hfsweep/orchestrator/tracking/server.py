@@ -39,6 +39,11 @@ def tracking_uri(store: Store) -> str:
     return _database_in(store.location)
 
 
+def public_uri(store: Store) -> str:
+    """To show to users, who may reach a cluster's server under another name than its nodes do."""
+    return without_secrets(os.environ.get("HFSWEEP_MLFLOW_URL") or tracking_uri(store))
+
+
 def _database_in(folder: str) -> str:
     return f"sqlite:///{quote(folder)}/{DATABASE}"
 
