@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from hfsweep.orchestrator.status import read_status
 from hfsweep.orchestrator.store.store import Store
 from support import compose, miniatures
 from support.processes import Started, answers
@@ -67,26 +68,22 @@ def test_the_quickstart_on_the_compose_cluster():
     with compose.cluster() as (shell, folder):
         wrong = hfsweep("submit", "quickstart", env=shell | {"RAY_AUTH_TOKEN": "wrong"}, status=2)
         assert "refused the token" in wrong.stderr
-        printed = ray("submit", "sweeps/quickstart.yaml", shell=shell)
+
+        # No trial of this one ends, so `status` and `stop` always find some in mid-training.
+        endless = ["--set", "sweep=endless", "--set", "train.steps=1000000"]
+        printed = ray("submit", "sweeps/quickstart.yaml", *endless, shell=shell)
         assert "Dashboard: http://127.0.0.1:8265" in printed
         assert f"MLflow: {MLFLOW}" in printed
-
-        wait_for(lambda: list(STORE.glob("trials/*/done.json")))
-        status = json.loads(hfsweep("status", "quickstart", "--json", env=shell, status=1).stdout)
-        assert (
-            min(
-                status["running"],
-                status["waiting"],
-                status["steps_per_second"],
-                status["seconds_left"],
-            )
-            > 0
-        )
+        wait_for(lambda: (seen := read_status(Store(str(STORE)), "endless")) and seen.seconds_left)
+        status = json.loads(hfsweep("status", "endless", "--json", env=shell, status=1).stdout)
+        assert status["running"] + status["waiting"] == 18
+        for figure in ("running", "waiting", "steps_per_second", "seconds_left"):
+            assert status[figure] > 0
         hfsweep("stop", env=shell)
         assert "Stopping at a checkpoint" in hfsweep("logs", env=shell).stdout
         assert list(STORE.glob("trials/*/checkpoint-*"))
         assert "RUNNING" not in {
-            run.info.status for run in mlflow_runs(MLFLOW, "quickstart")[1].values()
+            run.info.status for run in mlflow_runs(MLFLOW, "endless")[1].values()
         }
 
         printed = ray("submit", "sweeps/quickstart.yaml", "--wait", shell=shell)
