@@ -86,6 +86,10 @@ def test_the_quickstart_on_the_compose_cluster():
             run.info.status for run in mlflow_runs(MLFLOW, "endless")[1].values()
         }
 
+        ray("submit", "sweeps/quickstart.yaml", shell=shell)
+        wait_for(lambda: list(STORE.glob("trials/*/done.json")))
+        hfsweep("stop", env=shell)
+        assert len(list(STORE.glob("trials/*/done.json"))) < 18
         printed = ray("submit", "sweeps/quickstart.yaml", "--wait", shell=shell)
         assert "18/18 done" in printed
         assert f"Browse the runs at {MLFLOW}" in printed
