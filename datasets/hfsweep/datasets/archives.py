@@ -13,9 +13,9 @@ import numpy as np
 
 from hfsweep.datasets.errors import InputError
 from hfsweep.datasets.factors import SMALLNORB, Array, FactorSpace, by_index
-from hfsweep.datasets.pixels import to_pixels
+from hfsweep.datasets.labels import Labels
+from hfsweep.datasets.pixels import Framing, to_pixels
 from hfsweep.datasets.prepared import Contents
-from hfsweep.datasets.source import Description
 
 NORB_TYPES: dict[int, np.dtype] = {0x1E3D4C55: np.dtype("u1"), 0x1E3D4C54: np.dtype("<i4")}
 DAMAGE = tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, KeyError, ValueError
@@ -44,34 +44,33 @@ def read_cars3d(path: Path) -> Contents:
                 elif name.suffix == ".mat" and not name.name.startswith("."):
                     views = loadmat(io.BytesIO(content))["im"]  # [y, x, rgb, azimuth, elevation]
                     views = views.transpose(4, 3, 0, 1, 2).reshape(4 * 24, 128, 128, 3)
-                    cars[name.stem] = to_pixels(views, 64, name)
+                    cars[name.stem] = to_pixels(views, Framing(64), name)
         if not order:
             raise KeyError("data/cars/list.txt")
         blocks = [cars[name] for name in order]
     space = FactorSpace.of_sizes(object=len(order), elevation=4, azimuth=24)
-    return Contents(
-        Description(96 * len(order), (64, 64, 3), space), space.grid(), lambda: iter(blocks)
-    )
+    labels = Labels(space, space.grid())
+    return Contents(labels.describe((64, 64, 3)), labels, lambda: iter(blocks))
 
 
 def read_smallnorb(paths: Sequence[Path]) -> Contents:
     """From the dat, cat and info files of the training split, then those of the testing split."""
-    labels = []
+    columns = []
     for dat, cat, info in (paths[:3], paths[3:]):
         category, details = (np.concatenate(list(_norb_blocks(path))) for path in (cat, info))
         if not len(category) == len(details) == _norb_shape(dat)[0]:
             raise InputError(
                 f"{dat.name}, {cat.name} and {info.name} differ in their number of rows"
             )
-        labels.append(np.column_stack([category, details]))
-    space, factors = by_index(SMALLNORB, list(np.concatenate(labels).T))
+        columns.append(np.column_stack([category, details]))
+    labels = Labels(*by_index(SMALLNORB, list(np.concatenate(columns).T)))
 
     def pixels() -> Iterator[Array]:
         for path in paths[::3]:
             for block in _norb_blocks(path):
-                yield to_pixels(block[:, 0], 64, path)  # the first camera
+                yield to_pixels(block[:, 0], Framing(64), path)  # the first camera
 
-    return Contents(Description(len(factors), (64, 64, 1), space), factors, pixels)
+    return Contents(labels.describe((64, 64, 1)), labels, pixels)
 
 
 def _norb_header(file: gzip.GzipFile) -> tuple[np.dtype, list[int]]:

@@ -1,16 +1,19 @@
 """The named arrays of an `.npz` or HDF5 file, read in blocks of rows and never unpickled."""
 
 import math
+import shutil
 import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryFile
 from typing import IO
 
 import h5py
 import numpy as np
 
+from hfsweep.datasets.cache import data_home
 from hfsweep.datasets.errors import InputError
 from hfsweep.datasets.factors import Array
 
@@ -41,17 +44,33 @@ class NpzArray:
             return np.lib.format.read_array(file, allow_pickle=False)
 
     def blocks(self) -> Iterator[Array]:
-        if self._fortran or self.dtype.hasobject:  # rows are not contiguous in the file
-            yield self.whole()
-            return
+        if self.dtype.hasobject:
+            self.whole()  # refuses it
         row_bytes = math.prod(self.shape[1:]) * self.dtype.itemsize
         step = max(1, BLOCK_BYTES // row_bytes)
+        if self._fortran:  # as pandas gives them
+            yield from self._gathered_blocks(step)
+            return
         with self._archive.open(self._member) as file:
             self._header(file)
             for start in range(0, self.shape[0], step):
                 rows = min(step, self.shape[0] - start)
                 block = np.frombuffer(file.read(rows * row_bytes), self.dtype)
                 yield block.reshape(rows, *self.shape[1:])
+
+    def _gathered_blocks(self, step: int) -> Iterator[Array]:
+        """A row's entries lie far apart, so they are read from an unpacked copy."""
+        data_home().mkdir(parents=True, exist_ok=True)
+        with self._archive.open(self._member) as file, TemporaryFile(dir=data_home()) as copy:
+            self._header(file)
+            shutil.copyfileobj(file, copy)
+            for start in range(0, self.shape[0], step):
+                rows = min(step, self.shape[0] - start)
+                columns = np.empty((math.prod(self.shape[1:]), rows), self.dtype)
+                for index, column in enumerate(columns):
+                    copy.seek((index * self.shape[0] + start) * self.dtype.itemsize)
+                    column[:] = np.frombuffer(copy.read(column.nbytes), self.dtype)
+                yield columns.reshape(*self.shape[:0:-1], rows).T
 
 
 class Hdf5Array:

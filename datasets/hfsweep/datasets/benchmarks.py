@@ -1,7 +1,6 @@
 """The official benchmarks, by name."""
 
 import logging
-import math
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
@@ -34,14 +33,14 @@ class Benchmark(Source):
         return prepared_folder(self.name).exists()
 
     def load(self) -> Dataset:
-        return load_prepared(self.name, self._obtain)
+        return load_prepared(self.name, self.official, self._obtain)
 
     def load_from(self, path: Path) -> Dataset:
         """From a file that the user has; a benchmark of several files, from their folder."""
         folder = path if path.is_dir() else path.parent
         is_the_file = len(self.files) == 1 and path != folder
         paths = [path] if is_the_file else [folder / file.name for file in self.files]
-        return load_prepared(self.name, lambda _: self._checked(paths))
+        return load_prepared(self.name, self.official, lambda _: self._checked(paths))
 
     def is_official(self, path: Path) -> bool:
         return any(file.matches(path) for file in (*self.files, *self.alternatives))
@@ -53,8 +52,8 @@ class Benchmark(Source):
         try:
             if offline():
                 raise InputError(f"{self.name} is not in {data_home()}, and HFSWEEP_OFFLINE is set")
-            size = self.official.rows * math.prod(self.official.image_shape)
-            require_space(size + sum(f.megabytes for f in self.files) * 10**6, self.name)
+            downloads = sum(file.megabytes for file in self.files) * 10**6
+            require_space(self.official.nbytes + downloads, self.name)
             return self._checked([self._download(file, scratch) for file in self.files])
         except InputError as error:
             urls = " ".join(file.url for file in self.files)
@@ -78,8 +77,8 @@ class Benchmark(Source):
         found, official = contents.description, self.official
         if found != official:
             raise InputError(
-                f"{paths[0]} has {found.rows:,} rows of shape {found.image_shape}, but {self.name} has "
-                f"{official.rows:,} of {official.image_shape}, with factor sizes {official.space.sizes}; "
+                f"{paths[0]} has {found.rows:,} rows of shape {found.shape}, but {self.name} has "
+                f"{official.rows:,} of {official.shape}, with factor sizes {official.space.sizes}; "
                 "to use another file, give its path as the dataset"
             )
         for path in (path for path in paths if not self.is_official(path)):

@@ -6,9 +6,9 @@ import inspect
 import json
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any, ClassVar, TypeVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
-from pydantic import BaseModel, ConfigDict, ValidationInfo, field_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo, field_validator
 
 from hfsweep.datasets.errors import InputError, choose
 from hfsweep.datasets.plugin_source import files_of
@@ -19,11 +19,24 @@ def digest(value: object, digits: int = 16) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:digits]
 
 
+def _as_names(value: object) -> object:
+    """One name stands for a list of one, and YAML reads a column named 7 as a number."""
+    names = value if isinstance(value, list | tuple) else [value]
+    return [str(name) if isinstance(name, int | float) else name for name in names]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
+
+
 class Config(BaseModel):
     """Frozen settings that refuse unknown keys."""
 
     model_config = ConfigDict(
-        frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        validate_default=True,
+        validate_by_name=True,
     )
 
     @field_validator("*", mode="before")

@@ -20,7 +20,7 @@ def check_component(component: Component) -> None:
 
 
 def check_source(source: Source) -> None:
-    """It is what it says it is, and gives the same images each time."""
+    """It is what it says it is, and gives the same observations each time."""
     check_component(source)
     about, data = source.describe(), source.load()
     require(data.description == about, "`describe` and `load` disagree")
@@ -28,14 +28,17 @@ def check_source(source: Source) -> None:
     require(
         factors.shape == (about.rows, len(about.space.names)), "the factors must be [rows, factors]"
     )
-    in_range = factors.dtype.kind in "iu" and ((factors >= 0) & (factors < about.space.sizes)).all()
-    require(in_range, "the factors must be class indices")
-    images = data.images(rows)
+    lowest = [-(name in about.space.partial) for name in about.space.names]
+    in_range = ((factors >= lowest) & (factors < about.space.sizes)).all()
+    require(factors.dtype.kind in "iu" and in_range, "the factors must be class indices")
+    require(data.values is not None or not about.space.real, "real factors need their `values`")
+    found = data.observations(rows)
     require(
-        images.dtype == np.uint8 and images.shape == (3, *about.image_shape),
-        "images must be uint8 [n, height, width, channels]",
+        found.dtype == (np.uint8 if about.is_image else np.float32)
+        and found.shape == (3, *about.shape),
+        "images must be uint8 [n, height, width, channels], and vectors float32 [n, features]",
     )
     require(
-        np.array_equal(images[::-1], source.load().images(rows[::-1])),
-        "an image must depend on its row alone",
+        np.array_equal(found[::-1], source.load().observations(rows[::-1])),
+        "an observation must depend on its row alone",
     )

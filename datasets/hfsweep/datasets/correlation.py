@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import Field, field_validator
 
 from hfsweep.datasets.component import Config
-from hfsweep.datasets.factors import Array, FactorSpace
-from hfsweep.datasets.source import Dataset
+from hfsweep.datasets.errors import InputError
+from hfsweep.datasets.factors import MISSING, Array, FactorSpace
+from hfsweep.datasets.source import TRAIN, Dataset
 
 # The rows that have, in each of these factors, one of its classes.
 Region = tuple[tuple[str, tuple[int, ...]], ...]
@@ -21,12 +22,13 @@ class Pair(NamedTuple):
 
 
 class Correlation(Config):
-    """Each pair weighs a row by exp(-(a - b)^2 / (2 sigma^2)), with classes scaled to [0, 1]."""
+    """Each pair weighs a row by exp(-(a - b)^2 / (2 sigma^2)) + floor, with classes scaled to [0, 1]."""
 
     pairs: tuple[Pair, ...] = ()
     sigma: float = Field(0.1, gt=0)
     holdout: tuple[Region, ...] = ()  # these are never drawn,
     removed_part: bool = False  # or else only these are
+    floor: float = Field(0, ge=0)  # above 0, every combination still occurs
 
     @field_validator("pairs")
     @classmethod
@@ -51,28 +53,49 @@ class Correlation(Config):
         return self.model_dump(mode="json", exclude_defaults=True)
 
     def probabilities(self, space: FactorSpace, factors: Array) -> Array:
-        """The chance of drawing each row of `factors`."""
+        """The chance of drawing each row of `factors`; none for a row that lacks a named factor."""
 
         def scaled(name: str) -> Array:
             column = space.column(name)
             return factors[:, column] / max(space.sizes[column] - 1, 1)
 
-        distance = np.where(self.held_out(space, factors) == self.removed_part, 0, np.inf)
-        for first, second, inverted in self.pairs:
-            distance += (scaled(first) - (1 - scaled(second) if inverted else scaled(second))) ** 2
-        # The nearest rows get weight 1 and rounding noise goes, so no sigma is too small.
-        excess = (distance - distance.min()).round(12)
+        named = {name for pair in self.pairs for name in pair[:2]}
+        named |= {name for region in self.holdout for name, _ in region}
+        possible = self.held_out(space, factors) == self.removed_part
+        possible &= (factors[:, [space.column(name) for name in named]] != MISSING).all(1)
+        if not possible.any():
+            raise InputError(
+                "no row can be drawn: all are held out, or lack a factor that is named"
+            )
+        distances = [
+            (scaled(first) - (1 - scaled(second) if inverted else scaled(second))) ** 2
+            for first, second, inverted in self.pairs
+        ]
         with np.errstate(over="ignore"):
-            weights: Array = np.exp(-0.5 * (excess / self.sigma) / self.sigma)
+            if self.floor:
+                each = [
+                    np.exp(-0.5 * (d / self.sigma) / self.sigma) + self.floor for d in distances
+                ]
+                logs = sum(map(np.log, each), np.where(possible, 0, -np.inf))
+                weights: Array = np.exp(logs - logs.max())
+            else:
+                distance = sum(distances, np.where(possible, 0, np.inf))
+                # The nearest rows get weight 1 and rounding noise goes, so no sigma is too small.
+                excess = (distance - distance.min()).round(12)
+                weights = np.exp(-0.5 * (excess / self.sigma) / self.sigma)
         return weights / float(weights.sum())
 
 
 class Sampler:
-    """Draws row numbers with replacement."""
+    """Draws row numbers with replacement. Where the data has a split, they are training rows."""
 
     def __init__(self, dataset: Dataset, correlation: Correlation) -> None:
-        chances = correlation.probabilities(dataset.description.space, dataset.factors)
-        self._dataset, self._chances, self._cumulative = dataset, chances, np.cumsum(chances)
+        rows = slice(None) if dataset.split is None else dataset.split == TRAIN
+        self.chances = np.zeros(len(dataset.factors))
+        self.chances[rows] = correlation.probabilities(
+            dataset.description.space, dataset.factors[rows]
+        )
+        self._dataset, self._cumulative = dataset, np.cumsum(self.chances)
         self._cumulative /= self._cumulative[-1]
 
     def draw(self, rng: np.random.Generator, shape: int | tuple[int, ...]) -> Array:
@@ -95,9 +118,9 @@ class Sampler:
 
         start, count = span(wanted)
         proposed = order[np.minimum(start + rng.integers(np.maximum(count, 1)), len(order) - 1)]
-        here = self._chances[rows] * span(self._cell(factors))[1]
+        here = self.chances[rows] * span(self._cell(factors))[1]
         return np.where(
-            rng.random(rows.shape) * here < self._chances[proposed] * count, proposed, rows
+            rng.random(rows.shape) * here < self.chances[proposed] * count, proposed, rows
         )
 
     def _cell(self, factors: Array) -> Array:

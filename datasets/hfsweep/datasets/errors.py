@@ -1,11 +1,23 @@
 """The one error that means "the input is wrong": the command line prints it and exits with 2."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
 class InputError(ValueError):
     """Bad input, with a message that names the cause."""
+
+
+@contextmanager
+def prefixed(place: object) -> Iterator[None]:
+    """Bad input met inside is reported with its place."""
+    try:
+        yield
+    except InputError as error:
+        if str(error).startswith(str(place)):
+            raise
+        raise InputError(f"{place}: {error}") from None
 
 
 def unknown(kind: str, given: object, choices: Iterable[str]) -> InputError:

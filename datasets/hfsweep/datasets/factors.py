@@ -1,8 +1,7 @@
-"""Ground-truth factors, held as class indices."""
+"""Ground-truth factors: classes or real numbers, which a row may lack."""
 
-import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,8 @@ from hfsweep.datasets.errors import InputError, choose
 Array = NDArray[Any]
 Value = int | float | str
 MAX_CLASSES, BINS = 256, 20
-log = logging.getLogger(__name__)
+MISSING = -1  # in place of a class index
+MISSING_TEXT = {"", "na", "n/a", "#n/a", "<na>", "nan", "null"}
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,9 @@ class FactorSpace:
 
     names: tuple[str, ...] = ()
     values: tuple[tuple[Value, ...], ...] = ()
+    real: tuple[str, ...] = ()  # real numbers; their classes are bins of equal width
+    partial: tuple[str, ...] = ()  # missing in some rows
+    nominal: tuple[str, ...] = field(default=(), compare=False)  # numbered, but in no order
 
     @classmethod
     def of_sizes(cls, **sizes: int | tuple[str, ...]) -> "FactorSpace":
@@ -33,6 +36,23 @@ class FactorSpace:
     def sizes(self) -> tuple[int, ...]:
         return tuple(map(len, self.values))
 
+    @property
+    def unordered(self) -> tuple[str, ...]:
+        """The factors whose values are no quantities."""
+        return tuple(
+            name
+            for name, values in zip(self.names, self.values, strict=True)
+            if name in self.nominal or isinstance(values[0], str)
+        )
+
+    def numbers(self, factors: Array) -> Array:
+        """The value of each class index, or NaN; a class with a name stands for its index."""
+        numbers = np.empty(factors.shape)
+        for column, values in enumerate(self.values):
+            known = range(len(values)) if isinstance(values[0], str) else values
+            numbers[:, column] = np.array([*known, np.nan])[factors[:, column]]
+        return numbers
+
     def column(self, name: str) -> int:
         return self.names.index(choose("factor", name, self.names))
 
@@ -43,41 +63,75 @@ class FactorSpace:
 
 def classify(names: Sequence[str], columns: Sequence[Array]) -> tuple[FactorSpace, Array]:
     """Number each column's distinct values in rising order. Gives [rows, factors] indices."""
-    uniques = [_classes(name, column) for name, column in zip(names, columns, strict=True)]
-    space = FactorSpace(tuple(names), tuple(tuple(values.tolist()) for values, _ in uniques))
-    return space, np.stack([indices for _, indices in uniques], axis=1).astype(np.int32)
+    return read_factors(names, columns)[:2]
 
 
-def _classes(name: str, column: Array) -> tuple[Array, Array]:
-    """A continuous factor is cut into bins of equal width, which stand for their middles."""
+def read_factors(
+    names: Sequence[str], columns: Sequence[Array]
+) -> tuple[FactorSpace, Array, Array]:
+    """The space, then [rows, factors] of class indices and of exact values."""
+    shape = len(columns[0]), len(names)
+    classes, numbers = np.full(shape, MISSING, np.int32), np.empty(shape)
+    values, real, partial = [], [], []
+    for index, (name, given) in enumerate(zip(names, columns, strict=True)):
+        column, words = _as_numbers(name, given)
+        known = ~np.isnan(column)
+        distinct = np.unique(column[known])
+        if _is_real(distinct, int(known.sum())):
+            edges = np.linspace(distinct[0], distinct[-1], BINS + 1)
+            classes[known, index] = np.digitize(column[known], edges[1:-1])
+            distinct = (edges[1:] + edges[:-1]) / 2
+            real.append(name)
+        else:
+            classes[known, index] = np.searchsorted(distinct, column[known])
+        if not known.all():
+            partial.append(name)
+        values.append(words or tuple(distinct.tolist()))
+        numbers[:, index] = column
+    return FactorSpace(tuple(names), tuple(values), tuple(real), tuple(partial)), classes, numbers
+
+
+def _is_real(distinct: Array, rows: int) -> bool:
+    fractional = distinct.dtype.kind == "f" and (distinct % 1).any()
+    return len(distinct) > (min(MAX_CLASSES, max(BINS, rows // 5)) if fractional else MAX_CLASSES)
+
+
+def _as_numbers(name: str, column: Array) -> tuple[Array, tuple[str, ...]]:
+    """With NaN for what is missing. Text is numbered, and its words are given too."""
+    words: tuple[str, ...] = ()
     if column.dtype.kind in "SUO":
+        cells = (np.char.decode(column) if column.dtype.kind == "S" else column).tolist()
+        known = [
+            cell
+            for cell in set(cells)
+            if cell is not None and str(cell).strip().casefold() not in MISSING_TEXT
+        ]
         try:  # an array of mixed factors holds numbers as text, where "10" sorts before "2"
-            column = column.astype(float)
+            numbers = {cell: float(cell) for cell in known}
         except (ValueError, TypeError):
-            column = column.astype(str)
-    numeric = column.dtype.kind != "U"
-    if numeric and not np.isfinite(column).all():
-        row = np.isfinite(column).argmin()
+            words = tuple(sorted(set(map(str, known))))
+            if len(words) > MAX_CLASSES:
+                raise InputError(
+                    f"the factor {name} has {len(words):,} values; the limit is {MAX_CLASSES}"
+                ) from None
+            numbers = {cell: words.index(str(cell)) for cell in known}
+        column = np.fromiter((numbers.get(cell, np.nan) for cell in cells), float, len(cells))
+    if column.dtype.kind not in "buif":
+        raise InputError(f"the factor {name} is of type {column.dtype}, not numbers or text")
+    if (infinite := np.isinf(column)).any():
+        row = infinite.argmax()
         raise InputError(f"the factor {name} is {column[row]} in row {row} (from 0)")
-    values, indices = np.unique(column, return_inverse=True)
-    fractional = column.dtype.kind == "f" and (values % 1).any()
-    most = min(MAX_CLASSES, max(BINS, len(column) // 5)) if fractional else MAX_CLASSES
-    if len(values) <= most:
-        return values, indices
-    if not numeric:
-        raise InputError(
-            f"the factor {name} has {len(values):,} values; the limit is {MAX_CLASSES}"
-        )
-    log.warning("%s takes %d values, so it is cut into %d equal bins.", name, len(values), BINS)
-    edges = np.linspace(values[0], values[-1], BINS + 1)
-    return (edges[1:] + edges[:-1]) / 2, np.digitize(column, edges[1:-1])
+    if np.isnan(column).all():
+        raise InputError(f"the factor {name} has no value in any row")
+    return column, words
 
 
 def by_index(official: FactorSpace, columns: Sequence[Array]) -> tuple[FactorSpace, Array]:
     """A benchmark's labels. A file with other sizes keeps the names, and numbers its classes."""
     space, factors = classify(official.names, columns)
     numbered = FactorSpace.of_sizes(**dict(zip(space.names, space.sizes, strict=True)))
-    return official if space.sizes == official.sizes else numbered, factors
+    numbered = replace(numbered, partial=space.partial, nominal=official.unordered)
+    return official if (space.sizes, space.partial) == (official.sizes, ()) else numbered, factors
 
 
 DSPRITES = FactorSpace.of_sizes(
@@ -91,8 +145,14 @@ SHAPES3D = FactorSpace.of_sizes(
     objType=("cube", "cylinder", "sphere", "capsule"),
     objAzimuth=15,
 )
-CARS3D = FactorSpace.of_sizes(object=183, elevation=4, azimuth=24)
-SMALLNORB = FactorSpace.of_sizes(category=5, instance=10, elevation=9, azimuth=18, lighting=6)
-MPI3D = FactorSpace.of_sizes(
-    objCol=6, objShape=6, objSize=2, cameraHeight=3, backgroundCol=3, posX=40, posY=40
+CARS3D = replace(FactorSpace.of_sizes(object=183, elevation=4, azimuth=24), nominal=("object",))
+SMALLNORB = replace(
+    FactorSpace.of_sizes(category=5, instance=10, elevation=9, azimuth=18, lighting=6),
+    nominal=("category", "instance", "lighting"),
+)
+MPI3D = replace(
+    FactorSpace.of_sizes(
+        objCol=6, objShape=6, objSize=2, cameraHeight=3, backgroundCol=3, posX=40, posY=40
+    ),
+    nominal=("objCol", "objShape", "backgroundCol"),
 )

@@ -1,26 +1,54 @@
 """A dataset given by its path. It counts by its content, wherever it lies."""
 
-from functools import cached_property
+from dataclasses import replace
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveInt, field_validator
 
+from hfsweep.datasets import tables
 from hfsweep.datasets.benchmarks import BENCHMARKS, Benchmark
+from hfsweep.datasets.cache import prepare_once
 from hfsweep.datasets.checksums import checksum
-from hfsweep.datasets.component import digest
+from hfsweep.datasets.component import Names, digest
+from hfsweep.datasets.errors import InputError, choose
 from hfsweep.datasets.factors import Array
 from hfsweep.datasets.folders import ImageFolder
 from hfsweep.datasets.layouts import read_arrays
-from hfsweep.datasets.prepared import Contents, load_prepared
+from hfsweep.datasets.pixels import MAX_SIDE, Channels, Fit, Framing
+from hfsweep.datasets.prepared import Contents, load_prepared, open_prepared, read_description
 from hfsweep.datasets.source import Dataset, Description, Source
+
+Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]
 
 
 class DataFile(Source):
+    """Your own images or vectors: a folder, or an .npz, HDF5, CSV or Parquet file."""
+
     name = "file"
-    path: Path
-    size: int | None = Field(None, gt=0, le=1024)
-    factor_sizes: tuple[PositiveInt, ...] = ()
+    path: Path = Field(description="The file or folder.")
+    size: Side | tuple[Side, Side] | Literal["keep"] | None = Field(
+        None,
+        description="Of images: a side, [height, width], or `keep`. Default: 64, or 32 if they are.",
+    )
+    fit: Fit = Field("stretch", description="How an image of another shape is brought to `size`.")
+    channels: Channels | None = Field(
+        None, description="Of images. Default: as they are, but a second or fourth is transparency."
+    )
+    factor_sizes: tuple[PositiveInt, ...] = Field(
+        (), description="Labels a file whose rows run over a full grid, the last factor fastest."
+    )
+    factor_names: Names | None = Field(
+        None, alias="factors", description="The columns that are factors. Default: all labels."
+    )
+    ignore: Names = Field((), description="Columns of a table that are no part of the observation.")
+    unordered: Names = Field((), description="Factors whose numbers only name classes.")
+
+    @field_validator("size")
+    @classmethod
+    def _one_spelling(cls, size: object) -> object:
+        return size[0] if isinstance(size, tuple) and size[0] == size[1] else size
 
     @classmethod
     def reference(cls) -> str:
@@ -35,32 +63,80 @@ class DataFile(Source):
     def identity(self) -> dict[str, Any]:
         if self._benchmark:
             return self._benchmark.identity()
-        identity = super().identity()
-        del identity["settings"]["path"]
+        identity, about = super().identity(), self._description
+        settings = identity["settings"]
+        for key in (
+            "path",
+            "unordered",
+            "ignore",
+            "factor_names",
+        ):  # the content tells the last two
+            settings.pop(key, None)
+        if self.factor_names is not None:
+            settings["factors"] = about.space.names
+        if about.training_rows or about.space.partial:  # these decide what training may draw
+            identity["labels"] = about.labels
         return identity | {"content": self._content}
 
     def load(self) -> Dataset:
         if self._benchmark:
             return self._benchmark.load_from(self.path)
-        return load_prepared(f"file-{digest(self.identity())}", lambda _: self._read())
+        if self._is_table:
+            return open_prepared(self._converted_table(), self._description)
+        key = f"file-{digest(self.identity())}"
+        return load_prepared(key, self._description, lambda _: self._read())
 
     def factors(self) -> Array:
-        return self._read().factors
+        return self.load().factors if self._is_table else self._read().labels.factors
+
+    @property
+    def _framing(self) -> Framing:
+        return Framing(self.size, self.fit, self.channels)
 
     def _read(self) -> Contents:
         if self.path.is_dir():
-            return ImageFolder(self.path).read(self.size)
-        return read_arrays(self.path, self.size, self.factor_sizes)
+            return ImageFolder(self.path, self.factor_names).read(self._framing)
+        return read_arrays(self.path, self._framing, self.factor_sizes, self.factor_names)
+
+    def _converted_table(self) -> Path:
+        columns = self.factor_names or (), self.ignore
+        convert = partial(tables.convert_table, self.path, *columns)
+        return prepare_once(f"table-{digest([self._checksum, columns])}", convert)
 
     # These travel with the object, so a worker that has the data prepared never opens the file.
 
     @cached_property
+    def _is_table(self) -> bool:
+        return self.path.suffix.lower() in tables.SUFFIXES and not self.path.is_dir()
+
+    @cached_property
     def _description(self) -> Description:
-        return self._read().description
+        if self._is_table:
+            about = read_description(self._converted_table())
+        else:
+            about = self._read().description
+        if not about.is_image and self._framing != Framing():
+            raise InputError(
+                f"{self.path} holds vectors; `size`, `fit` and `channels` are for images"
+            )
+        if self.ignore and not self._is_table:
+            raise InputError(f"`ignore` is for the columns of a table, and {self.path} is none")
+        nominal = [choose("factor", name, about.space.names) for name in self.unordered]
+        if real := [name for name in nominal if name in about.space.real]:
+            raise InputError(f"{real[0]} has too many values to be unordered classes")
+        return replace(about, space=replace(about.space, nominal=(*about.space.nominal, *nominal)))
+
+    @cached_property
+    def _checksum(self) -> str:
+        return checksum(self.path)
 
     @cached_property
     def _content(self) -> str:
-        return ImageFolder(self.path).checksum() if self.path.is_dir() else checksum(self.path)
+        if self._is_table:
+            return (self._converted_table() / tables.CONTENT).read_text()
+        if self.path.is_dir():
+            return ImageFolder(self.path, self.factor_names).checksum()
+        return self._checksum
 
     @cached_property
     def _benchmark(self) -> Benchmark | None:

@@ -2,29 +2,31 @@
 
 import logging
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import ExifTags, Image, ImageOps
 
 from hfsweep.datasets.checksums import checksum_of_all
 from hfsweep.datasets.component import digest
-from hfsweep.datasets.errors import InputError
-from hfsweep.datasets.factors import Array, FactorSpace, classify
-from hfsweep.datasets.pixels import converted, working_size
+from hfsweep.datasets.errors import InputError, prefixed
+from hfsweep.datasets.factors import Array
+from hfsweep.datasets.labels import Labels, picked
+from hfsweep.datasets.pixels import Framing, converted
 from hfsweep.datasets.prepared import Contents
 from hfsweep.datasets.sheets import Sheet, read_sheet
-from hfsweep.datasets.source import Description
 
 log = logging.getLogger(__name__)
 SUFFIXES = {".png", ".jpg", ".jpeg", ".bmp", ".gif", ".tif", ".tiff", ".webp"}
+ORIENTATION = ExifTags.Base.Orientation  # from 5 on, height and width are swapped
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP")  # some others would start outside programs
 
 
 class ImageFolder:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, factors: Sequence[str] | None = None) -> None:
         self._folder = folder.resolve()
         files = sorted(
             p for p in self._folder.rglob("*") if not p.name.startswith(".") and p.is_file()
@@ -36,9 +38,15 @@ class ImageFolder:
             labels, lambda names: "file" in names, "a column named `file`"
         )
         self._paths = self._listed(self._sheet, files) if self._sheet else self._all(files)
-        self.space, self.factors = FactorSpace(), np.empty((len(self._paths), 0), np.int32)
-        if self._sheet and (names := [name for name in self._sheet.columns if name != "file"]):
-            self.space, self.factors = classify(names, [self._sheet.labels(name) for name in names])
+        columns = self._sheet.columns if self._sheet else {}
+        candidates = {name: name for name in columns if name not in ("file", "split")}
+        with prefixed(labels or folder):
+            names, sheet = picked(candidates, factors), self._sheet
+            self.labels = Labels.of(
+                len(self._paths), {name: sheet.labels(name) for name in names} if sheet else {}
+            )
+            if sheet and "split" in columns:
+                self.labels = replace(self.labels, split=sheet.split())
 
     def _all(self, files: list[Path]) -> list[Path]:
         paths = [
@@ -76,23 +84,32 @@ class ImageFolder:
 
     def checksum(self) -> str:
         """Of images and classes: how the spreadsheet was saved makes no difference."""
-        return digest([checksum_of_all(self._paths), self.space.names, self.factors.tolist()], 64)
+        classes = self.labels.space.names, self.labels.factors.tolist()
+        return digest([checksum_of_all(self._paths), *classes], 64)
 
-    def read(self, size: int | None) -> Contents:
-        sizes, grey = set(), True
+    def read(self, framing: Framing) -> Contents:
+        sizes, grey, alpha = set(), True, False
         for row in range(len(self._paths)):
             with self._open(row) as image:
-                sizes.add(image.size)
+                turned = framing.size == "keep" and image.getexif().get(ORIENTATION, 0) > 4
+                sizes.add(image.size if turned else image.size[::-1])
                 grey &= Image.getmodebase(image.mode) == "L"
-        size = working_size(sizes.pop() if len(sizes) == 1 else (0, 0), size)
-        description = Description(len(self._paths), (size, size, 1 if grey else 3), self.space)
+                alpha |= image.has_transparency_data
+        if len(sizes) > 1 and framing.size == "keep":
+            raise InputError(f"the images in {self._folder} differ in size; give a `size`")
+        mode = ("L" if grey else "RGB") + "A" * alpha
+        given = (*(sizes.pop() if len(sizes) == 1 else (0, 0)), len(mode))
+        shape = framing.shape(given)
+        exact = replace(framing, size=(shape[0], shape[1]))
         return Contents(
-            description,
-            self.factors,
-            lambda: converted(lambda: self._images(grey), size, self._folder),
+            self.labels.describe(shape, framing.notes(given)),
+            self.labels,
+            lambda: converted(
+                lambda: self._images(mode, framing.channels == "keep"), exact, self._folder
+            ),
         )
 
-    def _images(self, grey: bool) -> Iterator[Array]:
+    def _images(self, mode: str, keep: bool) -> Iterator[Array]:
         for row in range(len(self._paths)):
             with self._open(row) as image:
                 upright = ImageOps.exif_transpose(image)
@@ -100,8 +117,9 @@ class ImageFolder:
                     upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
                 if upright.mode in ("I", "F"):
                     raise ValueError("it has 32 bits a pixel; save it with 8 or 16")
-                mode = ("L" if grey else "RGB") + "A" * upright.has_transparency_data
-                pixels = np.atleast_3d(np.asarray(upright.convert(mode)))
+                # An opaque image has no alpha, which would hide that its pixels are 0 and 1.
+                own = mode if upright.has_transparency_data or keep else mode.removesuffix("A")
+                pixels = np.atleast_3d(np.asarray(upright.convert(own)))
             yield pixels[None]
 
     @contextmanager

@@ -113,7 +113,9 @@ def _tile_reaches(
         def distances(sample: Any) -> Any:
             across = builder.fsub(tile, in_every_lane(read(xs, sample)))
             down = builder.fsub(height, read(ys, sample))
-            return builder.fadd(builder.fmul(across, across), in_every_lane(builder.fmul(down, down)))
+            return builder.fadd(
+                builder.fmul(across, across), in_every_lane(builder.fmul(down, down))
+            )
 
         def least(first: Any, second: Any) -> Any:
             return builder.select(builder.fcmp_ordered("<", first, second), first, second)
@@ -142,7 +144,9 @@ def _tile_reaches(
         return reaches
 
     index = types.int64
-    return types.boolean(gaps, points, index, sample_x, sample_y, index, index, gaps.dtype), generate
+    return types.boolean(
+        gaps, points, index, sample_x, sample_y, index, index, gaps.dtype
+    ), generate
 
 
 @njit(cache=True, nogil=True)

@@ -56,6 +56,10 @@ def named_correlations(description: Description) -> dict[str, Correlation]:
             named[f"{name}-weak"] = Correlation(pairs=pairs, sigma=0.4)
         if name in INVERTED.get(family, ()):
             named[f"{name}-inv"] = Correlation(pairs=tuple(Pair(a, b, True) for a, b, _ in pairs))
+    if family == "mixture":  # not the paper's: neighbours are tied, but every combination occurs
+        names = description.space.names
+        pairs = tuple(map(Pair, names[::2], names[1::2]))
+        named["tied"] = Correlation(pairs=pairs, sigma=0.1, floor=0.1)
     for name, confounder in CONFOUNDERS.get(family, {}).items():
         named[name] = Correlation(pairs=confounded(description.space, confounder), sigma=0.2)
     return named

@@ -1,60 +1,86 @@
-"""The converted form of a dataset: raw pixels that every process maps, and class indices."""
+"""The converted form of a dataset: raw observations that every process maps, and their labels."""
 
 import json
 import logging
-import math
 import mmap
 import tempfile
 from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from hfsweep.datasets.cache import prepare_once, require_space
 from hfsweep.datasets.factors import Array, FactorSpace
+from hfsweep.datasets.labels import Labels
 from hfsweep.datasets.source import Dataset, Description
 
 log = logging.getLogger(__name__)
+IMAGES, VECTORS = "images.u8", "vectors.f32"
 
 
 @dataclass(frozen=True)
 class Contents:
-    """What a reader finds in a file. Only `pixels()` reads the images."""
+    """What a reader finds in a file. Only `blocks()` reads the observations."""
 
     description: Description
-    factors: Array
-    pixels: Callable[[], Iterator[Array]]
+    labels: Labels
+    blocks: Callable[[], Iterator[Array]]
 
 
-def load_prepared(key: str, read: Callable[[Path], Contents]) -> Dataset:
+def load_prepared(key: str, about: Description, read: Callable[[Path], Contents]) -> Dataset:
     """`read` is called only if the data is not prepared yet, with a folder for passing files."""
-    folder = prepare_once(key, lambda partial: _write(partial, read, key))
-    description = _read_description(folder)
-    with (folder / "images.u8").open("rb") as file:
+    data = open_prepared(prepare_once(key, lambda partial: _write(partial, read, key)), about)
+    if not about.space.real:
+        return data
+
+    # Exact values can change while the bins, and so the key, stay the same.
+    def write_values(folder: Path) -> None:
+        np.save(folder / "values.npy", np.asarray(read(folder).labels.values))
+
+    folder = prepare_once(f"values-{about.labels}", write_values)
+    return replace(data, values=np.load(folder / "values.npy", mmap_mode="r"))
+
+
+def open_prepared(folder: Path, about: Description) -> Dataset:
+    name, dtype = (IMAGES, np.uint8) if about.is_image else (VECTORS, np.float32)
+    with (folder / name).open("rb") as file:
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    images = np.frombuffer(mapped, np.uint8).reshape(description.rows, *description.image_shape)
-    return Dataset(description, np.load(folder / "factors.npy"), images.__getitem__)
+    observations = np.frombuffer(mapped, dtype).reshape(about.rows, *about.shape)
+    values, split = (
+        np.load(file, mmap_mode="r") if file.exists() else None
+        for file in (folder / "values.npy", folder / "split.npy")
+    )
+    return Dataset(about, np.load(folder / "factors.npy"), observations.__getitem__, values, split)
 
 
-def _read_description(folder: Path) -> Description:
-    saved = json.loads((folder / "description.json").read_bytes())
-    space = FactorSpace(tuple(saved["space"]["names"]), tuple(map(tuple, saved["space"]["values"])))
-    return Description(saved["rows"], tuple(saved["image_shape"]), space, saved["family"])
+def write_labels(folder: Path, about: Description, labels: Labels) -> None:
+    for name in ("factors", "values", "split"):
+        if (array := getattr(labels, name)) is not None:
+            np.save(folder / f"{name}.npy", array)
+    (folder / "description.json").write_text(json.dumps(asdict(about)))
+
+
+def read_description(folder: Path) -> Description:
+    def frozen(value: Any) -> Any:
+        return tuple(map(frozen, value)) if isinstance(value, list) else value
+
+    saved = json.loads(
+        (folder / "description.json").read_bytes(),
+        object_hook=lambda entries: {key: frozen(value) for key, value in entries.items()},
+    )
+    return Description(**saved | {"space": FactorSpace(**saved["space"])})
 
 
 def _write(folder: Path, read: Callable[[Path], Contents], name: str) -> None:
-    with (
-        tempfile.TemporaryDirectory(dir=folder) as scratch,
-        (folder / "images.u8").open("wb") as file,
-    ):
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
         contents = read(Path(scratch))
-        description = contents.description
-        size = description.rows * math.prod(description.image_shape)
-        require_space(size, name)
-        if size > 1e8:
-            log.info("Preparing %s (%.1f GB), once on this machine.", name, size / 1e9)
-        for block in contents.pixels():
-            file.write(block.data)
-    np.save(folder / "factors.npy", contents.factors)
-    (folder / "description.json").write_text(json.dumps(asdict(description)))
+        about = contents.description
+        require_space(about.nbytes, name)
+        if about.nbytes > 1e8:
+            log.info("Preparing %s (%.1f GB), once on this machine.", name, about.nbytes / 1e9)
+        with (folder / (IMAGES if about.is_image else VECTORS)).open("wb") as file:
+            for block in contents.blocks():
+                file.write(block.data)
+    write_labels(folder, about, replace(contents.labels, values=None))

@@ -1,10 +1,13 @@
 """CSV files as people and spreadsheets save them."""
 
 import csv
-import io
+import math
 import re
+import sys
 import unicodedata
-from collections.abc import Callable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -12,52 +15,96 @@ from pathlib import Path
 import numpy as np
 
 from hfsweep.datasets.errors import InputError
-from hfsweep.datasets.factors import Array
+from hfsweep.datasets.factors import MISSING_TEXT, Array
+from hfsweep.datasets.labels import read_split
 
-MISSING = {"", "na", "n/a", "#n/a", "nan", "null"}
+SUFFIXES = (".csv", ".tsv", ".txt")
 HEADER_WITHIN = 50  # lines
+THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+Row = tuple[int, list[str]]  # a line's number, and its cells
+IsHeader = Callable[[list[str]], bool]
 
 
 @dataclass(frozen=True)
 class Sheet:
+    """The rows of a file, or some of them."""
+
     path: Path
-    columns: dict[str, list[str]]  # by lower-case name
-    lines: list[int]  # where each row stands in the file
+    columns: dict[str, Sequence[str]]  # by lower-case name
+    lines: Sequence[int]  # where each row stands in the file
+    separator: str
+
+    def __len__(self) -> int:
+        return len(self.lines)
+
+    def place(self, row: int) -> str:
+        return f"{self.path}:{self.lines[row]}"
 
     def error(self, row: int, message: str) -> InputError:
-        return InputError(f"{self.path}:{self.lines[row]}: {message}")
+        return InputError(f"{self.place(row)}: {message}")
 
-    def text(self, name: str) -> list[str]:
+    def text(self, name: str) -> Sequence[str]:
         for row, cell in enumerate(self.columns[name]):
-            if cell.casefold() in MISSING:
+            if _is_missing(cell):
                 raise self.error(row, f"{name} has no value" + (f" ({cell!r})" if cell else ""))
         return self.columns[name]
 
+    def is_text(self, name: str) -> bool:
+        """Unless most of its values are numbers; then all must be."""
+        cells = [cell for cell in self.columns[name] if not _is_missing(cell)]
+        return 2 * sum(_number(cell) is None for cell in cells) >= max(len(cells), 1)
+
+    def matrix(self, names: Sequence[str]) -> Array:
+        """[rows, names] of finite numbers."""
+        cells = [self.columns[name] for name in names]
+        with suppress(ValueError):  # the usual spelling, at once; Python would take 1_0 for ten
+            values = np.array(cells, float).T
+            if np.isfinite(values).all() and not any("_" in "".join(each) for each in cells):
+                return values
+        for name in names:
+            self.text(name)
+        return np.stack([self.numbers(name) for name in names], axis=1)
+
     def numbers(self, name: str) -> Array:
-        values = [_number(cell) for cell in self.text(name)]
-        for row, value in enumerate(values):
-            if value is None or not np.isfinite(value):
-                raise self.error(row, f"{name} is {self.columns[name][row]!r}, not a finite number")
+        """With NaN where there is no value."""
         cells = self.columns[name]
-        comma, point = (next((i for i, c in enumerate(cells) if m in c), None) for m in ",.")
-        if comma is not None and point is not None:
-            both = f"{cells[comma]!r} and {cells[point]!r}"
-            raise self.error(
-                max(comma, point), f"{name} has both {both}; use one decimal mark only"
-            )
+        values = [math.nan if _is_missing(cell) else _number(cell) for cell in cells]
+        for row, value in enumerate(values):
+            if value is None or math.isinf(value):
+                raise self.error(row, f"{name} is {cells[row]!r}, not a finite number")
+        if commas := [row for row, cell in enumerate(cells) if "," in cell]:
+            self._check_commas(name, commas)
         return np.array(values)
 
-    def labels(self, name: str) -> Array:
-        """Numbers if most cells are numbers (then all must be), or else text."""
-        cells = self.text(name)
-        if 2 * sum(_number(cell) is not None for cell in cells) > len(cells):
-            return self.numbers(name)
-        spellings: dict[str, str] = {}
+    def _check_commas(self, name: str, commas: list[int]) -> None:
+        cells = self.columns[name]
+        first = cells[commas[0]]
         for row, cell in enumerate(cells):
+            if "." in cell:
+                problem = f"{name} has both {first!r} and {cell!r}; use one decimal mark only"
+                raise self.error(max(commas[0], row), problem)
+        if self.separator != ";" and all(THOUSANDS.fullmatch(cells[row]) for row in commas):
+            readings = f"{first.replace(',', '')} or {first.replace(',', '.')}"
+            raise self.error(commas[0], f"{name} is {first!r}, which may be {readings}; write that")
+
+    def labels(self, name: str) -> Array:
+        """Numbers, or text in lower case."""
+        if not self.is_text(name):
+            return self.numbers(name)
+        cells, spellings = self.columns[name], dict[str, str]()
+        for cell in dict.fromkeys(cells):
             loosely = unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
-            if (first := spellings.setdefault(loosely, cell)) != cell:
-                raise self.error(row, f"{name} has both {first!r} and {cell!r}; spell it one way")
-        return np.array(list(map(str.casefold, cells)))
+            if (first := spellings.setdefault(loosely, cell)) != cell and not _is_missing(cell):
+                problem = f"{name} has both {first!r} and {cell!r}; spell it one way"
+                raise self.error(cells.index(cell), problem)
+        return np.array([sys.intern(cell.casefold()) for cell in cells], object)
+
+    def split(self) -> Array:
+        return read_split(np.array(self.columns["split"]), lambda row: f"line {self.lines[row]}")
+
+
+def _is_missing(cell: str) -> bool:
+    return cell.casefold() in MISSING_TEXT
 
 
 def _number(cell: str) -> float | None:
@@ -67,39 +114,80 @@ def _number(cell: str) -> float | None:
         return None
 
 
-def read_sheet(path: Path, is_header: Callable[[list[str]], bool], expected: str) -> Sheet:
+def read_sheet(path: Path, is_header: IsHeader, expected: str) -> Sheet:
     """The header is the first row that `is_header` accepts, and it shows the separator."""
+    (sheet,) = read_sheets(path, is_header, expected, sys.maxsize)
+    return sheet
+
+
+def read_sheets(
+    path: Path, is_header: IsHeader, expected: str | None, cells: int
+) -> Iterator[Sheet]:
+    """In parts of about so many cells. If nothing is `expected`, any full row of names will do."""
     try:
-        text = unicodedata.normalize("NFC", path.read_text(encoding="utf-8-sig"))
-        candidates = [
-            (line, -len(names), separator, names)
-            for separator in ",;\t|"
-            for line, cells in islice(_rows(text, separator), HEADER_WITHIN)
-            if is_header(names := [re.sub(r"\s+", " ", cell).casefold() for cell in cells])
-        ]
-        if not candidates:
-            raise InputError(f"{path}: found no header row with {expected}")
-        header_line, _, separator, names = min(candidates)
-        rows = {line: cells for line, cells in _rows(text, separator) if line > header_line}
+        header_line, separator, names = _find_header(path, is_header, expected)
+        rows = (row for row in _rows(path, separator) if row[0] > header_line)
+        width, found = _width(names), False
+        while part := list(islice(rows, max(1, cells // width))):
+            for line, row in part:
+                if len(row) < width or any(row[width:]):
+                    count = "fewer" if len(row) < width else "more"
+                    problem = f"this row has {count} cells than the header has names"
+                    raise InputError(f"{path}:{line}: {problem}")
+            lines, body = zip(*part, strict=True)
+            columns = zip(names, zip(*body, strict=False), strict=False)
+            yield Sheet(path, {name: column for name, column in columns if name}, lines, separator)
+            found = True
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8; save it as 'CSV UTF-8'") from None
     except (OSError, csv.Error) as error:
         raise InputError(f"cannot read {path}: {error}") from None
-    if repeated := [name for name in names if name and names.count(name) > 1]:
-        raise InputError(f"{path}:{header_line}: two columns are named {repeated[0]!r}")
-    if not rows:
+    if not found:
         raise InputError(f"{path} has no rows below its header")
-    width = max(index for index, name in enumerate(names) if name) + 1
-    for line, cells in rows.items():
-        if any(cells[width:]):
-            raise InputError(f"{path}:{line}: this row has more cells than the header has names")
-        cells += [""] * (width - len(cells))
-    columns = {name: [row[i] for row in rows.values()] for i, name in enumerate(names) if name}
-    return Sheet(path, columns, list(rows))
 
 
-def _rows(text: str, separator: str) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
-    for row in reader:
-        if any(cells := [cell.strip() for cell in row]):
-            yield reader.line_num, cells
+def _find_header(
+    path: Path, is_header: IsHeader, expected: str | None
+) -> tuple[int, str, list[str]]:
+    named, full = [], []
+    for separator in ",;\t|":
+        top: list[Row] = []
+        with suppress(csv.Error):  # under another separator, a wide row is one overlong cell
+            for line, cells in islice(_rows(path, separator), HEADER_WITHIN):
+                top.append((line, [" ".join(cell.split()).casefold() for cell in cells]))
+        usual = max(Counter(_width(n) for _, n in top).most_common(1), default=(0, 0))[0]
+        for line, names in top:
+            candidate = line, -len(names), separator, names
+            if is_header(names):
+                named.append(candidate)
+            elif not expected and 1 < usual <= min(_width(names), sum(map(bool, names)) + 1):
+                full.append(candidate)
+    if not named and not full:
+        raise InputError(f"{path}: found no header row with {expected or 'two or more columns'}")
+    line, _, separator, names = min(named or full)
+    given = [name for name in names if name]
+    numbers = [name for name in given if _number(name) is not None]
+    if (
+        not named
+        and 2 * len(numbers) > len(given)
+        and numbers != list(map(str, range(len(numbers))))
+    ):
+        raise InputError(
+            f"{path}:{line}: this row holds numbers; put a row of column names above it"
+        )
+    if repeated := [name for name, count in Counter(given).items() if count > 1]:
+        raise InputError(f"{path}:{line}: two columns are named {repeated[0]!r}")
+    return line, separator, names
+
+
+def _width(cells: list[str]) -> int:
+    return max(index for index, cell in enumerate(cells) if cell) + 1
+
+
+def _rows(path: Path, separator: str) -> Iterator[Row]:
+    with path.open(encoding="utf-8-sig") as file:
+        lines = (unicodedata.normalize("NFC", line) for line in file)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        for row in reader:
+            if any(cells := list(map(str.strip, row))):
+                yield reader.line_num, cells

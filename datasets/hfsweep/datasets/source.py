@@ -3,26 +3,69 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import ClassVar
+
+import numpy as np
 
 from hfsweep.datasets.component import Component
 from hfsweep.datasets.factors import Array, FactorSpace
 
 
+Shape = tuple[int, ...]  # of one observation: (height, width, channels), or (features,)
+TRAIN, TEST, UNUSED = range(3)  # a row's part in a split
+
+
 @dataclass(frozen=True)
 class Description:
     rows: int
-    image_shape: tuple[int, int, int]  # height, width, channels
+    image_shape: Shape
     space: FactorSpace
     family: str | None = None  # the benchmark whose named correlations apply
+    training_rows: int | None = None  # where the data has a split of its own
+    features: tuple[str, ...] = ()  # a vector's entries by name, where they have names
+    labels: str = field(default="", compare=False)  # a hash of a file's exact factors and split
+    notes: tuple[str, ...] = field(default=(), compare=False)  # on how a file was understood
+
+    @property
+    def shape(self) -> Shape:
+        return self.image_shape
+
+    @property
+    def is_image(self) -> bool:
+        return is_image(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        """Of all observations: a byte a pixel, or float32."""
+        return self.rows * math.prod(self.shape) * (1 if self.is_image else 4)
+
+
+def is_image(shape: Shape) -> bool:
+    return len(shape) == 3
+
+
+def in_words(shape: Shape) -> str:
+    return f"{shape[0]} x {shape[1]} images" if is_image(shape) else f"{shape[0]:,}-feature vectors"
 
 
 @dataclass(frozen=True)
 class Dataset:
     description: Description
-    factors: Array  # [rows, factors] class indices
-    images: Callable[[Array], Array]  # n row numbers -> uint8 [n, height, width, channels]
+    factors: Array  # [rows, factors] class indices, with -1 where one is missing
+    # n row numbers -> uint8 [n, height, width, channels], or float32 [n, features]
+    images: Callable[[Array], Array]
+    values: Array | None = None  # [rows, factors], where some factors are real numbers
+    split: Array | None = None  # [rows] of TRAIN, TEST or UNUSED
+
+    def observations(self, rows: Array) -> Array:
+        return self.images(rows)
+
+    def factor_values(self, rows: Array) -> Array:
+        """[n, factors] as numbers, with NaN where one is missing."""
+        if self.values is None:
+            return self.description.space.numbers(self.factors[rows])
+        return np.asarray(self.values[rows], float)
 
 
 class Source(Component):
@@ -44,7 +87,7 @@ class Source(Component):
     def factors(self) -> Array:
         """The combinations of factors that occur, if possible without loading the images."""
         about = self.describe()
-        is_full_grid = about.rows == math.prod(about.space.sizes)
+        is_full_grid = about.rows == math.prod(about.space.sizes) and not about.space.real
         return about.space.grid() if is_full_grid else self.load().factors
 
     def label(self) -> str:

@@ -9,9 +9,12 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from hfsweep.datasets import InputError
+from hfsweep.datasets import FactorSpace, InputError
 from hfsweep.datasets.component import Component
+from hfsweep.datasets.factors import MISSING, Array
 from hfsweep.metrics.representation import MIN_ROWS, Representation
+
+FEW_ROWS = 5  # of a class, to fit on
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Metric(Component):
     min_factors: ClassVar[int] = 1  # 0: needs no labels
     needs_test: ClassVar[bool] = True
     needs_model: ClassVar[bool] = False
+    uses_values: ClassVar[bool] = False  # not classes; factors in no order are then left out
+    takes_missing: ClassVar[bool] = False  # or else it gets the rows that have every factor
     fractions: ClassVar[bool] = True  # its scores run from 0 to 1, and tables show them times 100
     lower_is_better: ClassVar[bool] = False
 
@@ -39,12 +44,17 @@ class Metric(Component):
         """Further scores for each seed of one configuration, from the details of them all."""
         return [{} for _ in seeds]
 
+    def applies_to(self, space: FactorSpace) -> bool:
+        unordered = space.unordered if self.uses_values else ()
+        return len(space.names) - len(unordered) >= self.min_factors
+
     def evaluate(self, data: Representation) -> Result:
-        data = data.head(self.train_samples, self.test_samples if self.needs_test else 0)
+        data, notices = self._prepared(data)
         name = self.short_name()
         if len(data.factor_names) < self.min_factors:
+            kind = "ordered factors" if self.uses_values else "factors"
             raise InputError(
-                f"{name} needs {self.min_factors} or more factors that vary, "
+                f"{name} needs {self.min_factors} or more {kind} that vary, "
                 f"and there are {len(data.factor_names)}"
             )
         result = self.compute(data)
@@ -52,10 +62,53 @@ class Metric(Component):
         if not all(map(math.isfinite, scores.values())):
             raise ArithmeticError(f"{name} gave a score that is not finite: {scores}")
         facts = {
-            "train_samples": len(data.codes),
-            "test_samples": len(data.codes_test),
+            "train_samples": _distinct(data.rows, len(data.codes)),
+            "test_samples": _distinct(data.rows_test, len(data.codes_test)),
+            "train_draws": len(data.codes),
+            "test_draws": len(data.codes_test),
             "factors": list(data.factor_names),
             "collapsed": data.collapsed,
+            "notices": notices,
         }
         details = {key: np.asarray(value).tolist() for key, value in result.details.items()}
         return Result(scores, facts | details)
+
+    def _prepared(self, given: Representation) -> tuple[Representation, list[str]]:
+        """What `compute` gets, and what a reader of its scores should know."""
+        sizes = self.train_samples, self.test_samples if self.needs_test else 0
+        data, name, notices = given.head(*sizes), self.short_name(), []
+        if not self.min_factors and self.takes_missing:
+            return data, []
+        if not self.takes_missing and (complete := data.complete()) is not data:
+            if len(complete.codes) < 2 or (self.needs_test and not len(complete.codes_test)):
+                raise InputError(f"{name} needs rows that have every factor")
+            data = complete.head(*sizes)
+            notices.append(f"{name} is scored on the rows that have every factor.")
+        if dropped := [each for each in given.factor_names if each not in data.factor_names]:
+            notices.append(
+                f"Left out, as constant or missing in the scored rows: {', '.join(dropped)}."
+            )
+        if not self.uses_values:
+            return data, notices + _thin_classes(data)
+        if unordered := [each for each in data.factor_names if each in data.unordered]:
+            notices.append(f"{name} leaves out unordered classes: {', '.join(unordered)}.")
+        ordered = [at for at, each in enumerate(data.factor_names) if each not in unordered]
+        return data.of_factors(ordered), notices
+
+
+def _distinct(rows: Array | None, count: int) -> int:
+    return count if rows is None else len(np.unique(rows))
+
+
+def _thin_classes(data: Representation) -> list[str]:
+    once = slice(None) if data.rows is None else np.unique(data.rows, return_index=True)[1]
+    notices = []
+    for name, fit, test in zip(data.factor_names, data.factors.T, data.factors_test.T, strict=True):
+        classes = np.setdiff1d(np.union1d(fit, test), [MISSING])
+        counts = np.diff(np.searchsorted(np.sort(fit[once]), [classes, classes + 1]), axis=0)
+        if thin := int((counts < FEW_ROWS).sum()):
+            notices.append(
+                f"{name}: {thin} of its {len(classes)} classes have under {FEW_ROWS} rows to fit on, "
+                "so its scores are unsure."
+            )
+    return notices

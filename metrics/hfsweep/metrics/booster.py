@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numba import njit
 
-from hfsweep.datasets.factors import Array
+from hfsweep.datasets.factors import MISSING, Array
 from hfsweep.metrics.trees import NODES, Sorted, grow, presort, workspace
 
 ROUNDS, LEARNING_RATE = 100, 0.1
@@ -26,18 +26,21 @@ def fit_boosters(
     booster: Booster = "fast",
     threads: int = 1,
 ) -> list[Fit]:
-    """One classifier for each target, all on the same codes."""
-    data, test_values = presort(codes), np.ascontiguousarray(test_codes.T, np.float32)
+    """One classifier for each target, on the rows that have it."""
+    every_row, test_values = presort(codes), np.ascontiguousarray(test_codes.T, np.float32)
 
     def fit(target: Array) -> Fit:
+        known = target != MISSING
+        inputs, target = codes[known], target[known]
         classes, labels = np.unique(target, return_inverse=True)
         if len(classes) < 2:
-            return Fit(np.zeros(codes.shape[1]), np.full(len(test_codes), classes[0]))
+            return Fit(np.zeros(codes.shape[1]), np.full(len(test_codes), classes.max(initial=0)))
         if booster == "sklearn":
             from sklearn.ensemble import GradientBoostingClassifier
 
-            model = GradientBoostingClassifier(random_state=0).fit(codes, target)
+            model = GradientBoostingClassifier(random_state=0).fit(inputs, target)
             return Fit(np.nan_to_num(model.feature_importances_), model.predict(test_codes))
+        data = every_row if known.all() else presort(inputs)
         gains, scores = _boost(data, labels, test_values, np.random.default_rng(0))
         return Fit(gains / (gains.sum() or 1), classes[scores.argmax(0)])
 

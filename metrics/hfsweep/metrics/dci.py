@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hfsweep.datasets.factors import Array
+from hfsweep.datasets.factors import MISSING, Array
 from hfsweep.metrics.base import Metric, Result
 from hfsweep.metrics.booster import Booster, fit_boosters
 from hfsweep.metrics.representation import Representation
@@ -11,6 +11,7 @@ from hfsweep.metrics.representation import Representation
 class DCI(Metric):
     name = "dci"
     min_factors = 2
+    takes_missing = True
     booster: Booster = "fast"
 
     def compute(self, data: Representation) -> Result:
@@ -18,7 +19,7 @@ class DCI(Metric):
         fits = fit_boosters(data.codes, targets, data.codes_test, self.booster, data.threads)
         importance = np.stack([fit.importance for fit in fits], axis=1)  # [latents, factors]
         predictions = np.stack([fit.predictions for fit in fits], axis=1)
-        accuracy = (predictions == data.factors_test).mean(0)
+        accuracy = (predictions == data.factors_test).mean(0, where=data.factors_test != MISSING)
         scores = {
             "dci_disentanglement": concentration(importance),
             "dci_completeness": concentration(importance.T),

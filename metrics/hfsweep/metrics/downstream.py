@@ -1,5 +1,7 @@
 """Accuracy on the factors by the number of labels (sections 4.3 and F.2 of the paper)."""
 
+from concurrent.futures import ThreadPoolExecutor
+from itertools import repeat
 from typing import Literal
 
 import numpy as np
@@ -17,6 +19,7 @@ L1_STRENGTHS = (0.1, 1, 10, 100)  # scikit-learn's C
 
 class Downstream(Metric):
     name = "downstream"
+    takes_missing = True
     labels: tuple[PositiveInt, ...] = Field((10, 100, 1000, 10_000), min_length=1)
     probes: tuple[Literal["trees", "single", "linear"], ...] = Field(
         ("trees", "single", "linear"), min_length=1
@@ -30,25 +33,26 @@ class Downstream(Metric):
             )
         scores: dict[str, float] = {}
         for count in counts:
-            by_factor = self._accuracies(data, count)
+            with ThreadPoolExecutor(data.threads) as pool:
+                by_factor = list(pool.map(self._accuracies, data.each_factor(), repeat(count)))
             for probe in self.probes:
-                scores[f"downstream_{probe}_{count}"] = float(np.mean(by_factor[probe]))
+                mean = np.mean([accuracies[probe] for accuracies in by_factor])
+                scores[f"downstream_{probe}_{count}"] = float(mean)
         return Result(scores, {"labels": counts})
 
-    def _accuracies(self, data: Representation, count: int) -> dict[str, list[float]]:
-        codes, targets, test = data.codes[:count], list(data.factors[:count].T), data.codes_test
-        needs_trees = {"trees", "single"} & {*self.probes}
-        fits = fit_boosters(codes, targets, test, threads=data.threads) if needs_trees else []
-        found: dict[str, list[float]] = {probe: [] for probe in self.probes}
-        for factor, (target, truth) in enumerate(zip(targets, data.factors_test.T, strict=True)):
-            if "trees" in found:
-                found["trees"].append((fits[factor].predictions == truth).mean())
-            if "single" in found:
-                best = [fits[factor].importance.argmax()]
+    def _accuracies(self, one: Representation, count: int) -> dict[str, float]:
+        codes, target = one.codes[:count], one.factors[:count, 0]
+        test, truth = one.codes_test, one.factors_test[:, 0]
+        found = {}
+        if {"trees", "single"} & {*self.probes}:
+            (fit,) = fit_boosters(codes, [target], test)
+            found["trees"] = (fit.predictions == truth).mean()
+            if "single" in self.probes:
+                best = [fit.importance.argmax()]
                 (alone,) = fit_boosters(codes[:, best], [target], test[:, best])
-                found["single"].append((alone.predictions == truth).mean())
-            if "linear" in found:
-                found["linear"].append(_linear_hits(codes, target, test, truth).mean())
+                found["single"] = (alone.predictions == truth).mean()
+        if "linear" in self.probes:
+            found["linear"] = _linear_hits(codes, target, test, truth).mean()
         return found
 
 

@@ -8,8 +8,11 @@ from typing import Any
 import numpy as np
 
 from hfsweep.datasets.arrays import open_arrays
-from hfsweep.datasets.errors import InputError, choose
-from hfsweep.datasets.sheets import read_sheet
+from hfsweep.datasets.errors import InputError, choose, prefixed
+from hfsweep.datasets.factors import Array
+from hfsweep.datasets.labels import read_split
+from hfsweep.datasets.source import TEST, TRAIN
+from hfsweep.datasets.sheets import SUFFIXES, read_sheet
 
 ARRAYS = ("codes", "factors", "codes_test", "factors_test")
 CODE_COLUMN = re.compile(r"(z|mu|codes?|latents?)[ _.-]?\d+|(code|latent)[ _.:-]\w+")
@@ -21,15 +24,28 @@ def read_codes(
 ) -> dict[str, Any]:
     """Keyword arguments for `score`. `codes` and `factors` name the columns of a CSV file."""
     path = Path(path)
-    if path.suffix.lower() in (".csv", ".tsv", ".txt"):
+    if path.suffix.lower() in SUFFIXES:
         return _read_csv(path, [name.strip().casefold() for name in codes], factors)
     with open_arrays(path) as arrays:
         if "codes" not in arrays:
             raise InputError(f"{path} has no array named 'codes'; it has {sorted(arrays)}")
         found: dict[str, Any] = {name: arrays[name].whole() for name in ARRAYS if name in arrays}
-        if "factor_names" in arrays:
-            found["factor_names"] = arrays["factor_names"].whole().astype(str).ravel().tolist()
+        for key in ("factor_names", "unordered"):
+            if key in arrays:
+                found[key] = arrays[key].whole().astype(str).ravel().tolist()
+        if "split" in arrays and "codes_test" not in arrays:
+            with prefixed(path):
+                return _split(found, read_split(arrays["split"].whole().ravel()))
     return found
+
+
+def _split(found: dict[str, Any], split: Array) -> dict[str, Any]:
+    parts = {}
+    for name in found.keys() & {"codes", "factors"}:
+        if len(found[name]) != len(split):
+            raise InputError(f"split has {len(split):,} rows, but {name} has {len(found[name]):,}")
+        parts |= {name: found[name][split == TRAIN], f"{name}_test": found[name][split == TEST]}
+    return found | parts
 
 
 def _read_csv(path: Path, codes: list[str], factors: Sequence[str]) -> dict[str, Any]:
@@ -44,15 +60,10 @@ def _read_csv(path: Path, codes: list[str], factors: Sequence[str]) -> dict[str,
     codes = codes or [name for name in sheet.columns if is_code(name)]
     names = [choose("column", name, sheet.columns) for name in factors]
     names = names or [name for name in sheet.columns if name not in {*codes, *NOT_FACTORS}]
-    values = np.stack([sheet.numbers(name) for name in codes], axis=1)
+    values = sheet.matrix(codes)
     labels = np.empty((len(values), len(names)), object)
     for column, name in enumerate(names):
         labels[:, column] = sheet.labels(name)
-    if "split" not in sheet.columns:
-        return {"codes": values, "factors": labels, "factor_names": names}
-    split = np.char.lower(sheet.text("split"))
-    if (odd := ~np.isin(split, ["train", "test"])).any():
-        raise sheet.error(int(odd.argmax()), f"split must be train or test, not {split[odd][0]}")
-    test = split == "test"
-    arrays = values[~test], labels[~test], values[test], labels[test]
-    return dict(zip(ARRAYS, arrays, strict=True)) | {"factor_names": names}
+    found = {"codes": values, "factors": labels, "factor_names": names}
+    with prefixed(path):
+        return _split(found, sheet.split()) if "split" in sheet.columns else found

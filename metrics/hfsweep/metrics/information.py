@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field
 
-from hfsweep.datasets.factors import Array
+from hfsweep.datasets.factors import MISSING, Array
 from hfsweep.metrics.base import Metric, Result
 from hfsweep.metrics.representation import Representation
 
@@ -13,11 +13,12 @@ class MIG(Metric):
 
     name = "mig"
     needs_test = False
+    takes_missing = True
     bins: int = Field(20, ge=2, le=10_000)
 
     def compute(self, data: Representation) -> Result:
         information = mutual_information(data.codes, data.factors, self.bins)
-        entropies = np.array([_entropy(factor) for factor in data.factors.T])
+        entropies = np.array([_entropy(factor[factor != MISSING]) for factor in data.factors.T])
         return Result(
             {"mig": (top_gap(information) / entropies).mean()}, {"information": information}
         )
@@ -29,6 +30,7 @@ class Modularity(Metric):
     name = "modularity"
     min_factors = 2
     needs_test = False
+    takes_missing = True
     bins: int = Field(20, ge=2, le=10_000)
 
     def compute(self, data: Representation) -> Result:
@@ -58,8 +60,10 @@ def mutual_information(codes: Array, factors: Array, bins: int = 20) -> Array:
     for row, latent in enumerate(codes.T):
         cut = binned(latent, bins)
         for column, factor in enumerate(factors.T):
-            joint = factor.astype(np.int64) * (bins + 1) + cut
-            information[row, column] = _entropy(cut) + _entropy(factor) - _entropy(joint)
+            known = factor != MISSING
+            own, classes = cut[known], factor[known].astype(np.int64)
+            joint = classes * (bins + 1) + own
+            information[row, column] = _entropy(own) + _entropy(classes) - _entropy(joint)
     return np.where(information > 1e-12, information, 0)  # below that is rounding
 
 

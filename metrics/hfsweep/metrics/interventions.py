@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 from pydantic import Field
 
-from hfsweep.datasets.factors import Array
+from hfsweep.datasets.factors import MISSING, Array
 from hfsweep.datasets.streams import stream
 from hfsweep.metrics.base import Metric, Result
 from hfsweep.metrics.information import binned
@@ -40,7 +40,8 @@ def _points(
             rng.integers(factors.shape[1], size=len(codes)), minlength=factors.shape[1]
         )
         measured = [
-            measure(codes, f, count, rng) for f, count in zip(factors.T, counts, strict=True)
+            measure(codes[factor != MISSING], factor[factor != MISSING], count, rng)
+            for factor, count in zip(factors.T, counts, strict=True)
         ]
         splits.append((np.concatenate(measured), np.repeat(np.arange(len(counts)), counts)))
     return splits
@@ -51,6 +52,7 @@ class BetaVAEScore(Metric):
 
     name = "beta_vae_score"
     min_factors = 2
+    takes_missing = True
     batch_size: int = Field(64, ge=2, le=1024)
 
     def compute(self, data: Representation) -> Result:
@@ -69,6 +71,7 @@ class FactorVAEScore(Metric):
 
     name = "factor_vae_score"
     min_factors = 2
+    takes_missing = True
     batch_size: int = Field(64, ge=2, le=1024)
     min_std: float = Field(0.05, gt=0)
 
@@ -95,6 +98,7 @@ class IRS(Metric):
 
     name = "irs"
     needs_test = False
+    takes_missing = True
     quantile: float = Field(0.99, gt=0, le=1)
     bins: int = Field(20, ge=2, le=10_000)
 
@@ -104,12 +108,11 @@ class IRS(Metric):
             return Result({"irs": 0})
 
         def disagreement(factor: Array) -> Array:
-            groups = [codes[factor == value] for value in np.unique(factor)]
+            known, cut = codes[factor != MISSING], binned(factor[factor != MISSING], self.bins)
+            groups = [known[cut == value] for value in np.unique(cut)]
             widths = [np.quantile(abs(g - g.mean(0)), self.quantile, axis=0) for g in groups]
             return np.asarray(np.mean(widths, axis=0))
 
         reach = abs(codes - codes.mean(0)).max(0)
-        robustness = (
-            1 - np.array([disagreement(binned(f, self.bins)) for f in data.factors.T]) / reach
-        )
+        robustness = 1 - np.array([disagreement(f) for f in data.factors.T]) / reach
         return Result({"irs": np.average(robustness.max(0), weights=reach)})

@@ -16,6 +16,7 @@ class LabelFree(Metric):
     min_factors: ClassVar[int] = 0
     needs_test: ClassVar[bool] = False
     fractions: ClassVar[bool] = False
+    takes_missing: ClassVar[bool] = True
 
 
 class HFS(LabelFree):
@@ -68,7 +69,7 @@ class KL(LabelFree):
 
 
 class Reconstruction(LabelFree):
-    """Cross-entropy of an image decoded from its posterior's mean, summed over pixels."""
+    """Of decoding the posterior's mean: an image's cross-entropy, or a standardised vector's squared error."""
 
     name = "reconstruction"
     lower_is_better = True

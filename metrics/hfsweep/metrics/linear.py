@@ -21,16 +21,18 @@ class SAP(Metric):
     """Separated attribute predictability (Kumar et al. 2018)."""
 
     name = "sap"
+    takes_missing = True
 
     def compute(self, data: Representation) -> Result:
         from sklearn.svm import LinearSVC
 
         accuracy = np.zeros((data.codes.shape[1], data.factors.shape[1]))
-        for latent, factor in np.ndindex(accuracy.shape):
-            machine = LinearSVC(C=0.01, class_weight="balanced", random_state=0)
-            fitted(machine, data.codes[:, [latent]], data.factors[:, factor])
-            predictions = machine.predict(data.codes_test[:, [latent]])
-            accuracy[latent, factor] = (predictions == data.factors_test[:, factor]).mean()
+        for factor, one in enumerate(data.each_factor()):
+            for latent in range(len(accuracy)):
+                machine = LinearSVC(C=0.01, class_weight="balanced", random_state=0)
+                fitted(machine, one.codes[:, [latent]], one.factors[:, 0])
+                predictions = machine.predict(one.codes_test[:, [latent]])
+                accuracy[latent, factor] = (predictions == one.factors_test[:, 0]).mean()
         return Result({"sap": top_gap(accuracy).mean()}, {"accuracy": accuracy})
 
 
@@ -38,15 +40,19 @@ class Explicitness(Metric):
     """Ridgeway and Mozer 2018: the area under the ROC curve of logistic regression, by class."""
 
     name = "explicitness"
+    takes_missing = True
 
     def compute(self, data: Representation) -> Result:
         from sklearn.linear_model import LogisticRegression
         from sklearn.metrics import roc_auc_score
 
-        train, test = standardized(data.codes), standardized(data.codes_test, like=data.codes)
         areas = []
-        for labels, truth in zip(data.factors.T, data.factors_test.T, strict=True):
-            model = fitted(LogisticRegression(), train, labels)
+        for one in data.each_factor():
+            train, test = standardized(one.codes), standardized(one.codes_test, like=one.codes)
+            model, truth = (
+                fitted(LogisticRegression(), train, one.factors[:, 0]),
+                one.factors_test[:, 0],
+            )
             by_class = [
                 roc_auc_score(truth == value, chances)
                 for value, chances in zip(model.classes_, model.predict_proba(test).T, strict=True)

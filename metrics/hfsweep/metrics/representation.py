@@ -1,12 +1,13 @@
 """Codes beside their ground truth, in rows to fit on and rows to test on."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 
 from hfsweep.datasets import InputError
-from hfsweep.datasets.factors import Array
+from hfsweep.datasets.factors import BINS, MISSING, Array
 
 MIN_ROWS = 20
 
@@ -28,12 +29,18 @@ class ModelProbe(Protocol):
 @dataclass(frozen=True)
 class Representation:
     codes: Array  # float [rows, latents], in random order
-    factors: Array  # class indices [rows, factors]
+    factors: Array  # class indices [rows, factors], with -1 where one is missing
     codes_test: Array
     factors_test: Array
     factor_names: tuple[str, ...]
     model: ModelProbe | None = None
     threads: int = 1
+    values: Array | None = None  # the factors as numbers, with NaN; None: their class indices
+    values_test: Array | None = None
+    real: tuple[str, ...] = ()  # factors whose classes are quantiles of their values
+    unordered: tuple[str, ...] = ()  # factors whose values only name classes
+    rows: Array | None = None  # which of the dataset's each is, where some may repeat
+    rows_test: Array | None = None
 
     @property
     def collapsed(self) -> bool:
@@ -46,16 +53,78 @@ class Representation:
         return self.model
 
     def head(self, train: int, test: int) -> "Representation":
-        """The first rows, without the factors that are constant in them."""
-        varies = np.flatnonzero(np.ptp(self.factors[:train], axis=0))
-        return replace(
-            self,
-            codes=self.codes[:train],
-            factors=self.factors[:train, varies],
-            codes_test=self.codes_test[:test],
-            factors_test=self.factors_test[:test, varies],
-            factor_names=tuple(self.factor_names[column] for column in varies),
-        )
+        """The first rows, without the factors that are constant in them or have none to test on."""
+        data = self.of_rows(slice(train), slice(test))._with_quantile_classes()
+        usable = [
+            column
+            for column, (fit, tested) in enumerate(
+                zip(data.factors.T, data.factors_test.T, strict=True)
+            )
+            if _varies(fit[fit != MISSING]) and (not len(tested) or (tested != MISSING).any())
+        ]
+        return data.of_factors(usable)
+
+    def of_factors(self, columns: Sequence[int]) -> "Representation":
+        arrays = {name: getattr(self, name) for name in _PER_FACTOR}
+        cut = {name: array[:, columns] for name, array in arrays.items() if array is not None}
+        return replace(self, factor_names=tuple(self.factor_names[c] for c in columns), **cut)
+
+    def complete(self) -> "Representation":
+        """The rows that have every factor."""
+        fit, test = ((each != MISSING).all(1) for each in (self.factors, self.factors_test))
+        return self if fit.all() and test.all() else self.of_rows(fit, test)
+
+    def each_factor(self) -> Iterator["Representation"]:
+        """Each factor alone, on the rows that have it."""
+        return (self.of_factors([column]).complete() for column in range(len(self.factor_names)))
+
+    def numbers(self) -> tuple[Array, Array]:
+        """The factors' values in the rows to fit and to test on."""
+        if self.values is not None and self.values_test is not None:
+            return self.values, self.values_test
+        fit, test = (np.where(f == MISSING, np.nan, f) for f in (self.factors, self.factors_test))
+        return fit, test
+
+    def of_rows(self, fit: slice | Array, test: slice | Array) -> "Representation":
+        cut = {}
+        for name in ("codes", "factors", "values", "rows"):
+            for field, rows in ((name, fit), (f"{name}_test", test)):
+                if (array := getattr(self, field)) is not None:
+                    cut[field] = array[rows]
+        return replace(self, **cut)
+
+    def _with_quantile_classes(self) -> "Representation":
+        if not set(self.real) & set(self.factor_names):
+            return self
+        fit, test = self.numbers()
+        classes = self.factors.astype(np.int32), self.factors_test.astype(np.int32)
+        for column, name in enumerate(self.factor_names):
+            if name in self.real:
+                edges = quantile_edges(fit[:, column])
+                for found, values in zip(classes, (fit[:, column], test[:, column]), strict=True):
+                    found[:, column] = np.where(
+                        np.isnan(values), MISSING, edges.searchsorted(values)
+                    )
+        return replace(self, factors=classes[0], factors_test=classes[1])
+
+
+_PER_FACTOR = ("factors", "factors_test", "values", "values_test")
+
+
+def _varies(values: Array) -> bool:
+    return bool((values != values[:1]).any())
+
+
+def quantile_edges(values: Array) -> Array:
+    """The upper ends of all bins but the last. Equal values share a bin, so there may be fewer."""
+    known = values[~np.isnan(values)]
+    if not len(known):
+        return known
+    edges = np.unique(np.quantile(known, np.arange(1, BINS) / BINS, method="inverted_cdf"))
+    below_top = known[known < known.max()]
+    if edges[-1] == known.max() and len(below_top):  # many rows at the top are a bin of their own
+        edges = np.unique(np.append(edges[:-1], below_top.max()))
+    return np.asarray(edges)
 
 
 def standardized(codes: Array, like: Array | None = None) -> Array:

@@ -2,16 +2,17 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from hfsweep.datasets import InputError
+from hfsweep.datasets.errors import choose
 from hfsweep.datasets.component import find, installed
-from hfsweep.datasets.factors import Array, classify
-from hfsweep.datasets.streams import stream
+from hfsweep.datasets.factors import Array, FactorSpace, read_factors
+from hfsweep.datasets.pools import seeded_split
 from hfsweep.metrics.base import Metric
 from hfsweep.metrics.representation import MIN_ROWS, Representation
 
@@ -38,24 +39,40 @@ def score(
     factor_names: Sequence[str] | None = None,
     seed: int = 0,
     threads: int = 1,
+    unordered: Sequence[str] = (),
 ) -> Scores:
     """Score `codes` [rows, latents] against `factors` [rows, factors] of numbers or strings.
 
     Without test arrays, the rows are shuffled with `seed` and a third of them is kept for testing.
+    A factor may be missing (NaN, None or ""). `unordered` names factors whose numbers are classes.
     """
     chosen = resolve_metrics(metrics)
-    data = _representation(codes, factors, codes_test, factors_test, factor_names, seed, threads)
-    if data.collapsed:
+    rows, given = as_representation(
+        codes, factors, codes_test, factors_test, factor_names, unordered
+    )
+    fit, test = _pools(len(rows.codes), given, seed)
+    as_given = replace(rows, threads=threads).of_rows(fit, test)
+    apart = as_given
+    if any(metric.needs_test for metric in chosen):
+        # A file of rows to fit on alone is split here.
+        if not len(test):
+            fit, test = _pools(len(fit), None, seed)
+        apart = replace(rows, threads=threads).of_rows(*_without_copies(rows, fit, test, seed))
+    if as_given.collapsed:
         log.warning("The model has collapsed: no latent varies.")
     found = Scores()
     for metric in chosen:
         try:
-            result = metric.evaluate(data)
+            result = metric.evaluate(apart if metric.needs_test else as_given)
         except Exception as error:  # one metric's failure loses no other
             found.errors[metric.short_name()] = str(error) or type(error).__name__
         else:
             found.values.update(result.scores)
             found.details[metric.short_name()] = result.details
+    for notice in dict.fromkeys(
+        n for details in found.details.values() for n in details["notices"]
+    ):
+        log.warning("%s", notice)
     if not found.details:
         raise InputError("; ".join(f"{name}: {why}" for name, why in found.errors.items()))
     return found
@@ -77,15 +94,15 @@ def resolve_metrics(metrics: Iterable[str | Metric], **settings: Any) -> list[Me
     return chosen
 
 
-def _representation(
+def as_representation(
     codes: ArrayLike,
     factors: ArrayLike | None,
     codes_test: ArrayLike | None,
     factors_test: ArrayLike | None,
     names: Sequence[str] | None,
-    seed: int,
-    threads: int,
-) -> Representation:
+    unordered: Sequence[str],
+) -> tuple[Representation, int | None]:
+    """Every row, as both rows to fit and to test on; and how many are for fitting, if that is given."""
     if factors is not None and (codes_test is None) != (factors_test is None):
         raise InputError("give both codes_test and factors_test, or neither")
     parts = [_checked(codes, factors, "")]
@@ -102,30 +119,65 @@ def _representation(
     )
     if len(names) != labels.shape[1]:
         raise InputError(f"there are {labels.shape[1]} factors, but {len(names)} factor_names")
-    classes = classify(names, list(labels.T))[1] if names else labels.astype(np.int32)
-    # Files usually come sorted, and a metric may look at the first rows only.
-    rows, given = stream(seed, "split").permutation(len(every)), len(parts[0][0])
-    train, test = (
-        (rows[rows < given], rows[rows >= given])
-        if len(parts) == 2
-        else np.split(rows, [given * 2 // 3])
+    if names:
+        space, classes, values = read_factors(names, list(labels.T))
+    else:
+        space, classes, values = FactorSpace(), labels.astype(np.int32), labels.astype(float)
+    space = replace(space, nominal=tuple(choose("factor", name, names) for name in unordered))
+    exact = {"values": values, "values_test": values}
+    rows = Representation(
+        every, classes, every, classes, names, real=space.real, unordered=space.unordered, **exact
     )
-    if len(train) < MIN_ROWS or not len(test):
+    return rows, None if codes_test is None else len(parts[0][0])
+
+
+def _pools(rows: int, given: int | None, seed: int) -> tuple[Array, Array]:
+    """In random order: files usually come sorted, and a metric may look at the first rows only."""
+    fit, test = seeded_split(rows, seed)
+    if given is not None:
+        order = np.concatenate([fit, test])
+        fit, test = order[order < given], order[order >= given]
+    if len(fit) < MIN_ROWS:
         raise InputError(
-            f"too few rows: {len(train)} to fit on and {len(test)} to test on; "
-            f"at least {MIN_ROWS} and 1 are needed"
+            f"too few rows: {len(fit)} to fit on, where at least {MIN_ROWS} are needed"
         )
-    return Representation(
-        every[train], classes[train], every[test], classes[test], names, None, threads
-    )
+    return fit, test
+
+
+def _without_copies(
+    rows: Representation, fit: Array, test: Array, seed: int
+) -> tuple[Array, Array]:
+    """Rows that were drawn with replacement recur, and a copy of a fitted row tests nothing."""
+    _, first, original = np.unique(rows.codes, axis=0, return_index=True, return_inverse=True)
+    copied = np.isin(original[test], original[fit])
+    # Quantised codes are equal by chance. Continuous ones tell rows apart by one latent alone.
+    finest = max(len(np.unique(latent)) for latent in rows.codes.T)
+    fractional = (rows.codes % 1).any()
+    exact = np.nan_to_num(rows.numbers()[0])
+    same_labels = np.array_equal(exact, exact[first[original]])
+    classes = [
+        len(np.unique(factor))
+        for name, factor in zip(rows.factor_names, rows.factors.T, strict=True)
+        if name not in rows.real
+    ]
+    continuous = fractional and finest > max(0.9 * len(first), MIN_ROWS, *classes)
+    if not (copied.any() and continuous and same_labels):
+        return fit, test
+    problem = f"{copied.sum():,} of the {len(test):,} test rows are copies of rows to fit on"
+    if copied.mean() <= 0.5:
+        log.warning("%s, and are left out.", problem)
+        return fit, test[~copied]
+    log.warning("%s, so the %s distinct rows are split anew.", problem, f"{len(first):,}")
+    fit, test = seeded_split(len(first), seed)
+    return first[fit], first[test]
 
 
 def _checked(codes: ArrayLike, factors: ArrayLike | None, suffix: str) -> tuple[Array, Array]:
     values = _matrix(codes, f"codes{suffix}")
     labels = np.empty((len(values), 0)) if factors is None else _matrix(factors, f"factors{suffix}")
     shapes = f"codes{suffix} is {list(values.shape)} and factors{suffix} is {list(labels.shape)}"
-    long_side = values.shape[1] if len(values) < MIN_ROWS or len(values) != len(labels) else -1
-    if long_side >= MIN_ROWS and long_side in (*labels.shape, long_side * (factors is None)):
+    wide = values.shape[1] >= MIN_ROWS and (factors is None or values.shape[1] in labels.shape)
+    if wide and (0 < len(values) < MIN_ROWS or len(values) != len(labels)):
         raise InputError(f"{shapes}, which looks transposed; rows must be samples")
     if len(values) != len(labels):
         turned = labels.shape[1] == len(values)

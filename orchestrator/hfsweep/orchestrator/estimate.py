@@ -67,6 +67,7 @@ def estimate(sweep: Sweep, store: Store) -> Estimate:
     if speed:
         flops = sum(steps[shape] * flops_per_step(recipe) for shape, recipe in examples.items())
         hours = flops / speed["training_flops_per_second"] / 3600
+    notices = plan.discarded_notice(states.values()), plan.outdated_notice(states.values())
     return Estimate(
         sweep=sweep.name,
         trials=len(states),
@@ -80,7 +81,7 @@ def estimate(sweep: Sweep, store: Store) -> Estimate:
         disk_bytes=sum(trials[shape] * _bytes(sweep, recipe) for shape, recipe in examples.items()),
         hours=hours,
         device=speed["device"] if speed else None,
-        notice=plan.discarded_notice(states.values()),
+        notice="\n".join(filter(None, notices)) or None,
     )
 
 
@@ -88,7 +89,7 @@ def _bytes(sweep: Sweep, recipe: Recipe) -> int:
     def size(module: torch.nn.Module | None) -> int:
         return sum(tensor.nbytes for tensor in module.state_dict().values()) if module else 0
 
-    weights = size(VAE(recipe.model, recipe.dataset.describe().image_shape))
+    weights = size(VAE(recipe.model, recipe.dataset.describe().shape))
     total = SMALL_FILES + weights * len(recipe.train.kept_steps)
     if recipe.train.keep_optimizer:
         sizes = Sizes(recipe.train.batch_size, recipe.model.latents)

@@ -1,13 +1,13 @@
 """What is left to do, and in which packs. Pure: it sees the store only as lists of names."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 from hfsweep.orchestrator.spec.sweep import Request, Sweep
 from hfsweep.orchestrator.store import store
-from hfsweep.trainer import Trial
+from hfsweep.trainer import Recipe, Trial
 
 Status = Literal["waiting", "started", "trained", "done", "failed"]
 
@@ -21,6 +21,7 @@ class State:
     unscorable: tuple[Request, ...] = ()  # the metric failed
     discarded: tuple[int, ...] = ()  # steps that are asked for now, but were not kept
     earlier: int = 0  # the checkpoint before the one at `step`
+    outdated: tuple[Request, ...] = ()  # to score, though an earlier release scored them
 
 
 def state_of(sweep: Sweep, trial: Trial, names: set[str]) -> State:
@@ -49,6 +50,7 @@ def state_of(sweep: Sweep, trial: Trial, names: set[str]) -> State:
         tuple(to_score),
         tuple(unscorable),
         tuple(sorted(discarded)),
+        outdated=tuple(r for r in to_score if store.score_file(r.step, r.first_key) in names),
     )
 
 
@@ -75,13 +77,20 @@ def steps_left(sweep: Sweep, states: Mapping[str, State]) -> int:
     return sum(t.recipe.train.steps - states[t.id].step for t in untrained(sweep, states))
 
 
-def make_packs(sweep: Sweep, states: Mapping[str, State], size: int) -> list[list[Trial]]:
-    """Interrupted packs first, then in the order of the sweep's trials."""
+def make_packs(
+    sweep: Sweep, states: Mapping[str, State], sizes: int | Callable[[Recipe, int], int]
+) -> list[list[Trial]]:
+    """Interrupted packs first, then in the order of the sweep's trials.
+
+    `sizes` may depend on a recipe, and on how many trials of its shape the sweep has.
+    """
     groups: dict[object, list[Trial]] = defaultdict(list)
     for trial in untrained(sweep, states):
         groups[trial.recipe.shape, states[trial.id].status].append(trial)
-    packs = []
+    packs, counts = [], Counter(trial.recipe.shape for trial in sweep.trials.values())
     for trials in groups.values():
+        recipe = trials[0].recipe
+        size = sizes if isinstance(sizes, int) else sizes(recipe, counts[recipe.shape])
         # Former packmates are at one step, or one checkpoint apart after a kill between their writes.
         trials.sort(key=lambda trial: states[trial.id].step)
         while trials:
@@ -107,3 +116,21 @@ def discarded_notice(states: Iterable[State]) -> str | None:
         f"step {step:,} of {count:,} trials" for step, count in sorted(steps.items())
     )
     return f"Not scored, because the weights were discarded when the trials ran: {listed}."
+
+
+def outdated_notice(states: Iterable[State]) -> str | None:
+    outdated = [state.outdated for state in states if state.outdated]
+    if not outdated:
+        return None
+    metrics = dict.fromkeys(request.metric for requests in outdated for request in requests)
+    reasons = dict.fromkeys(
+        "they were tested on rows that they had been fitted on"
+        if metric.needs_test
+        else "they cut real-valued factors into bins of equal width"
+        for metric in metrics
+    )
+    names = ", ".join(metric.short_name() for metric in metrics)
+    return (
+        f"The stored {names} scores of {len(outdated):,} trials no longer count: "
+        f"{', and '.join(reasons)}. `run` scores them again, without training."
+    )

@@ -3,8 +3,10 @@
 from typing import Any
 
 from hfsweep.orchestrator.store.store import Store
+from hfsweep.trainer import Recipe
+from hfsweep.trainer.arithmetic import cpu_pack_size
 
-UNMEASURED_PACK_SIZE = {"cpu": 1, "cuda": 32}
+UNMEASURED_GPU_PACK_SIZE = 32
 
 
 def measured(store: Store, device: str) -> dict[str, Any] | None:
@@ -12,6 +14,8 @@ def measured(store: Store, device: str) -> dict[str, Any] | None:
     return folder.read_json(name) if name in folder.names() else None
 
 
-def best_pack_size(store: Store, device: str) -> int:
+def best_pack_size(store: Store, device: str, recipe: Recipe) -> int:
+    if device == "cpu":
+        return cpu_pack_size(recipe)
     result = measured(store, device)
-    return int(result["pack_size"]) if result else UNMEASURED_PACK_SIZE[device]
+    return int(result["pack_size"]) if result else UNMEASURED_GPU_PACK_SIZE

@@ -3,7 +3,7 @@
 It works element by element, which keeps the members of a pack apart.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import torch
 from torch import Tensor, nn
@@ -14,7 +14,7 @@ class Adam:
     def __init__(
         self,
         module: nn.Module,
-        lr: float,
+        lr: float | Sequence[float],  # one for all, or each member's
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
         weight_decay: float = 0,
@@ -26,16 +26,35 @@ class Adam:
         }
         device = next((p.device for p in self.parameters.values()), None)
         self.steps = torch.zeros(len(self.parameters), device=device)
-        self._settings = lr, *betas, eps, weight_decay
+        self._betas, self._eps, self._weight_decay = betas, eps, weight_decay
+        rates = list(lr) if isinstance(lr, Sequence) else [lr]
+        self._rate = rates[0]
+        self._rates = torch.tensor(rates, device=device) if len(set(rates)) > 1 else None
 
     @torch.no_grad()
     def step(self, gradients: Mapping[Tensor, Tensor]) -> None:
         parameters: list[Tensor] = list(self.parameters.values())
-        lr, beta1, beta2, eps, weight_decay = self._settings
-        first, second = (list(tensors.values()) for tensors in self.moments.values())
+        found = [_laid_out_like(parameter, gradients[parameter]) for parameter in parameters]
+        if self._rates is None:
+            self._descend(parameters, found, self._rate, self._weight_decay)
+            return
+        # The kernel takes one rate, so it steps from zero at rate 1, and each member scales that.
+        if self._weight_decay:
+            found = [
+                g.add(p, alpha=self._weight_decay) for g, p in zip(found, parameters, strict=True)
+            ]
+        moves = [torch.zeros_like(parameter) for parameter in parameters]
+        self._descend(moves, found, 1.0, 0)
+        for parameter, move in zip(parameters, moves, strict=True):
+            parameter.addcmul_(move, self._rates.view(-1, *[1] * (move.ndim - 1)))
+
+    def _descend(
+        self, tensors: list[Tensor], gradients: list[Tensor], lr: float, weight_decay: float
+    ) -> None:
+        first, second = (list(moment.values()) for moment in self.moments.values())
         adam(
-            parameters,
-            [_laid_out_like(parameter, gradients[parameter]) for parameter in parameters],
+            tensors,
+            gradients,
             first,
             second,
             [],
@@ -43,11 +62,11 @@ class Adam:
             fused=True,
             capturable=self.steps.is_cuda,
             amsgrad=False,
-            beta1=beta1,
-            beta2=beta2,
+            beta1=self._betas[0],
+            beta2=self._betas[1],
             lr=lr,
             weight_decay=weight_decay,
-            eps=eps,
+            eps=self._eps,
             maximize=False,
         )
 

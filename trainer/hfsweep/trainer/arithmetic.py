@@ -1,18 +1,35 @@
-"""How much arithmetic a training step takes."""
+"""How much arithmetic a training step takes, and so how many trials a CPU should train at once."""
 
 import torch
 from torch import Tensor, nn
 
+from hfsweep.trainer.models.base import input_shape
 from hfsweep.trainer.terms.base import Sizes
 from hfsweep.trainer.trial import Recipe
 from hfsweep.trainer.vae import VAE
 
+CPU_PACK_WORK, LARGEST_CPU_PACK = 500_000_000, 64
+VALUE_COST = 20  # a value that goes through memory takes about as long as so many operations
+
+
+def cpu_pack_size(recipe: Recipe) -> int:
+    """A small model's step is mostly torch's overhead, which a pack shares. A large one's gains
+    nothing, and grouped convolutions are slower than plain ones."""
+    vae = VAE(recipe.model, recipe.dataset.describe().shape)
+    if any(isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) for layer in vae.modules()):
+        return 1
+    sizes = Sizes(recipe.train.batch_size, recipe.model.latents)
+    dense = 6 * sizes.batch * sum(parameter.numel() for parameter in vae.parameters())
+    held = sum(term.working_values(sizes) for term in recipe.terms)
+    work = max(dense, flops_per_step(recipe)) + VALUE_COST * held
+    return max(1, min(LARGEST_CPU_PACK, CPU_PACK_WORK // max(work, 1)))
+
 
 def flops_per_step(recipe: Recipe) -> int:
     """Of the dense and convolutional layers, counting a backward pass as two forward ones."""
-    height, width, channels = image = recipe.dataset.describe().image_shape
-    vae, z = VAE(recipe.model, image).eval(), torch.zeros(1, recipe.model.latents)
-    total = _forward(vae.encoder, torch.zeros(1, channels, height, width))
+    shape = recipe.dataset.describe().shape
+    vae, z = VAE(recipe.model, shape).eval(), torch.zeros(1, recipe.model.latents)
+    total = _forward(vae.encoder, torch.zeros(1, *input_shape(shape)))
     total += _forward(vae.decoder, z)
     for term in recipe.terms:
         if network := term.network(Sizes(recipe.train.batch_size, recipe.model.latents)):

@@ -15,14 +15,24 @@ Network = Callable[[Tensor], Tensor]
 
 @dataclass
 class Batch:
-    pixels: Tensor  # [members, batch, channels, height, width], from 0 to 1
+    # [members, batch, channels, height, width] from 0 to 1, or standardised [members, batch, features]
+    pixels: Tensor
     mean: Tensor  # of the posterior, [members, batch, latents]
     logvar: Tensor
     step: Tensor  # the number of steps before this one
     dataset_rows: int
-    decode: Network  # [members, n, latents] -> logits, shaped like pixels
+    decode: Network  # [members, n, latents] -> logits of images, or vectors; shaped like pixels
     draws: Mapping[str, Tensor]
     networks: Mapping[str, Network]
+
+    @property
+    def observations(self) -> Tensor:
+        """`pixels`, under a name that suits vectors too."""
+        return self.pixels
+
+    @property
+    def is_image(self) -> bool:
+        return self.pixels.ndim > self.mean.ndim
 
     @cached_property
     def z(self) -> Tensor:

@@ -14,8 +14,9 @@ from torch import Tensor
 from hfsweep.datasets import Dataset, Sampler
 from hfsweep.datasets.factors import Array
 from hfsweep.datasets.streams import stream
-from hfsweep.trainer.images import image_supply
-from hfsweep.trainer.terms.base import Sizes
+from hfsweep.trainer.scaling import moments
+from hfsweep.trainer.supplies import choose_supply
+from hfsweep.trainer.terms.base import Sizes, Term
 from hfsweep.trainer.trial import Trial
 
 BLOCK = 100  # steps; part of every trial's result
@@ -28,7 +29,13 @@ class Feed:
         self._trials, self._device = trials, device
         correlations = {trial.recipe.correlation for trial in trials}
         self._samplers = {each: Sampler(dataset, each) for each in correlations}
-        self._images = image_supply(dataset, device)
+        self._supply = choose_supply(dataset, device)
+        self.scaling: dict[str, Tensor] = {}  # of vectors: mean and std, each [members, features]
+        if not dataset.description.is_image:
+            found = {each: moments(dataset, s.chances) for each, s in self._samplers.items()}
+            by_member = zip(*(found[trial.recipe.correlation] for trial in trials), strict=True)
+            for name, tensors in zip(("mean", "std"), by_member, strict=True):
+                self.scaling[name] = torch.stack(tensors).to(device)
         self._ahead: dict[int, dict[str, Array]] = {}
         self._block = -1
         # Each is [BLOCK, members, ...], and is filled in place because a CUDA graph holds on to it.
@@ -52,25 +59,33 @@ class Feed:
                     self._buffers[name] = torch.empty_like(source, device=self._device)
                 pinned = source.pin_memory() if self._device.type == "cuda" else source
                 self._buffers[name].copy_(pinned, non_blocking=True)
-        self._images.stage(self._rows[step % BLOCK :])
+        self._supply.stage(self._rows[step % BLOCK :])
 
     def take(self, slot: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """The device's part: the pixels and the draws of the step at `slot` [1] in the block."""
+        """The device's part: the inputs and the draws of the step at `slot` [1] in the block."""
         draws = {name: buffer.index_select(0, slot)[0] for name, buffer in self._buffers.items()}
-        images = self._images.take(draws["rows"])  # [members, batch, height, width, channels]
+        stored = self._supply.take(draws["rows"])
+        if self.scaling:
+            return (stored - self.scaling["mean"][:, None]) / self.scaling["std"][:, None], draws
         # Stored as the grouped convolution wants it: channels-last, with members beside channels.
-        pixels = images.permute(1, 2, 3, 0, 4).contiguous() / 255
+        pixels = stored.permute(1, 2, 3, 0, 4).contiguous() / 255
         return pixels.permute(3, 0, 4, 1, 2), draws
 
     def _draw(self, block: int) -> dict[str, Array]:
         shape = (BLOCK, self.sizes.batch)
+        by_stream: dict[object, Array] = {}
         rows = []
         for trial in self._trials:
             sampler = self._samplers[trial.recipe.correlation]
-            rng = stream(trial.seed, "rows", block)
-            rows.append(sampler.draw(rng, shape))
-            for term in trial.recipe.terms:
-                rows[-1] = term.arrange(rows[-1], sampler, rng)
+            # Members that differ only in weights draw the same rows, unless a term arranges them.
+            arranging = [t for t in trial.recipe.terms if type(t).arrange is not Term.arrange]
+            key = trial.seed, sampler, repr(arranging)
+            if key not in by_stream:
+                rng = stream(trial.seed, "rows", block)
+                by_stream[key] = sampler.draw(rng, shape)
+                for term in arranging:
+                    by_stream[key] = term.arrange(by_stream[key], sampler, rng)
+            rows.append(by_stream[key])
         drawn = {"rows": np.stack(rows, axis=1)}
         purposes: dict[str, Callable[[np.random.Generator], Array | None]] = {
             "noise": lambda rng: rng.standard_normal((*shape, self.sizes.latents), np.float32)

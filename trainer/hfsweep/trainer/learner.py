@@ -32,7 +32,7 @@ class Learner:
         self.networks: dict[str, Stack] = {}
         self._as_team = as_team
         self._bf16 = recipe.train.precision == "bf16"
-        rate: dict[str, Any] = {"lr": recipe.train.lr}
+        rate: dict[str, Any] = {"lr": [trial.recipe.train.lr for trial in trials]}
         settings: dict[str, dict[str, Any]] = {
             "encoder": {},
             "decoder": {"weight_decay": recipe.train.decoder_weight_decay},

@@ -28,12 +28,14 @@ class Pack:
     ) -> None:
         recipe = trials[0].recipe
         if any(trial.recipe.shape != recipe.shape for trial in trials):
-            raise ValueError("a pack's trials may differ in seed, correlation and weights only")
+            raise ValueError(
+                "a pack's trials may differ in seed, correlation, weights and rate only"
+            )
         self.trials, self.device, self.train = trials, torch.device(device), recipe.train
         data = data or recipe.dataset.load()
         self.feed = Feed(trials, data, self.device)
         self.learner = Learner(
-            trials, data.description.image_shape, self.feed.sizes, self.device, as_team
+            trials, data.description.shape, self.feed.sizes, self.device, as_team
         )
         self.terms = [
             type(members[0]).packed(members, self.device)
@@ -47,7 +49,7 @@ class Pack:
         self._untuned = self.device.type == "cuda" and not as_team
         self.clock = torch.zeros(1, dtype=torch.long, device=self.device)  # `step`, on the device
         self.losses = torch.zeros((BLOCK, len(trials), len(names)), device=self.device)
-        self._rows = data.description.rows
+        self._rows = data.description.training_rows or data.description.rows
 
     def advance(self, until: int, pause: Callable[[], bool] = lambda: False) -> None:
         """Train up to step `until`, or until `pause()` or the last member's divergence."""
@@ -103,7 +105,8 @@ class Pack:
 
     def weights(self, member: int) -> State:
         """The state of that member's plain `VAE`."""
-        return _member(self.learner.weights(), member)
+        scaling = {f"scaling.{name}": tensor for name, tensor in self.feed.scaling.items()}
+        return _member(self.learner.weights() | scaling, member)
 
     def state(self, member: int) -> State:
         """All that `restore` needs to go on exactly."""

@@ -64,12 +64,18 @@ class Stack(nn.Module):
     def _other(self, layer: nn.Module, x: Tensor) -> Tensor:
         if type(layer) is nn.Linear and layer.bias is not None and x.ndim == 3:
             return torch.baddbmm(layer.bias[:, None], x, layer.weight.mT)
-        if type(layer) in (nn.Flatten, nn.Unflatten):
-            return torch.vmap(layer)(x)  # type: ignore[no-any-return]
+        if type(layer) is nn.Flatten:
+            return x.flatten(_past_members(layer.start_dim), _past_members(layer.end_dim))
+        if type(layer) is nn.Unflatten and isinstance(layer.dim, int):
+            return torch.unflatten(x, _past_members(layer.dim), layer.unflattened_size)  # type: ignore[arg-type]
         state = layer.state_dict(keep_vars=True)
         members = [{name: t[i] for name, t in state.items()} for i in range(self.size)]
         outputs = [functional_call(layer, own, x[i].contiguous()) for i, own in enumerate(members)]
         return torch.stack(outputs)
+
+
+def _past_members(axis: int) -> int:
+    return axis + 1 if axis >= 0 else axis
 
 
 def _layers(module: nn.Module) -> Iterator[nn.Module]:

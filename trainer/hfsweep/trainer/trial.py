@@ -12,6 +12,7 @@ from hfsweep.datasets.component import Config, digest
 from hfsweep.trainer.models.base import Model
 from hfsweep.trainer.terms.base import Sizes, Term
 from hfsweep.trainer.terms.bernoulli import Bernoulli
+from hfsweep.trainer.terms.gaussian import Gaussian
 
 REVISION = 1  # of the training loop and its random streams; raise it when results change
 
@@ -35,11 +36,11 @@ class Training(Config):
         return sorted({step for step in self.keep_steps if step < self.steps} | {self.steps})
 
 
-def objective(terms: Iterable[Term]) -> tuple[Term, ...]:
+def objective(terms: Iterable[Term], image: bool = True) -> tuple[Term, ...]:
     """The terms that count, reconstruction first and the rest by name."""
     kept = [term for term in terms if not term.is_zero()]
     if not any(term.reconstructs for term in kept):
-        kept.append(Bernoulli())
+        kept.append(Bernoulli() if image else Gaussian())
     return tuple(sorted(kept, key=lambda term: (not term.reconstructs, term.short_name())))
 
 
@@ -54,17 +55,20 @@ class Recipe:
     train: Training
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "terms", objective(self.terms))
+        object.__setattr__(self, "terms", objective(self.terms, self.dataset.describe().is_image))
 
     def check(self) -> None:
         """Raises `InputError` if the terms do not suit the model or the data."""
         for term in self.terms:
-            if term.discrete != self.model.discrete:
-                kind = "discrete" if term.discrete else "Gaussian"
-                raise InputError(
-                    f"{term.short_name()} needs {kind} latents; the model vq goes with the term vq alone"
-                )
-            term.check(self.dataset.describe(), Sizes(self.train.batch_size, self.model.latents))
+            self.check_term(term)
+
+    def check_term(self, term: Term) -> None:
+        if term.discrete != self.model.discrete:
+            kind = "discrete" if term.discrete else "Gaussian"
+            raise InputError(
+                f"{term.short_name()} needs {kind} latents; the model vq goes with the term vq alone"
+            )
+        term.check(self.dataset.describe(), Sizes(self.train.batch_size, self.model.latents))
 
     @cached_property
     def id(self) -> str:
@@ -75,7 +79,8 @@ class Recipe:
     @cached_property
     def shape(self) -> tuple[object, ...]:
         """Trials of equal shape can train in one pack."""
-        fixed = digest([self.dataset.identity(), self.model.identity(), self.train.model_dump()])
+        train = self.train.model_dump(exclude={"lr"})
+        fixed = digest([self.dataset.identity(), self.model.identity(), train])
         return fixed, *(term.structure() for term in self.terms)
 
 
@@ -96,12 +101,13 @@ class Trial:
 
     def record(self) -> dict[str, Any]:
         """Enough to tell what was trained, and to load its model without the data."""
-        recipe = self.recipe
+        recipe, data = self.recipe, self.recipe.dataset.describe()
         return {
             "id": self.id,
             "seed": self.seed,
             "dataset": recipe.dataset.record() | {"identity": recipe.dataset.identity()},
-            "image_shape": recipe.dataset.describe().image_shape,
+            "image_shape": data.shape,
+            "features": data.features,
             "correlation": recipe.correlation.model_dump(mode="json"),
             "model": recipe.model.record(),
             "terms": [term.record() for term in recipe.terms],

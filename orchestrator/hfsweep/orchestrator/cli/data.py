@@ -1,6 +1,6 @@
 """`hfsweep data`: get, convert and look at datasets."""
 
-import math
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -40,7 +40,8 @@ def list_datasets(as_json: AsJson = False) -> None:
                 "name": name,
                 "ready": source.is_ready(),
                 "images": about.rows,
-                "bytes": about.rows * math.prod(about.image_shape) * stored,
+                "rows": about.rows,
+                "bytes": about.nbytes * stored,
                 "licence": source.licence,
                 "factors": dict(zip(about.space.names, about.space.sizes, strict=True)),
             }
@@ -58,7 +59,7 @@ def list_datasets(as_json: AsJson = False) -> None:
         ]
         for r in rows
     ]
-    print_table(f"In {data_home()}", ["name", "ready", "images", "GB", "licence"], cells)
+    print_table(f"In {data_home()}", ["name", "ready", "rows", "GB", "licence"], cells)
 
 
 @app.command()
@@ -104,10 +105,12 @@ def show(
     )
     name, distribution = read_distribution(parse(correlation, "--correlation"), source)
     data = source.load()
+    for note in data.description.notes:
+        print(f"{source.label()}: {note}.", file=sys.stderr)
     facts = coverage(data, distribution, draws)
     text = (
-        "{rows:,} images, effective sample size {effective_sample_size:,.0f}. In {draws:,} draws, training "
-        "never sees {images_never_drawn:.1%} of the images and {cells_never_seen:.1%} of the factor grid's cells."
-    ).format(draws=draws, **facts)
+        "{rows:,} {kind}, effective sample size {effective_sample_size:,.0f}. In {draws:,} draws, training "
+        "never sees {images_never_drawn:.1%} of the rows and {cells_never_seen:.1%} of the factor grid's cells."
+    ).format(draws=draws, kind="images" if data.description.is_image else "vectors", **facts)
     draw_dataset(data, distribution, f"{source.label()}, {name}\n{text}", out)
     print_json(facts | {"picture": str(out)}) if as_json else print(f"{text}\nPicture: {out}")

@@ -31,7 +31,10 @@ def plan(spec: Spec, overrides: Overrides = None, as_json: AsJson = False) -> No
     """Check a spec, and count its trials, disk and hours."""
     from hfsweep.orchestrator.estimate import estimate
 
-    result = estimate(*open_sweep(spec, overrides))
+    sweep, store = open_sweep(spec, overrides)
+    for note in sweep.notes:
+        print(note, file=sys.stderr)
+    result = estimate(sweep, store)
     print_json(result.as_json()) if as_json else print(result.text())
 
 
@@ -49,6 +52,8 @@ def run(
     from hfsweep.orchestrator.store.store import Store
 
     sweep, store = load_sweep(spec, overrides or ()), Store().check()
+    for note in sweep.notes:
+        print(note, file=sys.stderr)
     from hfsweep.orchestrator.execution.driver import run_sweep
     from hfsweep.orchestrator.tracking.server import is_server, public_uri
 

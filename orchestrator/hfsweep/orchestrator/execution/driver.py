@@ -39,6 +39,8 @@ def run_sweep(
         cleanup.callback(lambda: progress.snapshot().write(store))
         cleanup.callback(display.close)
         display.say(progress.opening_line())
+        if notice := plan.outdated_notice(progress.states.values()):
+            display.say(notice)
         if progress.needs_training() or progress.counts["trained"]:
             progress.snapshot().write(store)
             _execute(progress, feeder, display, verbose)

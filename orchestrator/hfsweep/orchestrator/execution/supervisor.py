@@ -20,7 +20,7 @@ from hfsweep.orchestrator.search.study import attempts_left
 from hfsweep.orchestrator.search.tuning import run_search
 from hfsweep.orchestrator.speed import best_pack_size
 from hfsweep.orchestrator.tracking.feeder import Feeder
-from hfsweep.trainer import Trial
+from hfsweep.trainer import Recipe, Trial
 
 
 class Supervisor:
@@ -66,10 +66,16 @@ class Supervisor:
     def _packs(self) -> list[list[Trial]]:
         """Packs of the best size, or smaller if some worker would otherwise get none."""
         sweep, slots = self._progress.sweep, self._slots()
-        best = best_pack_size(self._orders.store, "cuda" if self._orders.demand.gpu else "cpu")
-        spread = max(1, math.ceil(self._progress.untrained() / slots)) if slots else best
-        self._pack_size = sweep.resources.pack_size or min(best, spread)
-        return plan.make_packs(sweep, self._progress.states, self._pack_size)
+        device = "cuda" if self._orders.demand.gpu else "cpu"
+        spread = max(1, math.ceil(self._progress.untrained() / slots)) if slots else math.inf
+
+        def size(recipe: Recipe, count: int) -> int:
+            best = min(best_pack_size(self._orders.store, device, recipe), spread)
+            return math.ceil(count / math.ceil(count / best))  # equal packs, not one left over
+
+        packs = plan.make_packs(sweep, self._progress.states, sweep.resources.pack_size or size)
+        self._pack_size = max(map(len, packs), default=1)
+        return packs
 
     def _oversee(self, tune: Callable[..., None], work: object, scratch: Path) -> None:
         outcome, slots = Future[None](), self._slots()

@@ -73,6 +73,7 @@ def build_report(sweep: Sweep, store: Store, figures: bool = True) -> Report:
         *table_notes(table, trials, results.scale(score)),
         *notes,
         *problems,
+        *results.notices,
         *filter(None, [sweep.report.note.strip()]),
     ]
     winners = {
@@ -83,7 +84,9 @@ def build_report(sweep: Sweep, store: Store, figures: bool = True) -> Report:
     drawn = list(illustrate(cells, winners)) if sweep.report.figures else []
     spec = to_yaml(sweep.spec)
     files |= {
-        "report.html": render_page(sweep.name, spec, sections, notes, drawn, results),
+        "report.html": render_page(
+            sweep.name, spec, sections, notes, drawn, results, sweep.report.lead
+        ),
         "trials.csv": formats.csv(trials.drop(columns="recipe")),
         "scores.csv": formats.csv(results.scores),
         "spec.yaml": spec.encode(),

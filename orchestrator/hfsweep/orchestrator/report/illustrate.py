@@ -20,7 +20,7 @@ OF_SCORES = (
     settings.temperatures,
     settings.metric_correlations,
 )
-OF_MODELS = (models.traversals, models.importance, models.supports, models.gallery)
+OF_MODELS = (models.traversals, models.importance, models.factors, models.supports, models.gallery)
 
 
 @dataclass(frozen=True)

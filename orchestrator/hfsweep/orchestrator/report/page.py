@@ -21,6 +21,7 @@ def render_page(
     notes: Sequence[str],
     figures: Sequence[Illustration],
     results: Results,
+    lead: str | None,
 ) -> bytes:
     columns = ["trial_id", *CELL, "configuration", "seed", "reason"]
     failed = results.trials.loc[results.trials["reason"] != "", columns].drop_duplicates("trial_id")
@@ -43,6 +44,7 @@ def render_page(
         figures=[
             {
                 "name": f.name,
+                "leads": f.name.startswith(f"{lead}-"),
                 "caption": f.caption,
                 "width": round(96 * f.inches),
                 "png": b64encode(f.files["png"]).decode(),

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 
 from hfsweep.metrics import Metric
-from hfsweep.orchestrator.plan import State, failure_files, states_of
+from hfsweep.orchestrator.plan import State, failure_files, outdated_notice, states_of
 from hfsweep.orchestrator.search.study import with_finalists
 from hfsweep.orchestrator.spec.load import load_sweep
 from hfsweep.orchestrator.spec.sweep import Arm, Request, Sweep, parameters
@@ -25,6 +25,7 @@ class Results:
     scores: pd.DataFrame  # trial_id, step, evaluation, score, value: every score
     metrics: dict[str, Metric]  # by the name of each score
     setups: dict[str, str]  # trial id -> the versions and device that trained it
+    notices: tuple[str, ...] = ()  # what a reader of the scores should know
 
     def scale(self, score: str) -> int:
         """Scores from 0 to 1 are shown times 100, as published."""
@@ -56,10 +57,12 @@ def read_results(sweep: Sweep, store: Store) -> Results:
     states = states_of(sweep, store.scan(sweep.trials))
     found: dict[str, tuple[dict[Request, dict[str, float]], str]] = {}
     setups: dict[str, str] = {}
+    notices: set[str] = set()
 
     def read(arms: list[Arm]) -> None:
         ids = [Trial(arms[0].recipe, seed).id for seed in sweep.seeds]
-        scores = _read_seeds(store, {trial_id: states[trial_id] for trial_id in ids})
+        scores, said = _read_seeds(store, {trial_id: states[trial_id] for trial_id in ids})
+        notices.update(f"{arms[0].dataset}: {notice}" for notice in said)
         setups.update(
             {key: _setup(store, key) for key in ids if states[key].status in ("done", "trained")}
         )
@@ -100,15 +103,16 @@ def read_results(sweep: Sweep, store: Store) -> Results:
     }
     names = sorted(metrics, key=lambda name: sweep.metrics.index(metrics[name]))
     columns = ["trial_id", *CELL, "seed", "status", *settings, *names, "reason"]
-    return Results(
-        pd.DataFrame(rows, columns=columns), scores, {name: metrics[name] for name in names}, setups
-    )
+    told = (*filter(None, [outdated_notice(states.values())]), *sorted(notices))
+    trials = pd.DataFrame(rows, columns=columns)
+    return Results(trials, scores, {name: metrics[name] for name in names}, setups, told)
 
 
 def _read_seeds(
     store: Store, states: dict[str, State]
-) -> dict[str, dict[Request, dict[str, float]]]:
-    """The scores of one configuration's trials, with those that compare its seeds."""
+) -> tuple[dict[str, dict[Request, dict[str, float]]], set[str]]:
+    """The scores of one configuration's trials, with those that compare its seeds, and their notices."""
+    notices: set[str] = set()
     scores: dict[str, dict[Request, dict[str, float]]] = {trial_id: {} for trial_id in states}
     for request in dict.fromkeys(request for state in states.values() for request in state.scored):
         files = {
@@ -119,7 +123,8 @@ def _read_seeds(
         compared = request.metric.compare([file["details"] for file in files.values()])
         for (trial_id, file), more in zip(files.items(), compared, strict=True):
             scores[trial_id][request] = file["scores"] | more
-    return scores
+            notices.update(file["details"].get("notices", ()))
+    return scores, notices
 
 
 def _setup(store: Store, trial_id: str) -> str:

@@ -3,18 +3,22 @@
 import io
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
-import torch
 
 from hfsweep.datasets.factors import Array
+from hfsweep.metrics import Representation
 from hfsweep.metrics.information import mutual_information
+from hfsweep.metrics.scoring import as_representation
 from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.orchestrator.store.models import load_model
 from hfsweep.orchestrator.store.store import Store, score_file
 from hfsweep.trainer import VAE
+from hfsweep.trainer.vae import as_input
 
 STOPS = 7  # of a traversal or an interpolation
+ACTIVE = 0.05  # of the largest deviation among the latents
 
 
 @dataclass(frozen=True)
@@ -28,8 +32,8 @@ class Winner:
         return load_model(self.trial_id, store=self.store)
 
     @cached_property
-    def _stored(self) -> tuple[dict[str, Array], Array | None]:
-        """The codes of its last step on the first distribution, and DCI's importances if scored."""
+    def _scores(self) -> list[dict[str, Any]]:
+        """The score files of its last step on the first distribution."""
         recipe, folder = self.sweep.trials[self.trial_id].recipe, self.store.trial(self.trial_id)
         requests, names = self.sweep.requests[recipe.id], folder.names()
         wanted = [
@@ -37,43 +41,37 @@ class Winner:
             for r in requests
             if r[:2] == (recipe.train.steps, requests[0].evaluation)
         ]
-        files = [folder.read_json(name) for name in wanted if name in names]
-        importance = [
-            file["details"]["importance"] for file in files if "importance" in file["details"]
-        ]
-        arrays = dict(np.load(io.BytesIO(folder.read(files[0]["codes"]))))
-        return arrays, np.array(importance[0]) if importance else None
+        return [folder.read_json(name) for name in wanted if name in names]
+
+    @cached_property
+    def scored(self) -> Representation:
+        """The rows that its first metric was fitted on."""
+        content = self.store.trial(self.trial_id).read(self._scores[0]["codes"])
+        arrays = np.load(io.BytesIO(content))
+        names, codes = arrays["factor_names"].tolist(), arrays["codes"]
+        rows, _ = as_representation(codes, arrays["factors"], None, None, names, ())
+        return rows.head(len(codes), 0)
 
     @property
     def codes(self) -> Array:
-        return self._stored[0]["codes"]
+        return self.scored.codes
 
-    @property
-    def importance(self) -> Array | None:
-        return self._stored[1]
+    @cached_property
+    def importance(self) -> tuple[Array, list[str]] | None:
+        """DCI's matrix [latents, factors] and its factors, if it was scored."""
+        details = [file["details"] for file in self._scores if "importance" in file["details"]]
+        return (np.array(details[0]["importance"]), details[0]["factors"]) if details else None
 
     @cached_property
     def latents(self) -> dict[str, int]:
         """Each factor -> the latent that tells most about it. Without factors, the liveliest latents."""
-        arrays = self._stored[0]
-        if not arrays["factors"].size:
-            return {
-                f"latent {rank + 1}": int(z)
-                for rank, z in enumerate(np.argsort(-self.codes.std(0))[:6])
-            }
-        best = mutual_information(self.codes, arrays["factors"]).argmax(0)
-        return dict(zip(arrays["factor_names"].tolist(), best.tolist(), strict=True))
-
-    @cached_property
-    def factor_names(self) -> list[str]:
-        """Those that vary, as the columns of `importance` are."""
-        arrays = self._stored[0]
-        return list(arrays["factor_names"][np.ptp(arrays["factors"], axis=0) > 0].tolist())
-
-    def decode(self, z: Array) -> Array:
-        with torch.inference_mode():
-            pixels = self.model.decode(torch.tensor(z, dtype=torch.float32)).sigmoid()
-        return (255 * pixels).round().byte().permute(0, 2, 3, 1).numpy()
+        spread = self.codes.std(0)
+        if not self.scored.factor_names:
+            return {f"latent {rank + 1}": int(z) for rank, z in enumerate(np.argsort(-spread)[:6])}
+        # A latent that the decoder ignores can still follow a factor faintly.
+        active = spread >= ACTIVE * spread.max()
+        best = (mutual_information(self.codes, self.scored.factors) * active[:, None]).argmax(0)
+        return dict(zip(self.scored.factor_names, best.tolist(), strict=True))
 
     def stops(self, latent: int) -> Array:
         low, high = np.quantile(self.codes[:, latent], [0.01, 0.99])
@@ -81,9 +79,21 @@ class Winner:
 
     @cached_property
     def traversals(self) -> list[Array]:
-        """From the first scored image, each of `latents` across its range."""
+        """From the first scored row, each of `latents` across its range."""
         moved = np.eye(self.codes.shape[1], dtype=bool)
         return [
-            self.decode(np.where(moved[z], self.stops(z)[:, None], self.codes[0]))
+            self.model.generate(np.where(moved[z], self.stops(z)[:, None], self.codes[0]))
             for z in self.latents.values()
         ]
+
+    @property
+    def traversal_pictures(self) -> list[Array]:
+        """For vectors, the change from the middle stop, which is what the latent does."""
+        strips = [self.drawable(strip) for strip in self.traversals]
+        return [strip - strip[STOPS // 2] if strip.ndim == 2 else strip for strip in strips]
+
+    def drawable(self, observations: Array) -> Array:
+        """Vectors are standardised, so that all features share one scale of colours."""
+        if observations.ndim > 2:
+            return observations
+        return self.model.standardize(as_input(observations)).numpy()

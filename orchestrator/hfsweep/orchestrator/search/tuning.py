@@ -98,7 +98,8 @@ def run_search(
             scheduler.on_trial_add(None, earlier)
             for step, score in attempt.scores.items():
                 scheduler.on_trial_result(None, earlier, {"step": int(step), "score": score})
-    rungs = [Request.of(step, "search", search.distribution, search.metric) for step in steps]
+    data = search.example.dataset.describe()
+    rungs = [Request.of(step, "search", search.distribution, search.metric, data) for step in steps]
     trainable = tune.with_parameters(
         Climb, orders=orders, rungs=rungs, seeds=search.seeds, score=settings.score
     )

@@ -11,7 +11,7 @@ SAMPLES = {"train_samples": 200, "test_samples": 100}
 NOTE = "A CPU-sized rehearsal on stand-in data. Its numbers say nothing about the paper's claims."
 
 
-def shrink(spec: dict[str, Any]) -> Item:
+def shrink(spec: dict[str, Any], are_images: list[bool]) -> Item:
     """From a spec that has been validated at its full size."""
 
     def few(settings: Any) -> Any:
@@ -29,7 +29,7 @@ def shrink(spec: dict[str, Any]) -> Item:
             return [ends(grid, depth) for grid in value]
         return value[:: max(1, len(value) - 1)]
 
-    def stand_in(entry: dict[str, Any]) -> dict[str, Any]:
+    def stand_in(entry: dict[str, Any], is_image: bool) -> dict[str, Any]:
         name = STAND_INS.get(entry["dataset"].lower(), entry["dataset"])
         kept = {
             key: few(value) if key in ("correlation", "evaluate_on") else value
@@ -38,17 +38,17 @@ def shrink(spec: dict[str, Any]) -> Item:
         kept = {
             key: value for key, value in kept.items() if key != "name" or name == entry["dataset"]
         }
-        return kept | {"dataset": name, "size": 32}
+        return kept | {"dataset": name} | ({"size": 32} if is_image else {})
 
     small = spec | {
         "sweep": f"{spec['sweep']}-cpu",
         "seeds": 2,
         "data": [
-            stand_in(entry)
-            for entry in spec["data"]
+            stand_in(entry, is_image)
+            for entry, is_image in zip(spec["data"], are_images, strict=True)
             if not entry["dataset"].lower().startswith("mpi3d")
         ],
-        "model": {"type": "conv32"},
+        "model": {},  # the default one is small
         "train": {"steps": 5, "batch_size": 16, "lr": 0.002},
         "methods": ends(spec["methods"], 0),
         "metrics": {name: settings | SAMPLES for name, settings in spec["metrics"].items()},

@@ -71,5 +71,8 @@ def read_source(item: Item) -> Source:
     else:
         raise named.error(f"no file {text!r} in {places[0].absolute()} or in {places[1]}")
     if isinstance(item.value, dict):
-        entries = item.entries([*OWN_KEYS, *(cls.model_fields.keys() - given.keys())])
+        settings = [
+            field.alias or key for key, field in cls.model_fields.items() if key not in given
+        ]
+        entries = item.entries([*OWN_KEYS, *settings])
     return item.build(cls, {k: v for k, v in entries.items() if k not in OWN_KEYS}, **given)

@@ -1,5 +1,6 @@
 """Training and evaluation distributions in a spec: correlations, and held-out combinations."""
 
+import logging
 from dataclasses import replace
 
 from hfsweep.datasets import Correlation, FactorSpace, Pair, Source, named_correlations
@@ -7,6 +8,8 @@ from hfsweep.datasets.correlation import Region
 from hfsweep.datasets.errors import choose, unknown
 from hfsweep.datasets.named_correlations import confounded
 from hfsweep.orchestrator.spec.item import Item
+
+log = logging.getLogger(__name__)
 
 
 def settings_in(item: Item, source: Source) -> list[Item]:
@@ -45,7 +48,7 @@ def read_distribution(
         with item.blamed():
             name = choose("correlation", text, named)
         return name, named[name]
-    entries = item.entries(("name", "like", "pairs", "confounder", "sigma", "holdout"))
+    entries = item.entries(("name", "like", "pairs", "confounder", "sigma", "floor", "holdout"))
     base = read_distribution(entries["like"], source)[1] if "like" in entries else Correlation()
     pairs = [*base.pairs, *(_pair(each, space) for each in _each(entries, "pairs"))]
     for each in _each(entries, "confounder"):
@@ -53,16 +56,17 @@ def read_distribution(
     holdout = [_region(each, space) for each in _each(entries, "holdout")]
     if not pairs and not holdout:
         raise item.error("a setting needs `pairs`, a `confounder` or a `holdout`")
-    if "sigma" in entries:
-        base = item.build(Correlation, {"sigma": entries["sigma"]})
-    correlation = Correlation(pairs=tuple(pairs), sigma=base.sigma, holdout=tuple(holdout))
+    widths = {key: entries[key] for key in ("sigma", "floor") if key in entries}
+    inherited = base.model_dump(include={"sigma", "floor"} - widths.keys())
+    correlation = item.build(Correlation, widths, pairs=pairs, holdout=holdout, **inherited)
     if (
         holdout
         and (removed := correlation.held_out(space, source.factors())).all() == removed.any()
     ):
-        raise entries["holdout"].error(f"this removes {'every' if removed.all() else 'no'} image")
+        raise entries["holdout"].error(f"this removes {'every' if removed.all() else 'no'} row")
     name = entries["name"].label() if "name" in entries else _describe(correlation)
-    if named.get(name, correlation) != correlation:
+    # `tied` is only a convenience; the other names stand beside published figures.
+    if named.get(name, correlation) != correlation and name != "tied":
         raise item.error(f"{name!r} already means another setting; choose another name")
     return name, correlation
 
@@ -98,7 +102,12 @@ def _classes(rule: Item, space: FactorSpace, name: str) -> tuple[int, ...]:
         ends = {key: end.value for key, end in rule.entries(("min", "max")).items()}
         if not numbers or not all(isinstance(end, int | float) for end in ends.values()):
             raise rule.error("`min` and `max` are numbers, for a factor whose values are numbers")
-        return tuple(i for i, v in numbers.items() if ends.get("min", v) <= v <= ends.get("max", v))
+        inside = [i for i, v in numbers.items() if ends.get("min", v) <= v <= ends.get("max", v)]
+        if inside and name in space.real:
+            half = (numbers[1] - numbers[0]) / 2
+            low, high = numbers[inside[0]] - half, numbers[inside[-1]] + half
+            log.warning("%s is held out in whole bins: from %.4g to %.4g.", name, low, high)
+        return tuple(inside)
     classes = set()
     for each in rule.each():
         text = each.label().casefold()
@@ -112,6 +121,7 @@ def _classes(rule: Item, space: FactorSpace, name: str) -> tuple[int, ...]:
 def _describe(correlation: Correlation) -> str:
     parts = [f"{a}-{b}{'-inv' * inverted}" for a, b, inverted in correlation.pairs]
     parts += [f"sigma {correlation.sigma:g}"] * bool(parts)
+    parts += [f"floor {correlation.floor:g}"] * bool(correlation.floor)
     return " ".join(
         parts + [f"without {'-'.join(n for n, _ in region)}" for region in correlation.holdout]
     )

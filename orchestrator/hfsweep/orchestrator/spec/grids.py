@@ -83,6 +83,7 @@ class Point(NamedTuple):
     terms: tuple[Term, ...]
     model_item: Item
     item: Item
+    term_items: dict[str, Item]
 
 
 @dataclass(frozen=True)
@@ -122,13 +123,15 @@ class Grid:
             if max(train.keep_steps, default=0) > train.steps:
                 kept = self.train.values["keep_steps"][0]
                 raise kept.error(f"training ends at step {train.steps:,}")
+        term_items = {name: axes.item for name, axes in self.terms.items()}
         for axes in self.models:
             for model, train, terms in product(axes.expand(), trainings, objectives):
-                yield Point(model, train, terms, axes.item, self.item)
+                yield Point(model, train, terms, axes.item, self.item, term_items)
 
 
-def read_grid(item: Item, defaults: dict[str, Item]) -> Grid:
-    """`defaults` holds the spec's own `model` and `train`, which a method may override."""
+def read_grid(item: Item, defaults: dict[str, Item], model: str) -> Grid:
+    """`defaults` holds the spec's own `model` and `train`, which a method may override.
+    `model` is the type where neither names one."""
     own: dict[str, Item] = {}
     terms: dict[str, Axes] = {}
     for key, given in item.entries().items():
@@ -152,17 +155,18 @@ def read_grid(item: Item, defaults: dict[str, Item]) -> Grid:
     train: dict[str, Item] = {}
     for layer in (defaults, own):
         train |= layer["train"].entries(Training.model_fields) if "train" in layer else {}
-    models = _read_models([layer["model"] for layer in (defaults, own) if "model" in layer], item)
+    layers = [layer["model"] for layer in (defaults, own) if "model" in layer]
+    models = _read_models(layers, Item(model, model, item.file, item.line, "model"))
     return Grid(models, Axes.read(Training, item, train), terms, item)
 
 
-def _read_models(layers: list[Item], method: Item) -> list[Axes]:
+def _read_models(layers: list[Item], default: Item) -> list[Axes]:
     entries: dict[str, Item] = {}
     for layer in layers:  # a bare name stands for `{type: name}`
         given = layer.entries() if isinstance(layer.value, dict | None) else {"type": layer}
         given = {key.lower(): value for key, value in given.items()}
         entries |= given
-    types = entries.pop("type", Item("conv64", "conv64", method.file, method.line, "model"))
+    types = entries.pop("type", default)
     settings, models = Item(entries, "", types.file, types.line, "model"), []
     for named in types.each():
         with named.blamed():

@@ -3,26 +3,32 @@
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from hfsweep.datasets.component import Config, find, installed
+from hfsweep.datasets.component import Config
 from hfsweep.datasets.files import DataFile
 from hfsweep.metrics.base import Metric
 from hfsweep.orchestrator.spec.bundled import locate
 from hfsweep.orchestrator.spec.cpu_sized import shrink
-from hfsweep.orchestrator.spec.data import Column, entry_keys, read_columns
+from hfsweep.orchestrator.spec.data import Column, entry_keys, read_columns, read_source
 from hfsweep.orchestrator.spec.document import overridden
 from hfsweep.orchestrator.spec.extends import KEYS, REQUIRED, read_extended
 from hfsweep.orchestrator.spec.grids import Grid, Point, read_grid
 from hfsweep.orchestrator.spec.item import Item
-from hfsweep.orchestrator.spec.metrics import metrics_for, read_metrics
+from hfsweep.orchestrator.spec.metrics import (
+    check_rows,
+    inapplicable_notes,
+    metrics_for,
+    read_metrics,
+)
+from hfsweep.orchestrator.spec.models import check_model_fits, default_model
 from hfsweep.orchestrator.spec.search import Range, Search, Searching
 from hfsweep.orchestrator.spec.sweep import Arm, Reporting, Resources, Sweep
-from hfsweep.trainer import Model, Recipe
+from hfsweep.trainer import Recipe
 
 MAX_TRIALS = 1_000_000
 
@@ -45,9 +51,11 @@ def load_sweep(spec: str | Path, overrides: Sequence[str] = ()) -> Sweep:
         metrics = {
             m.reference(): m.model_dump(mode="json", exclude_defaults=True) for m in sweep.metrics
         }
-        return _resolve(
-            reduce(overridden, overrides, shrink(sweep.spec | {"metrics": metrics})), sweep.folder
-        )
+        images = [
+            read_source(item).describe().is_image for item in document.entries(KEYS)["data"].each()
+        ]
+        small = shrink(sweep.spec | {"metrics": metrics}, images)
+        return _resolve(reduce(overridden, overrides, small), sweep.folder)
     return sweep
 
 
@@ -63,33 +71,43 @@ def _resolve(document: Item, folder: Path) -> Sweep:
 
     empty = replace(document, value=None)
     seeds = _read_seeds(top.get("seeds", empty))
-    grids = [
-        (method.checked_label(label), read_grid(item, top))
-        for label, method in top["methods"].entries().items()
-        for item in method.each()
-    ]
-    per_setting = sum(grid.count() for _, grid in grids) * max(len(seeds.listed), seeds.count)
+    seed_count = max(len(seeds.listed), seeds.count)
 
-    def refuse_too_many(settings: int) -> None:
-        if (count := settings * per_setting) > MAX_TRIALS:
+    def refuse_too_many(count: int) -> None:
+        if count > MAX_TRIALS:
             raise document.error(f"this makes {count:,} trials; the limit is {MAX_TRIALS:,}")
+
+    @cache
+    def grids_for(model: str) -> list[tuple[str, Grid]]:
+        return [
+            (method.checked_label(label), read_grid(item, top, model))
+            for label, method in top["methods"].entries().items()
+            for item in method.each()
+        ]
+
+    @cache
+    def points_for(model: str) -> list[tuple[str, Point]]:
+        grids = [(label, grid) for label, grid in grids_for(model) if not grid.space()]
+        return [(label, point) for label, grid in grids for point in grid.expand()]
 
     data = top["data"].each()
     refuse_too_many(sum(len(entry_keys(item).get("correlation", empty).each()) for item in data))
     entries = [read_columns(item, top.get("evaluate_on")) for item in data]
     columns = _distinct([column for entry in entries for column in entry])
-    refuse_too_many(len(columns))  # `all` is written out now
+    models = [default_model(column.source.describe().shape) for column in columns]
+    refuse_too_many(seed_count * sum(g.count() for model in models for _, g in grids_for(model)))
     metrics = metrics_for(columns, top.get("metrics"))
-    points = [
-        (label, point) for label, grid in grids if not grid.space() for point in grid.expand()
-    ]
-    arms = [_arm(column, label, point) for column in columns for label, point in points]
-    searched = [(label, grid) for label, grid in grids if grid.space()]
-    searches = [
-        _search(column, *each, top.get("search", empty), metrics[0])
-        for column in columns
-        for each in searched
-    ]
+    arms, searches, notes = [], [], []
+    for column, model in zip(columns, models, strict=True):
+        check_rows(column, metrics)
+        arms += [_arm(column, label, point) for label, point in points_for(model)]
+        searches += [
+            _search(column, label, grid, top.get("search", empty), metrics[0])
+            for label, grid in grids_for(model)
+            if grid.space()
+        ]
+        understood = (*column.source.describe().notes, *inapplicable_notes(column, metrics))
+        notes += [f"{column.dataset}: {note}." for note in understood]
     sweep = Sweep(
         name=top["sweep"].label(),
         seeds=tuple(dict.fromkeys(seeds.listed or range(seeds.count))),
@@ -101,6 +119,7 @@ def _resolve(document: Item, folder: Path) -> Sweep:
         report=top.get("report", empty).build(Reporting),
         spec={key: item.plain() for key, item in top.items()}
         | {"data": [_pinned(*each) for each in zip(data, entries, strict=True)]},
+        notes=tuple(dict.fromkeys(notes)),
         folder=folder,
     )
     _check_sections_agree(sweep, top)
@@ -147,19 +166,12 @@ def _distinct(columns: list[Column]) -> list[Column]:
 
 
 def _arm(column: Column, label: str, point: Point) -> Arm:
-    image = column.source.describe().image_shape
-    if not point.model.fits(image):
-        built_in = [
-            name for name, at in installed(Model.group).items() if at.module.startswith("hfsweep.")
-        ]
-        fitting = ", ".join(name for name in built_in if find(Model, name)().fits(image))
-        raise point.model_item.error(
-            f"{point.model.short_name()} does not fit the {image[0]} x {image[1]} images of "
-            f"{column.dataset}; {f'choose {fitting}, or ' if fitting else ''}set the dataset's `size`"
-        )
+    with point.model_item.blamed():
+        check_model_fits(point.model, column.source.describe().shape, column.dataset)
     recipe = Recipe(column.source, column.distribution, point.model, point.terms, point.train)
-    with point.item.blamed():
-        recipe.check()
+    for term in recipe.terms:
+        with point.term_items.get(term.short_name(), point.item).blamed():
+            recipe.check_term(term)
     return Arm(column.dataset, column.correlation, label, recipe)
 
 

@@ -8,6 +8,7 @@ from hfsweep.orchestrator.spec.data import Column
 from hfsweep.orchestrator.spec.item import Item
 
 LABEL_FREE = ("reconstruction", "hfs", "kl", "active_units")
+FEWEST_ROWS = 10
 
 
 def metrics_for(columns: list[Column], item: Item | None) -> tuple[Metric, ...]:
@@ -17,11 +18,41 @@ def metrics_for(columns: list[Column], item: Item | None) -> tuple[Metric, ...]:
     if item is None:
         return tuple(find(Metric, name)() for name in ("dci", *LABEL_FREE * (factors < 2)))
     metrics = read_metrics(item)
-    if all(metric.min_factors > factors for metric in metrics):
-        raise item.error(
-            f"{fewest.dataset} has {factors} factors; add one of {', '.join(LABEL_FREE)}"
-        )
+    for column in columns:
+        data = column.source.describe()
+        usable = [metric for metric in metrics if metric.applies_to(data.space)]
+        if not usable:
+            kind = f", {len(data.space.unordered)} in no order" if data.space.unordered else ""
+            others = ("dci", "mig") if len(data.space.names) > 1 else LABEL_FREE
+            raise item.error(
+                f"{column.dataset} has {len(data.space.names)} factors{kind}; add one of {', '.join(others)}"
+            )
     return metrics
+
+
+def check_rows(column: Column, metrics: tuple[Metric, ...]) -> None:
+    """What would fail only after training."""
+    data = column.source.describe()
+    tested = [m.short_name() for m in metrics if m.needs_test and m.applies_to(data.space)]
+    if tested and data.rows < FEWEST_ROWS:
+        raise column.item.error(
+            f"{column.dataset} has {data.rows} rows, and {tested[0]} needs {FEWEST_ROWS} or more to "
+            f"fit and test on; or choose among the metrics {', '.join(LABEL_FREE)}"
+        )
+
+
+def inapplicable_notes(column: Column, metrics: tuple[Metric, ...]) -> list[str]:
+    space = column.source.describe().space
+    return [
+        f"{metric.short_name()} does not apply, as it needs "
+        + (
+            "a factor that is a quantity"
+            if metric.uses_values
+            else f"{metric.min_factors} or more factors"
+        )
+        for metric in metrics
+        if not metric.applies_to(space)
+    ]
 
 
 def read_metrics(item: Item) -> tuple[Metric, ...]:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field, PositiveInt, field_validator
 
-from hfsweep.datasets import Correlation
+from hfsweep.datasets import Correlation, Description
 from hfsweep.datasets.component import Config, digest
 from hfsweep.metrics.base import Metric
 from hfsweep.orchestrator.spec.search import Search
@@ -36,6 +36,9 @@ class Reporting(Config):
     published: Literal["table1", "table5"] = "table1"  # for the three cells in which they differ
     figures: bool = True
     note: str = ""
+    lead: (
+        Literal["supports", "traversals", "importance", "gallery", "factors", "weights"] | None
+    ) = None  # the figure that the page opens with
 
 
 @dataclass(frozen=True)
@@ -58,9 +61,27 @@ class Request(NamedTuple):
     key: str
 
     @classmethod
-    def of(cls, step: int, evaluation: str, distribution: Correlation, metric: Metric) -> "Request":
-        key = digest([distribution.identity(), metric.identity()])
-        return cls(step, evaluation, distribution, metric, key)
+    def of(
+        cls,
+        step: int,
+        evaluation: str,
+        distribution: Correlation,
+        metric: Metric,
+        data: Description,
+    ) -> "Request":
+        """The key hashes all that the score depends on, beside the weights."""
+        parts: list[object] = [distribution.identity(), metric.identity()]
+        if metric.needs_test:
+            parts.append("disjoint pools")
+        # A trial's id covers the factors' classes, but not their exact values.
+        if metric.uses_values or (metric.min_factors and data.space.real):
+            parts.append([data.labels, data.space.unordered if metric.uses_values else ()])
+        return cls(step, evaluation, distribution, metric, digest(parts))
+
+    @property
+    def first_key(self) -> str:
+        """The key under which the first release stored it."""
+        return digest([self.distribution.identity(), self.metric.identity()])
 
 
 @dataclass(frozen=True)
@@ -74,6 +95,7 @@ class Sweep:
     resources: Resources
     report: Reporting
     spec: dict[str, Any]  # as written, with `extends` and `--set` applied
+    notes: tuple[str, ...]  # on how its data was understood
     folder: Path  # where the spec's relative paths start
 
     @cached_property
@@ -100,13 +122,17 @@ class Sweep:
     @cached_property
     def requests(self) -> dict[str, list[Request]]:
         """By recipe id."""
+        datasets = {arm.dataset: arm.recipe.dataset for arm in self.arms}
+        described = {label: source.describe() for label, source in datasets.items()}
         columns = {
             column: [
-                Request.of(0, label, distribution, metric)
+                Request.of(0, label, distribution, metric, described[column[0]])
                 for label, distribution in evaluations.items()
                 for metric in self.metrics
+                if metric.applies_to(described[column[0]].space)
             ]
             for column, evaluations in self.evaluations.items()
+            if column[0] in described
         }
         return {
             recipe_id: list(
@@ -115,7 +141,6 @@ class Sweep:
                     for arm in arms
                     for step in arm.recipe.train.kept_steps
                     for wanted in columns[arm.dataset, arm.correlation]
-                    if wanted.metric.min_factors <= len(arm.recipe.dataset.describe().space.names)
                 )
             )
             for recipe_id, arms in self.arms_of.items()

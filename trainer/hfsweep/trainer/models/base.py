@@ -7,8 +7,9 @@ from pydantic import Field
 from torch import nn
 
 from hfsweep.datasets.component import Component
+from hfsweep.datasets.source import Shape, is_image
 
-ImageShape = tuple[int, int, int]  # height, width, channels
+ImageShape = Shape  # (height, width, channels), or (features,)
 
 
 class Model(Component):
@@ -21,14 +22,19 @@ class Model(Component):
 
     @abstractmethod
     def encoder(self, image: ImageShape) -> nn.Module:
-        """Pixels [batch, channels, height, width] -> means, then log-variances [batch, 2 latents]."""
+        """Inputs [batch, *input_shape(image)] -> means, then log-variances [batch, 2 latents]."""
 
     @abstractmethod
     def decoder(self, image: ImageShape) -> nn.Module:
-        """[batch, latents] -> logits [batch, channels, height, width]."""
+        """[batch, latents] -> [batch, *input_shape(image)]: logits of images, or vectors."""
 
     def fits(self, image: ImageShape) -> bool:
         return self.image_size is None or image[:2] == (self.image_size, self.image_size)
+
+
+def input_shape(shape: Shape) -> Shape:
+    """An observation's shape in torch, which has an image's channels first."""
+    return (shape[2], *shape[:2]) if is_image(shape) else shape
 
 
 def kaiming(*layers: nn.Module) -> nn.Sequential:

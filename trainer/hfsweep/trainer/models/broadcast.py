@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from hfsweep.trainer.models.base import ImageShape, Model, kaiming, relu_after
 from hfsweep.trainer.models.conv import Conv32, Conv64
 
-ENCODERS = {(32, 32): Conv32, (64, 64): Conv64}
+ENCODERS: dict[ImageShape, type[Model]] = {(32, 32): Conv32, (64, 64): Conv64}
 
 
 class Broadcast(Model):

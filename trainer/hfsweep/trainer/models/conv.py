@@ -1,10 +1,13 @@
-"""The paper's convolutional network (Appendix H), and smaller relatives."""
+"""The paper's convolutional network (Appendix H), and its relatives."""
 
+import math
 from itertools import pairwise
 from typing import ClassVar
 
+from pydantic import Field
 from torch import nn
 
+from hfsweep.datasets.source import is_image
 from hfsweep.trainer.models.base import ImageShape, Model, kaiming, relu_after
 
 
@@ -53,3 +56,39 @@ class Burgess(Conv64):
 
     def depths(self, image: ImageShape) -> tuple[int, ...]:
         return super().depths(image)[: 5 if image[0] == 64 else 4]
+
+
+class Conv(Model):
+    """The paper's design for any height, width and channels: it halves until a side is under 8."""
+
+    name = "conv"
+    width: int = Field(
+        32, gt=0, le=1024, description="Channels at first; twice as many from the third layer."
+    )
+
+    def fits(self, image: ImageShape) -> bool:
+        return is_image(image) and min(image[:2]) >= 2
+
+    def _stages(self, image: ImageShape) -> list[tuple[int, int, int]]:
+        """(channels, height, width) of the image, and after each convolution."""
+        stages = [(image[2], image[0], image[1])]
+        while len(stages) == 1 or min(stages[-1][1:]) >= 8:
+            _, height, width = stages[-1]
+            stages.append((self.width * (1 if len(stages) < 3 else 2), height // 2, width // 2))
+        return stages
+
+    def encoder(self, image: ImageShape) -> nn.Module:
+        stages = self._stages(image)
+        convolutions = [nn.Conv2d(a[0], b[0], 4, 2, 1) for a, b in pairwise(stages)]
+        hidden, head = nn.Linear(math.prod(stages[-1]), 256), nn.Linear(256, 2 * self.latents)
+        return kaiming(*relu_after(*convolutions), nn.Flatten(), *relu_after(hidden), head)
+
+    def decoder(self, image: ImageShape) -> nn.Module:
+        stages = self._stages(image)[::-1]
+        hidden = nn.Linear(self.latents, 256), nn.Linear(256, math.prod(stages[0]))
+        *convolutions, head = [
+            nn.ConvTranspose2d(a[0], b[0], 4, 2, 1, output_padding=(b[1] % 2, b[2] % 2))
+            for a, b in pairwise(stages)
+        ]
+        unflatten = nn.Unflatten(1, stages[0])
+        return kaiming(*relu_after(*hidden), unflatten, *relu_after(*convolutions), head)

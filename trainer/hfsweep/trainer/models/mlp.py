@@ -5,7 +5,7 @@ import math
 from pydantic import PositiveInt
 from torch import nn
 
-from hfsweep.trainer.models.base import ImageShape, Model, kaiming, relu_after
+from hfsweep.trainer.models.base import ImageShape, Model, input_shape, kaiming, relu_after
 
 
 class MLP(Model):
@@ -21,5 +21,5 @@ class MLP(Model):
     def decoder(self, image: ImageShape) -> nn.Module:
         inputs = self.latents, self.width, self.width
         hidden = [layer for size in inputs for layer in (nn.Linear(size, self.width), nn.Tanh())]
-        head = nn.Linear(self.width, math.prod(image)), nn.Unflatten(1, (image[2], *image[:2]))
+        head = nn.Linear(self.width, math.prod(image)), nn.Unflatten(1, input_shape(image))
         return kaiming(*hidden, *head)

@@ -15,7 +15,7 @@ from hfsweep.datasets import Description, InputError, Sampler
 from hfsweep.datasets.factors import Array
 from hfsweep.trainer.batch import Batch
 from hfsweep.trainer.terms.base import PerMember, Sizes, Term
-from hfsweep.trainer.terms.bernoulli import Bernoulli
+from hfsweep.trainer.terms.gaussian import log_likelihood
 
 
 class AdaGVAE(Term):
@@ -28,6 +28,10 @@ class AdaGVAE(Term):
         if sizes.batch % 2 or len(data.space.names) <= self.changed:
             raise InputError(
                 f"{self.name} needs an even batch size, and over {self.changed} factors"
+            )
+        if data.space.partial:
+            raise InputError(
+                f"{self.name} pairs rows by their factors, and some lack {data.space.partial[0]}"
             )
 
     def arrange(self, rows: Array, sampler: Sampler, rng: np.random.Generator) -> Array:
@@ -48,7 +52,8 @@ class AdaGVAE(Term):
             for average, own in zip(self.average(mean, logvar), (mean, logvar), strict=True)
         )
         joined = replace(batch, mean=mean, logvar=logvar)
-        return Bernoulli().loss(joined) + self.beta * joined.kl
+        likelihood = log_likelihood(joined.logits, joined.pixels, None, joined.is_image)
+        return -likelihood.mean(1) + self.beta * joined.kl
 
 
 class AdaMLVAE(AdaGVAE):

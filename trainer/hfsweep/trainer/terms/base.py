@@ -53,6 +53,10 @@ class Term(Component):
     def check(self, data: Description, sizes: Sizes) -> None:
         """Raise `InputError` if it cannot work with these."""
 
+    def working_values(self, sizes: Sizes) -> int:
+        """About how many numbers it holds at once for one member, if many more than a batch."""
+        return 0
+
     def network(self, sizes: Sizes) -> nn.Module | None:
         """One member's own parameters, for `batch.network(self)`."""
         return None

@@ -6,13 +6,18 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from hfsweep.datasets import Description, InputError
 from hfsweep.trainer.batch import Batch
-from hfsweep.trainer.terms.base import Term
+from hfsweep.trainer.terms.base import Sizes, Term
 
 
 class Bernoulli(Term):
     name = "bernoulli"
     reconstructs = True
+
+    def check(self, data: Description, sizes: Sizes) -> None:
+        if not data.is_image:
+            raise InputError("bernoulli needs pixels from 0 to 1; for vectors use gaussian")
 
     def loss(self, batch: Batch) -> Tensor:
         return cross_entropy(batch.logits, batch.pixels).mean(1)

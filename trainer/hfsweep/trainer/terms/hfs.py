@@ -1,4 +1,4 @@
-"""Hausdorff factorised support (Eq. 5), on the posterior's means."""
+"""Hausdorff factorised support (Eq. 5): on the posterior's means, or on standardised samples."""
 
 import numpy as np
 from pydantic import PositiveInt
@@ -23,3 +23,19 @@ class HFS(Term):
 
     def loss(self, batch: Batch) -> Tensor:
         return self.gamma * widest_gaps(*pair_columns(batch.mean, batch.drawn(self))).sum(-1)
+
+
+class StandardizedHFS(HFS):
+    """Eq. 5 on samples, each latent divided by its deviation in the batch, so that shrinking a
+    latent gains nothing. Wang and Jordan's IOSS (2021) normalises for the same reason."""
+
+    name = "hfs_standardized"
+    gamma: Weight = 1
+
+    def loss(self, batch: Batch) -> Tensor:
+        deviation = (
+            batch.z.var(1, keepdim=True) + 1e-12
+        ).sqrt()  # the root's slope is infinite at 0
+        return self.gamma * widest_gaps(*pair_columns(batch.z / deviation, batch.drawn(self))).sum(
+            -1
+        )

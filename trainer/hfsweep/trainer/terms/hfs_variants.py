@@ -1,5 +1,7 @@
 """Other forms of the Hausdorff term (Appendix A). Like Eq. 5, they use squared distances."""
 
+import math
+
 import numpy as np
 import torch
 from pydantic import PositiveFloat, PositiveInt
@@ -22,7 +24,14 @@ def soft_minimum(distances: Tensor, tau: float) -> Tensor:
     return ((-distances / tau).softmax(-1) * distances).sum(-1)  # Eq. 12
 
 
-class MeanHFS(HFS):
+class AllDistancesHFS(HFS):
+    """A form that needs the distance from every product point to every sample."""
+
+    def working_values(self, sizes: Sizes) -> int:
+        return 4 * min(self.pairs, math.comb(sizes.latents, 2)) * sizes.batch**3
+
+
+class MeanHFS(AllDistancesHFS):
     """Eq. 9: the mean gap, in place of the widest."""
 
     name = "hfs_mean"
@@ -35,7 +44,7 @@ class MeanHFS(HFS):
         return self.gamma * (across**2 + down**2).mean(-1).sum(-1)
 
 
-class ProbabilisticHFS(HFS):
+class ProbabilisticHFS(AllDistancesHFS):
     """Eq. 11: the expected distance under a softmin, in place of the least."""
 
     name = "hfs_probabilistic"
@@ -50,7 +59,7 @@ class ProbabilisticHFS(HFS):
         return self.gamma * soft_minimum(distances, self.tau).sum(-1)
 
 
-class SoftHFS(HFS):
+class SoftHFS(AllDistancesHFS):
     """Eq. 13: a softmin over the samples, and a softmax over the product set."""
 
     name = "hfs_soft"
@@ -72,6 +81,9 @@ class SubsampledHFS(Term):
     def draw(self, rng: np.random.Generator, steps: int, sizes: Sizes) -> Array:
         """A key for each latent. The points are too many to upload, so the device hashes them out."""
         return rng.integers(2**32, size=(steps, 1, sizes.latents))
+
+    def working_values(self, sizes: Sizes) -> int:
+        return min(self.points, 16_384) * (sizes.batch + 4 * sizes.latents)
 
     def rows(self, batch: Batch, start: int, stop: int) -> Tensor:
         """From which sample each coordinate of these points comes: [members, points, latents]."""

@@ -23,11 +23,12 @@ def log_weights(
     sigma: float | None,
 ) -> Tensor:
     """log p(x, z) / q(z | x), as [..., batch, samples], from noise [..., batch, samples, latents]."""
+    image, samples_axis = pixels.ndim > mean.ndim, mean.ndim - 1
     mean, logvar = mean.unsqueeze(-2), logvar.unsqueeze(-2)
     z = mean + (0.5 * logvar).exp() * noise
-    logits = torch.unflatten(decode(z.flatten(-3, -2)), -4, z.shape[-3:-1])
+    logits = torch.unflatten(decode(z.flatten(-3, -2)), samples_axis - 1, z.shape[-3:-1])
     log_ratio = (log_prior(z) - log_normal(z, mean, logvar)).sum(-1)
-    return log_likelihood(logits, pixels.unsqueeze(-4), sigma) + log_ratio
+    return log_likelihood(logits, pixels.unsqueeze(samples_axis), sigma, image) + log_ratio
 
 
 class IWAE(Term):
@@ -36,10 +37,13 @@ class IWAE(Term):
     name = "iwae"
     reconstructs = True
     samples: int = Field(5, gt=0, le=10_000)
-    sigma: PositiveFloat | None = None  # of a Gaussian likelihood, in place of the Bernoulli
+    sigma: PositiveFloat | None = None  # of a Gaussian likelihood, in place of the data's default
 
     def draw(self, rng: np.random.Generator, steps: int, sizes: Sizes) -> Array:
         return rng.standard_normal((steps, sizes.batch, self.samples, sizes.latents), np.float32)
+
+    def working_values(self, sizes: Sizes) -> int:
+        return 100 * sizes.batch * self.samples * sizes.latents  # a block of its draws
 
     def bound(self, log_w: Tensor) -> Tensor:
         return log_w.logsumexp(-1) - math.log(self.samples)

@@ -1,12 +1,14 @@
 """beta-TCVAE (Chen et al. 2018): the KL in three parts, each with its own weight."""
 
-from typing import Literal
+import math
+from collections.abc import Callable
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 
 from hfsweep.trainer.batch import Batch, log_normal, log_prior
-from hfsweep.trainer.terms.base import Term, Weight
+from hfsweep.trainer.terms.base import Sizes, Term, Weight
 
 
 class TC(Term):
@@ -16,13 +18,13 @@ class TC(Term):
     dimension_kl: Weight = 1
     estimator: Literal["released", "diagonal", "weighted"] = "released"
 
+    def working_values(self, sizes: Sizes) -> int:
+        return 4 * sizes.batch**2 * sizes.latents
+
     def loss(self, batch: Batch) -> Tensor:
         z, mean, logvar = batch.z, batch.mean, batch.logvar
-        # log q(z_i | x_j), as [members, i, j, latents]
-        pairwise = log_normal(z[:, :, None], mean[:, None], logvar[:, None])
         log_weights = self._weights(z.shape[1], batch.dataset_rows, z).log()
-        joint = (log_weights + pairwise.sum(-1)).logsumexp(2)
-        marginals = (log_weights[..., None] + pairwise).logsumexp(2).sum(-1)
+        joint, marginals = aggregate_posterior(z, mean, logvar, log_weights)
         posterior, prior = log_normal(z, mean, logvar).sum(-1), log_prior(z).sum(-1)
         return (
             self.mutual_information * (posterior - joint).mean(1)
@@ -45,3 +47,47 @@ class TC(Term):
         weights[:, 1].fill_(stratum)
         weights[others - 1, 0].fill_(stratum)
         return weights
+
+
+class _AggregatePosterior(torch.autograd.Function):
+    """log q(z_i), and the sum over latents of log q(z_il), each [members, i].
+
+    Autograd would take four times the passes over [members, latents, i, j], which with a small
+    model are most of a step.
+    """
+
+    @staticmethod
+    def forward(
+        context: Any, z: Tensor, mean: Tensor, logvar: Tensor, log_weights: Tensor
+    ) -> tuple[Tensor, Tensor]:
+        z, mean, logvar = (t.mT.contiguous() for t in (z, mean, logvar))
+        offset = z[..., None] - mean[:, :, None]
+        slope = offset * (-logvar).exp()[:, :, None]
+        peak = -0.5 * (math.log(2 * math.pi) + logvar[:, :, None])
+        pairwise = (offset * slope).mul_(-0.5).add_(peak)  # log q(z_il | x_j)
+        joint, joint_shares = _log_sum_exp(pairwise.sum(1).add_(log_weights))
+        marginals, shares = _log_sum_exp(pairwise.add_(log_weights))
+        context.save_for_backward(offset, slope, joint_shares, shares)
+        return joint, marginals.sum(1)
+
+    @staticmethod
+    def backward(context: Any, of_joint: Tensor, of_marginals: Tensor) -> tuple[Tensor | None, ...]:
+        offset, slope, joint_shares, shares = context.saved_tensors
+        from_joint = (joint_shares * of_joint[..., None])[:, None]
+        of_pairwise = (shares * of_marginals[:, None, :, None]).add_(from_joint)
+        of_peak = of_pairwise.sum(2)
+        pulls = of_pairwise.mul_(slope)
+        of_z, of_mean = -pulls.sum(3), pulls.sum(2)
+        of_logvar = 0.5 * (pulls.mul_(offset).sum(2) - of_peak)
+        return of_z.mT, of_mean.mT, of_logvar.mT, None
+
+
+def _log_sum_exp(logits: Tensor) -> tuple[Tensor, Tensor]:
+    """Over the last axis, with its gradient, which takes the place of `logits`."""
+    top = logits.amax(-1, keepdim=True)
+    # Nothing is lost below e^-60, and an exponential that underflows is slow.
+    total = logits.sub_(top).clamp_(min=-60).exp_().sum(-1, keepdim=True)
+    return (top + total.log())[..., 0], logits.mul_(1 / total)
+
+
+aggregate_posterior: Callable[..., tuple[Tensor, Tensor]] = _AggregatePosterior.apply

@@ -7,18 +7,19 @@ import numpy as np
 from matplotlib.figure import Figure, SubFigure
 
 from hfsweep.datasets import Correlation, Dataset, Sampler
-from hfsweep.datasets.factors import Array
+from hfsweep.datasets.factors import MISSING, Array
 from hfsweep.datasets.streams import stream
+from hfsweep.metrics.representation import standardized
 from hfsweep.orchestrator.report.figures.drawing import COLOURS, show_grid, styled
 
-ACROSS = 16
+ACROSS, SAMPLE = 16, 20_000
 
 
 def coverage(data: Dataset, correlation: Correlation, draws: int) -> dict[str, float]:
     """Expected values, for that many draws with replacement."""
-    chances = correlation.probabilities(data.description.space, data.factors)
-    cells = np.unique(data.factors, axis=0, return_inverse=True)[1].ravel()
-    seen = (1 - (1 - np.bincount(cells, chances).clip(max=1)) ** draws).sum()
+    chances, complete = Sampler(data, correlation).chances, (data.factors != MISSING).all(1)
+    cells = np.unique(data.factors[complete], axis=0, return_inverse=True)[1].ravel()
+    seen = (1 - (1 - np.bincount(cells, chances[complete]).clip(max=1)) ** draws).sum()
     return {
         "rows": len(chances),
         "effective_sample_size": float(1 / (chances**2).sum()),
@@ -30,7 +31,8 @@ def coverage(data: Dataset, correlation: Correlation, draws: int) -> dict[str, f
 @styled
 def draw_dataset(data: Dataset, correlation: Correlation, title: str, out: Path) -> None:
     space = data.description.space
-    chances = correlation.probabilities(space, data.factors)
+    sampler = Sampler(data, correlation)
+    chances = sampler.chances
     pairs = [(a, b) for a, b, _ in correlation.pairs]
     pairs += [(region[0][0], region[1][0]) for region in correlation.holdout if len(region) > 1]
     pairs = list(dict.fromkeys(pairs))
@@ -43,22 +45,33 @@ def draw_dataset(data: Dataset, correlation: Correlation, title: str, out: Path)
     figure = Figure(figsize=(11, sum(heights) + 0.7), layout="constrained")
     figure.suptitle(title, size="medium", weight="bold")
     parts = figure.subfigures(len(heights), height_ratios=heights, squeeze=False)[:, 0]
-    rows = Sampler(data, correlation).draw(stream(0, "contact sheet"), 4 * ACROSS)
-    show_grid(
-        parts[0].subplots(), np.split(data.images(rows), 4), title="Images as training draws them"
-    )
+    rows = sampler.draw(stream(0, "contact sheet"), 4 * ACROSS)
+    if data.description.is_image:
+        title = "Images as training draws them"
+        show_grid(parts[0].subplots(), np.split(data.observations(rows), 4), title=title)
+    else:
+        sample = sampler.draw(stream(0, "sample"), min(SAMPLE, 10**7 // data.description.shape[0]))
+        vectors = standardized(data.observations(sample))
+        title = "Rows as training draws them, standardised"
+        show_grid(parts[0].subplots(), [vectors[: len(rows)]], title=title)
     if count:
-        strips = [_traversal(data, rows[0], column) for column in range(count)]
-        show_grid(
-            parts[1].subplots(),
-            strips,
-            space.names,
-            "Each factor, with the others held as still as the data allows",
-        )
+        if data.description.is_image:
+            strips = [_traversal(data, rows[0], column) for column in range(count)]
+            title = "Each factor, with the others held as still as the data allows"
+        else:
+            strips = [_class_means(vectors, factor) for factor in data.factors[sample].T]
+            title = "The features' means in each class of each factor, lowest first"
+        show_grid(parts[1].subplots(), strips, space.names, title)
         _marginals(parts[2], data, chances)
     if pairs:
         _joint_tables(parts[3], data, chances, pairs)
     figure.savefig(out, dpi=130, bbox_inches="tight")
+
+
+def _class_means(vectors: Array, factor: Array) -> Array:
+    classes = np.setdiff1d(factor, [MISSING])
+    means = [vectors[factor == each].mean(0) for each in classes]
+    return np.array(means).reshape(len(classes), vectors.shape[1])
 
 
 def _traversal(data: Dataset, start: int, column: int) -> Array:
@@ -66,16 +79,18 @@ def _traversal(data: Dataset, start: int, column: int) -> Array:
     distance = (
         abs(np.delete(data.factors - data.factors[start], column, 1)) / np.delete(sizes, column)
     ).sum(1)
-    present = np.unique(data.factors[:, column])
+    present = np.setdiff1d(data.factors[:, column], [MISSING])
     values = present[np.unique(np.linspace(0, len(present) - 1, ACROSS).round().astype(int))]
     nearest = [np.where(data.factors[:, column] == v, distance, np.inf).argmin() for v in values]
-    return data.images(np.array(nearest))
+    return data.observations(np.array(nearest))
 
 
 def _ticks(data: Dataset, column: int) -> tuple[list[int], list[str]]:
     values = data.description.space.values[column]
     at = list(range(0, len(values), -(-len(values) // 6)))
-    return at, [f"{values[i]:.3g}" if isinstance(values[i], float) else str(values[i]) for i in at]
+    return at, [
+        f"{values[i]:.3g}" if isinstance(values[i], float) else str(values[i])[:12] for i in at
+    ]
 
 
 def _marginals(part: SubFigure, data: Dataset, chances: Array) -> None:
@@ -83,9 +98,12 @@ def _marginals(part: SubFigure, data: Dataset, chances: Array) -> None:
     part.suptitle("Marginals in training (dashed: uniform)", size="medium")
     for column, (name, size) in enumerate(zip(space.names, space.sizes, strict=True)):
         axes = part.add_subplot(-(-len(space.names) // 6), 6, column + 1, xlabel=name)
-        axes.bar(range(size), np.bincount(data.factors[:, column], chances, size), color=COLOURS[0])
+        shares = np.bincount(data.factors[:, column].astype(int) + 1, chances, size + 1)[
+            1:
+        ]  # less the missing
+        axes.bar(range(size), shares, color=COLOURS[0])
         axes.axhline(1 / size, color="black", linestyle="--", linewidth=0.8)
-        axes.set_xticks(*_ticks(data, column), rotation=45)
+        axes.set_xticks(*_ticks(data, column), rotation=45, ha="right")
 
 
 def _joint_tables(

@@ -1,5 +1,6 @@
 """The look that all figures share."""
 
+import math
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -8,11 +9,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from hfsweep.datasets.factors import Array
 
 # Okabe and Ito's colours, which the colour-blind can tell apart; markers differ too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MOST_FEATURES = 400  # of a heat map; a longer vector shows every so many
 MARKERS = "osD^vP*"
 STYLE: Any = {
     "font.size": 9,
@@ -30,7 +33,11 @@ styled = matplotlib.rc_context(STYLE)
 def show_grid(
     axes: Axes, strips: Sequence[Array], labels: Sequence[str] = (), title: str = ""
 ) -> None:
-    """Each strip is uint8 [images, height, width, channels], and makes a row."""
+    """Each strip holds observations, and makes a row."""
+    if strips[0].ndim == 2:
+        _show_vectors(axes, strips, labels, title)
+        return
+    strips = [visible(strip) for strip in strips]
     height, width = (side + 2 for side in strips[0].shape[1:3])
     sheet = np.full((len(strips), height, max(map(len, strips)), width, 3), 255, np.uint8)
     for row, strip in enumerate(strips):
@@ -38,6 +45,32 @@ def show_grid(
     axes.imshow(sheet.reshape(len(strips) * height, -1, 3), interpolation="none")
     axes.set_yticks((np.arange(len(labels)) + 0.5) * height, labels)
     axes.set(xticks=[], title=title, frame_on=False)
+    axes.tick_params(length=0)
+
+
+def visible(images: Array) -> Array:
+    """With one or three channels: two get an empty third, and of more the first three are shown."""
+    if images.shape[-1] == 2:
+        return np.concatenate([images, np.zeros_like(images[..., :1])], axis=-1)
+    return images[..., :3]
+
+
+def _show_vectors(axes: Axes, strips: Sequence[Array], labels: Sequence[str], title: str) -> None:
+    """As a heat map: a line for each standardised vector, and a gap between strips."""
+    features = strips[0].shape[1]
+    shown = [strip[:, :: math.ceil(features / MOST_FEATURES)] for strip in strips]
+    gap = np.full((1, shown[0].shape[1]), np.nan)
+    sheet = np.vstack([part for strip in shown for part in (strip, gap)][:-1])
+    reach = float(np.nanquantile(abs(sheet), 0.99)) or 1
+    extent = -0.5, features - 0.5, len(sheet), 0
+    image = axes.imshow(
+        sheet, "RdBu_r", vmin=-reach, vmax=reach, aspect="auto", interpolation="none", extent=extent
+    )
+    axes.figure.colorbar(image, ax=axes, label="deviations")
+    heights = np.array([len(strip) + 1 for strip in strips])
+    axes.set_yticks((heights.cumsum() - (heights + 1) / 2)[: len(labels)], labels)
+    axes.set(xlabel="feature", title=title, frame_on=False)
+    axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.tick_params(length=0)
 
 

@@ -1,5 +1,6 @@
 """What each cell's best model has learned (Figure 7, and more)."""
 
+import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
@@ -18,49 +19,60 @@ from hfsweep.trainer.vae import as_input
 
 Winners = Mapping[Key, Winner]
 Rows = list[dict[str, Any]]
+SCATTERED, MOST_FACTORS = 400, 8
 
 
 def _each_cell(
-    winners: Winners, size: tuple[float, float], draw: Callable[[Axes, Winner], Rows], caption: str
+    winners: Winners,
+    size: tuple[float, float],
+    draw: Callable[[Axes, Winner], Rows],
+    caption: str,
+    turned: bool = False,
 ) -> Drawn | None:
+    """Methods down and correlations across, as in the table, or `turned` the other way."""
     if not winners:
         return None
-    correlations, methods = (list(dict.fromkeys(key[part] for key in winners)) for part in (1, 2))
-    across = min(len(correlations), 6)
-    bands = -(-len(correlations) // across)
-    figure, axes = panels(bands * len(methods), across, *size)
-    rows = []
-    for (_, correlation, method), winner in winners.items():
-        band, column = divmod(correlations.index(correlation), across)
-        panel = axes[band * len(methods) + methods.index(method), column]
+    down, along = (1, 2) if turned else (2, 1)
+    lines, columns = (list(dict.fromkeys(key[part] for key in winners)) for part in (down, along))
+    across = min(len(columns), 6)
+    figure, axes = panels(math.ceil(len(columns) / across) * len(lines), across, *size)
+    rows, unused = [], set(axes.flat)
+    for key, winner in winners.items():
+        _, correlation, method = key
+        band, column = divmod(columns.index(key[along]), across)
+        panel = axes[band * len(lines) + lines.index(key[down]), column]
+        unused.remove(panel)
         about = {"correlation": correlation, "method": method, "trial_id": winner.trial_id}
         rows += [about | row for row in draw(panel, winner)]
         panel.set_title(f"{method}, {correlation}")
-    for panel in axes.flat:
-        panel.set_visible(panel.has_data())
+    for panel in unused:
+        panel.set_visible(False)
     return Drawn(figure, pd.DataFrame(rows), caption)
 
 
 def traversals(winners: Winners) -> Drawn | None:
     def draw(panel: Axes, winner: Winner) -> Rows:
-        show_grid(panel, winner.traversals, [f"{name} z{z}" for name, z in winner.latents.items()])
+        show_grid(
+            panel, winner.traversal_pictures, [f"{name} z{z}" for name, z in winner.latents.items()]
+        )
         return [
             {"factor": name, "latent": z, "from": winner.stops(z)[0], "to": winner.stops(z)[-1]}
             for name, z in winner.latents.items()
         ]
 
-    caption = "Each cell's best seed. For each factor, the latent that tells most about it is moved across its range."
+    caption = "Each cell's best seed. For each factor, the latent that tells most about it is moved across its range. For vectors, each line is how the features change at one stop."
     return _each_cell(winners, (3.3, 2.2), draw, caption)
 
 
 def importance(winners: Winners) -> Drawn | None:
     def draw(panel: Axes, winner: Winner) -> Rows:
-        matrix = np.asarray(winner.importance).T
+        assert winner.importance
+        matrix, names = winner.importance[0].T, winner.importance[1]
         panel.imshow(matrix, "Blues", vmin=0, vmax=1, aspect="auto")
-        panel.set_yticks(range(len(matrix)), winner.factor_names)
+        panel.set_yticks(range(len(matrix)), names)
         panel.set(xticks=range(0, matrix.shape[1], -(-matrix.shape[1] // 10)), xlabel="latent")
         return [
-            {"factor": winner.factor_names[f], "latent": z, "importance": v}
+            {"factor": names[f], "latent": z, "importance": v}
             for (f, z), v in np.ndenumerate(matrix)
         ]
 
@@ -77,6 +89,30 @@ def importance(winners: Winners) -> Drawn | None:
             image, ax=drawn.figure.axes, label="importance", shrink=0.5, aspect=30
         )
     return drawn
+
+
+def factors(winners: Winners) -> Drawn | None:
+    def draw(panel: Axes, winner: Winner) -> Rows:
+        values, rows = winner.scored.numbers()[0][:SCATTERED], []
+        shown = list(winner.latents.items())[:MOST_FACTORS]
+        panel.set(xticks=[], yticks=[], frame_on=False)
+        for column, (name, z) in enumerate(shown):
+            x, y = values[:, column], winner.codes[:SCATTERED, z]
+            inner = panel.inset_axes(((column + 0.14) / len(shown), 0.12, 0.82 / len(shown), 0.86))
+            inner.scatter(x, y, s=2, color=COLOURS[0], alpha=0.5, linewidths=0, rasterized=True)
+            inner.set(xticks=[], yticks=[])
+            inner.set_xlabel(name, size=7, labelpad=1)
+            inner.set_ylabel(f"z{z}", size=7, labelpad=0)
+            rows += [
+                {"factor": name, "latent": z, "value": a, "code": b}
+                for a, b in zip(x, y, strict=True)
+            ]
+        return rows
+
+    labelled = {key: winner for key, winner in winners.items() if winner.scored.factor_names}
+    most = max((len(winner.latents) for winner in labelled.values()), default=0)
+    caption = "Each cell's best seed: each factor against the latent that tells most about it. A thin line is a factor found."
+    return _each_cell(labelled, (max(2.4, 1.05 * min(most, MOST_FACTORS)), 1.35), draw, caption)
 
 
 def supports(winners: Winners) -> Drawn | None:
@@ -98,10 +134,9 @@ def supports(winners: Winners) -> Drawn | None:
             for a, b in zip(x, y, strict=True)
         ]
 
-    caption = "Two latents of each cell's best seed, on the scored images. A factorised support fills a rectangle."
-    return _each_cell(
-        {k: w for k, w in winners.items() if w.codes.shape[1] > 1}, (2.3, 2.2), draw, caption
-    )
+    caption = "Two latents of each cell's best seed, on the scored rows. Where the factors are independent, a model that has separated them fills a rectangle, and one that has mixed them a sheared shape."
+    plane = {key: winner for key, winner in winners.items() if winner.codes.shape[1] > 1}
+    return _each_cell(plane, (2.3, 2.2), draw, caption, turned=True)
 
 
 def gallery(winners: Winners) -> Drawn | None:
@@ -110,15 +145,15 @@ def gallery(winners: Winners) -> Drawn | None:
         with suppress(InputError):  # the report must not need the data
             if source.is_ready():
                 data = source.load()
-                strips["images"] = data.images(
+                strips["data"] = data.observations(
                     stream(0, "gallery").integers(len(data.factors), size=STOPS)
                 )
                 with torch.inference_mode():
-                    codes["reconstructed"] = winner.model(as_input(strips["images"])).numpy()
+                    codes["reconstructed"] = winner.model(as_input(strips["data"])).numpy()
         codes["interpolated"] = np.linspace(winner.codes[0], winner.codes[1], STOPS)
         codes["prior samples"] = stream(0, "prior").standard_normal((STOPS, winner.codes.shape[1]))
-        strips |= {name: winner.decode(z) for name, z in codes.items()}
-        show_grid(panel, list(strips.values()), list(strips))
+        strips |= {name: winner.model.generate(z) for name, z in codes.items()}
+        show_grid(panel, [winner.drawable(strip) for strip in strips.values()], list(strips))
         return [
             {"row": name, "image": index} | {f"z{i}": value for i, value in enumerate(z)}
             for name, batch in codes.items()

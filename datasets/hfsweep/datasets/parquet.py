@@ -1,0 +1,91 @@
+"""Parquet files, in parts that are read as a CSV file's are."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from pyarrow import parquet
+
+from hfsweep.datasets.errors import InputError
+from hfsweep.datasets.factors import Array
+
+SUFFIXES = (".parquet", ".pq")
+NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
+LISTS = pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray
+
+
+@dataclass(frozen=True)
+class ParquetRows:
+    path: Path
+    columns: dict[str, pa.Array]  # by lower-case name
+    start: int
+
+    def __len__(self) -> int:
+        return len(next(iter(self.columns.values())))
+
+    def place(self, row: int) -> str:
+        return f"{self.path}: row {self.start + row} (from 0)"
+
+    def is_text(self, name: str) -> bool:
+        return not any(is_kind(self.columns[name].type) for is_kind in NUMERIC)
+
+    def matrix(self, names: Sequence[str]) -> Array:
+        return np.stack([self.labels(name) for name in names], axis=1)
+
+    def labels(self, name: str) -> Array:
+        column = self.columns[name]
+        if not self.is_text(name):
+            return np.asarray(column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False))
+        cells = ("" if cell is None else str(cell).strip() for cell in column.to_pylist())
+        return np.array([sys.intern(cell.casefold()) for cell in cells], object)
+
+
+def read_parquet(path: Path, cells: int) -> Iterator[ParquetRows]:
+    """In parts of about so many cells. A column of lists, as embeddings come, gives one an entry."""
+    try:
+        with parquet.ParquetFile(path) as file:
+            schema, rows = file.schema_arrow, file.metadata.num_rows
+            if not rows:
+                raise InputError(f"{path} has no rows")
+            group = file.metadata.row_group(0)
+            entries = sum(group.column(at).num_values for at in range(group.num_columns))
+        width = max(1, entries // max(1, group.num_rows))
+        indexes = set(map(str, (schema.pandas_metadata or {}).get("index_columns", ())))
+        names = [" ".join(name.split()).casefold() for name in schema.names]
+        if repeated := [name for name, count in Counter(names).items() if count > 1]:
+            raise InputError(f"{path}: two columns are named {repeated[0]!r}")
+        # Without these, a whole row group is read at once.
+        buffered = {"pre_buffer": False, "buffer_size": max(4096, (8 << 20) // group.num_columns)}
+        with parquet.ParquetFile(path, **buffered) as file:
+            start, lengths = 0, dict[str, int]()
+            for batch in file.iter_batches(max(1, cells // width), use_threads=False):
+                part = ParquetRows(path, {}, start)
+                for name, given, column in zip(names, schema.names, batch.columns, strict=True):
+                    if isinstance(column, LISTS):
+                        part.columns.update(_entries(part, name, column, lengths))
+                    elif given not in indexes:
+                        part.columns[name] = column
+                yield part
+                start += len(batch)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} is not a whole Parquet file: {error}") from None
+
+
+def _entries(
+    part: ParquetRows, name: str, column: pa.Array, lengths: dict[str, int]
+) -> dict[str, pa.Array]:
+    flat = column.flatten()
+    if not any(is_kind(flat.type) for is_kind in NUMERIC):
+        return {name: column}
+    found = column.value_lengths().fill_null(0).to_numpy()
+    length = lengths.setdefault(name, int(found[0]))
+    if (odd := found != length).any():
+        row = int(odd.argmax())
+        raise InputError(f"{part.place(row)}: {name} has {found[row]} entries, not {length}")
+    values = flat.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+    entries = values.reshape(len(column), length).T
+    return {f"{name}[{index}]": pa.array(entry) for index, entry in enumerate(entries)}

@@ -1,0 +1,39 @@
+"""The rows that a metric fits on, and those it tests on. No row is ever in both."""
+
+import numpy as np
+
+from hfsweep.datasets.correlation import Correlation
+from hfsweep.datasets.factors import Array
+from hfsweep.datasets.source import TEST, TRAIN, Dataset
+from hfsweep.datasets.streams import stream
+
+
+def seeded_split(rows: int, seed: int = 0) -> tuple[Array, Array]:
+    """Two thirds of the rows to fit on and the rest to test on, each in random order."""
+    order = stream(seed, "split").permutation(rows)
+    return order[: rows * 2 // 3], order[rows * 2 // 3 :]
+
+
+def fit_and_test_rows(data: Dataset, distribution: Correlation) -> tuple[Array, Array]:
+    """Each pool under the distribution and in random order, so that any first part is a sample."""
+    if data.split is None:
+        pools = seeded_split(data.description.rows)
+    else:
+        pools = np.flatnonzero(data.split == TRAIN), np.flatnonzero(data.split == TEST)
+    fit, test = (
+        _systematic_sample(data, distribution, pool, stream(0, f"pool to {purpose}"))
+        for pool, purpose in zip(pools, ("fit", "test"), strict=True)
+    )
+    return fit, test
+
+
+def _systematic_sample(
+    data: Dataset, distribution: Correlation, pool: Array, rng: np.random.Generator
+) -> Array:
+    """As many rows as the pool is worth (its effective sample size), each as often as its chance
+    asks, rounded. Where the chances are equal, that is every row once."""
+    pool = rng.permutation(pool)
+    chances = distribution.probabilities(data.description.space, data.factors[pool])
+    count = round(1 / float(chances @ chances))
+    marks = (np.arange(count) + 0.5) / count
+    return rng.permutation(pool[np.searchsorted(np.cumsum(chances), marks)])

@@ -1,0 +1,24 @@
+"""How much of each factor a linear map of the latents explains."""
+
+import numpy as np
+
+from hfsweep.metrics.base import Metric, Result
+from hfsweep.metrics.representation import Representation, standardized
+
+
+class R2(Metric):
+    """Linear regression of each factor's value on all latents, scored on the test rows."""
+
+    name = "r2"
+    uses_values = True
+    takes_missing = True
+
+    def compute(self, data: Representation) -> Result:
+        by_factor = []
+        for one in data.each_factor():
+            target, truth = (values[:, 0] for values in one.numbers())
+            slopes = np.linalg.lstsq(standardized(one.codes), target - target.mean())[0]
+            predictions = standardized(one.codes_test, like=one.codes) @ slopes + target.mean()
+            error = np.mean((truth - predictions) ** 2)
+            by_factor.append(1 - error / truth.var() if np.ptp(truth) else 0.0)
+        return Result({"r2": float(np.mean(by_factor))}, {"by_factor": by_factor})
