@@ -5,7 +5,7 @@ READY := .venv/installed
 .PHONY: demo ui test test-cluster test-wheel lint gpu-check cluster cluster-down
 
 demo: $(READY)
-	$(BIN)/hfsweep run sweeps/quickstart.yaml
+	$(BIN)/hfsweep run sweeps/demo.yaml
 
 ui: $(READY)
 	$(BIN)/hfsweep ui

@@ -73,7 +73,7 @@ def test_factors_may_be_strings_and_unordered():
             r"own.npz: image 4 .* 255.0",
         ),
         ({"images": RGB, "factors": np.zeros((5, 2))}, r"own.npz: 'factors' has shape \(5, 2\)"),
-        ({"images": RGB, "factors": [0, 1, np.nan, 1, 0, 1]}, r"own.npz: .*nan in row 2"),
+        ({"images": RGB, "factors": [0, 1, np.inf, 1, 0, 1]}, r"own.npz: .*inf in row 2"),
         ({"images": RGB.astype(object)}, "pickled"),
         ({"pictures": RGB}, "no array named 'images'"),
         ({"images": RGB.reshape(6, -1)}, "expected"),
@@ -126,7 +126,7 @@ def test_a_spreadsheets_labels_give_the_same_dataset(labels):
         ("é3", "é1", "labels.csv:5: .* in line 3 too"),
         ("é3", "text", "labels.csv:5: cannot read the image .*text.png"),
         ("é3", "half", "labels.csv:5: cannot read the image .*half.png"),
-        ("é3.png,b", "é3.png,", "labels.csv:5: hue has no value"),
+        ("é3.png,b", "é3.png", "labels.csv:5: this row has fewer cells"),
         ("file", "name", "no header row with a column named `file`"),
     ],
 )
@@ -185,7 +185,7 @@ def test_held_out_combinations():
         ("[{posX: {max: 9}}, {posX: {min: 10}}]", "every"),
         ("{posX: {min: 99}}", "no"),
     ]:
-        with pytest.raises(InputError, match=f"removes {cause} image"):
+        with pytest.raises(InputError, match=f"removes {cause} row"):
             small(f"data.0.correlation={{holdout: {rule}}}")
 
 
@@ -204,3 +204,46 @@ def test_show_counts_what_training_never_sees():
     assert facts["effective_sample_size"] == pytest.approx(4)
     assert facts["cells_never_seen"] == pytest.approx((2 + 4 * 0.75**2) / 6)
     assert Image.open("dataset.png").width > 1000
+
+
+WIDE = np.pad(np.full((2, 8, 8), 200, np.uint8), [(0, 0), (0, 0), (4, 4)], constant_values=50)
+
+
+@pytest.mark.parametrize(
+    ("images", "settings", "expected"),
+    [
+        (WIDE, {"size": "keep"}, WIDE[..., None]),
+        (WIDE, {"size": [8, 16], "channels": "rgb"}, np.stack([WIDE] * 3, -1)),
+        (WIDE, {"size": 8, "fit": "crop"}, WIDE[:, :, 4:-4, None]),
+        (WIDE, {"size": 16, "fit": "pad"}, np.pad(WIDE, [(0, 0), (4, 4), (0, 0)])[..., None]),
+        (np.stack([WIDE] * 3, -1), {"size": "keep", "channels": "grey"}, WIDE[..., None]),
+        (np.stack([WIDE] * 4, 1), {"size": "keep", "channels": "keep"}, np.stack([WIDE] * 4, -1)),
+        (np.stack([WIDE] * 6, 1), {"size": "keep"}, np.stack([WIDE] * 6, -1)),
+        (np.full((2, 9, 9, 40), 7, np.uint8), {"size": [3, 5]}, np.full((2, 3, 5, 40), 7)),
+    ],
+    ids=range(8),
+)
+def test_size_fit_and_channels(images, settings, expected):
+    np.savez("own.npz", images=images)
+    assert np.array_equal(pixels(DataFile(path="own.npz", **settings)), expected)
+
+
+def test_a_fourth_channel_is_not_dropped_in_silence():
+    np.savez("own.npz", images=np.concatenate([RGB, GREY], -1))
+    assert "`channels: keep`" in DataFile(path="own.npz").describe().notes[0]
+
+
+def test_editing_a_real_value_within_its_bin_is_seen():
+    def values(first):
+        labels = "".join(f"{i}.png,{first if i == 5 else i + 0.5}\n" for i in range(40))
+        Path("many/labels.csv").write_text("file,size\n" + labels)
+        sweep = small("data.0.dataset=many", "metrics=[mcc]")
+        (request,) = sweep.requests[sweep.arms[0].recipe.id]
+        return list(sweep.trials), request.key, sweep.arms[0].recipe.dataset.load().values[5, 0]
+
+    Path("many").mkdir()
+    for index in range(40):
+        Image.fromarray(RGB[index % 6]).save(f"many/{index}.png")
+    (ids, key, value), (same_ids, other_key, edited) = values(5.5), values(5.6)
+    assert (ids, value, edited) == (same_ids, 5.5, 5.6)
+    assert key != other_key

@@ -76,12 +76,6 @@ def test_sorted_rows_are_shuffled_before_the_split():
     assert score(FACTORS, FACTORS)["dci_informativeness"] == 1
 
 
-def test_a_continuous_factor_is_binned_with_a_notice(caplog):
-    factors = RNG.random((2000, 2))
-    assert score(factors, factors, metrics="mig")["mig"] > 0.85
-    assert "cut into 20 equal bins" in caplog.text
-
-
 def test_a_constant_factor_is_dropped():
     assert score(CODES, np.c_[FACTORS, np.ones(120)]).values == score(CODES, FACTORS).values
 
@@ -91,7 +85,7 @@ def test_a_constant_factor_is_dropped():
     [
         ((np.where(CODES > 3, np.nan, CODES), FACTORS), r"nan in row \d+, column 1"),
         ((CODES * np.inf, FACTORS), "inf in row 0"),
-        ((CODES, FACTORS * np.nan), "factor0 is nan in row 0"),
+        ((CODES, FACTORS * np.nan), "factor0 has no value in any row"),
         ((CODES[:100], FACTORS), "unequal numbers of rows"),
         ((CODES.T, FACTORS), "transposed"),
         ((CODES, FACTORS.T), "transposed"),

@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from hfsweep.orchestrator.bench import contenders, plain
-from hfsweep.trainer import Pack, Trial, hausdorff, images, replay
+from hfsweep.trainer import Pack, Trial, hausdorff, replay, supplies
 from hfsweep.trainer.terms.capacity import Capacity
 from hfsweep.trainer.terms.hfs import HFS
 from hfsweep.trainer.terms.kl import KL
@@ -79,7 +79,7 @@ def test_a_step_never_syncs_and_never_loops_over_members(terms):
 @pytest.mark.parametrize(
     "device", ["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, needs_gpu])]
 )
-@pytest.mark.parametrize("supply", [images.Resident, images.Prefetched])
+@pytest.mark.parametrize("supply", [supplies.Resident, supplies.Prefetched])
 def test_every_supply_gives_the_same_images(supply, device):
     data = contenders.sample_of_rooms(50)
     rows = np.random.default_rng(0).integers(50, size=(4, 2, 3))

@@ -2,6 +2,7 @@ import pytest
 import torch
 
 from hfsweep.orchestrator.bench.plain import direct_hfs
+from hfsweep.orchestrator.bench.scalar_search import scalar_search
 from hfsweep.trainer import hfs_distance
 from hfsweep.trainer.hausdorff import search, search_plainly
 
@@ -34,12 +35,16 @@ def test_known_values():
     assert hfs_distance(torch.randn(8, 1)) == 0
 
 
+@pytest.mark.parametrize("batch", [20, 64, 260])
 @pytest.mark.parametrize("case", CASES)
-def test_both_searches_find_the_same_triples(case):
+def test_both_searches_find_the_same_triples(case, batch):
     x, y = (
-        CASES[case](torch.randn(20, 5, generator=torch.manual_seed(s))).T.contiguous()
+        CASES[case](torch.randn(batch, 5, generator=torch.manual_seed(s))).T.contiguous()
         for s in (0, 1)
     )
+    if batch > 64:
+        assert search(x, y).tolist() == scalar_search(x.numpy(), y.numpy()).tolist()
+        return
     assert torch.equal(search(x, y), search_plainly(x, y, budget=20_000))
 
 

@@ -7,14 +7,18 @@ from safetensors.torch import load, save
 from torch import nn
 
 from hfsweep.datasets import Correlation
+from hfsweep.datasets.toy_mixture import ToyMixture
 from hfsweep.orchestrator.bench import contenders, plain
-from hfsweep.trainer import VAE, Pack, Trial
-from hfsweep.trainer.arithmetic import flops_per_step
+from hfsweep.trainer import VAE, Pack, Recipe, Training, Trial
+from hfsweep.trainer.arithmetic import cpu_pack_size, flops_per_step
 from hfsweep.trainer.models.conv import Conv64
+from hfsweep.trainer.models.dense import Dense
+from hfsweep.trainer.models.mlp import MLP
 from hfsweep.trainer.stack import Stack
 from hfsweep.trainer.terms.adversarial_tc import AdversarialTC
 from hfsweep.trainer.terms.capacity import Capacity
 from hfsweep.trainer.terms.hfs import HFS
+from hfsweep.trainer.terms.hfs_variants import SoftHFS
 from hfsweep.trainer.terms.kl import KL
 from hfsweep.trainer.terms.tc import TC
 from support.batches import trial
@@ -150,3 +154,20 @@ def test_training_and_its_benchmark_need_neither_ray_nor_mlflow():
     blocked = "import sys; sys.modules.update(ray=None, mlflow=None); import hfsweep.trainer; "
     script = blocked + "from hfsweep.orchestrator.bench import hausdorff, scores, training"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_members_may_differ_in_their_rate():
+    terms = METHODS["factor-vae"](2)
+    trials = [trial(*terms, lr=lr, decoder_weight_decay=0.1) for lr in (1e-4, 1e-3, 3e-4)]
+    pack = trained(trials)
+    for member, each in enumerate(trials):
+        assert_same_course(pack, member, trained([each]))
+
+
+def test_only_small_dense_work_is_packed_on_a_cpu():
+    def size(*terms, model):
+        return cpu_pack_size(Recipe(ToyMixture(), Correlation(), model, terms, Training()))
+
+    assert size(KL(), model=Dense()) == 64
+    assert size(KL(), model=MLP()) == size(SoftHFS(), model=Dense()) == 1
+    assert cpu_pack_size(trial(KL()).recipe) == 1

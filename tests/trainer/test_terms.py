@@ -1,7 +1,10 @@
 """Each term against a calculation in NumPy, sample by sample."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import torch
 from scipy.integrate import quad
 from scipy.special import expit, softmax
 from scipy.stats import norm
@@ -10,7 +13,8 @@ from hfsweep.trainer import Sizes
 from hfsweep.trainer.terms.adversarial_tc import AdversarialTC
 from hfsweep.trainer.terms.bernoulli import Bernoulli
 from hfsweep.trainer.terms.capacity import Capacity
-from hfsweep.trainer.terms.hfs import HFS
+from hfsweep.trainer.terms.gaussian import Gaussian
+from hfsweep.trainer.terms.hfs import HFS, StandardizedHFS
 from hfsweep.trainer.terms.kl import KL
 from hfsweep.trainer.terms.tc import TC
 from support.batches import LATENTS, ROWS, SIZE, batch_for
@@ -123,3 +127,33 @@ def test_every_parameter_moves_the_loss(cls):
     for name, default in cls():
         other = "diagonal" if name == "estimator" else 2
         assert value(cls(**{name: other})) != pytest.approx(value(cls())), (name, default)
+
+
+def test_standardized_hfs_is_on_samples_and_ignores_their_scale():
+    term = StandardizedHFS(gamma=3, pairs=4)
+    batch = batch_for(term)
+    z = array(batch.z) / array(batch.z).std(0, ddof=1)
+    gaps = [
+        max(min((x - c[i]) ** 2 + (y - c[j]) ** 2 for c in z) for x in z[:, i] for y in z[:, j])
+        for i, j in array(batch.drawn(term))
+    ]
+    assert term.loss(batch).item() == pytest.approx(3 * sum(gaps))
+    assert torch.autograd.gradcheck(lambda mean: term.loss(replace(batch, mean=mean)), batch.mean)
+
+
+def test_the_gradient_of_tc():
+    term = TC(beta=5, mutual_information=2, dimension_kl=3)
+    batch = batch_for(term)
+    inputs = batch.mean, batch.logvar.requires_grad_()
+    assert torch.autograd.gradcheck(
+        lambda m, v: term.loss(replace(batch, mean=m, logvar=v)), inputs
+    )
+
+
+def test_gaussian_on_vectors_has_no_sigmoid():
+    images = batch_for(Gaussian())
+    batch = replace(
+        images, pixels=images.pixels.flatten(2), decode=lambda z: images.decode(z).flatten(2)
+    )
+    expected = -norm.logpdf(array(batch.pixels), array(batch.logits), 0.3).sum() / SIZE
+    assert Gaussian(sigma=0.3).loss(batch).item() == pytest.approx(expected)

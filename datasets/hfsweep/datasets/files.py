@@ -111,10 +111,11 @@ class DataFile(Source):
 
     @cached_property
     def _description(self) -> Description:
-        if self._is_table:
-            about = read_description(self._converted_table())
-        else:
-            about = self._read().description
+        about = (
+            read_description(self._converted_table())
+            if self._is_table
+            else self._read().description
+        )
         if not about.is_image and self._framing != Framing():
             raise InputError(
                 f"{self.path} holds vectors; `size`, `fit` and `channels` are for images"

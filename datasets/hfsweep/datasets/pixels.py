@@ -98,7 +98,9 @@ def to_pixels(block: Array, framing: Framing, origin: object, first_row: int = 0
     if framing.has_alpha(block.shape[3]):
         block = (block[..., :-1].astype(np.uint16) * block[..., -1:] // 255).astype(np.uint8)
     if block.shape[3] > channels:
-        block = np.rint(block @ np.float32([[0.299], [0.587], [0.114]])).astype(np.uint8)  # luma
+        block = np.rint(block @ np.array([[0.299], [0.587], [0.114]], np.float32)).astype(
+            np.uint8
+        )  # luma
     if block.shape[1:3] != (height, width):
         block = np.stack([_resized(image, (width, height), framing.fit) for image in block])
     return np.ascontiguousarray(np.broadcast_to(block, (len(block), height, width, channels)))

@@ -11,7 +11,6 @@ import numpy as np
 from hfsweep.datasets.component import Component
 from hfsweep.datasets.factors import Array, FactorSpace
 
-
 Shape = tuple[int, ...]  # of one observation: (height, width, channels), or (features,)
 TRAIN, TEST, UNUSED = range(3)  # a row's part in a split
 

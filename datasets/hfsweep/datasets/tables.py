@@ -48,7 +48,8 @@ class _Table:
         else:
             wanted = {name.strip().casefold() for name in factors}
             self._parts = sheets.read_sheets(path, lambda row: bool(wanted & {*row}), None, CELLS)
-        self._part, self._start = next(self._parts), 0
+        self._part: Rows = next(self._parts)
+        self._start = 0
         names = list(self._part.columns)
         with prefixed(path):
             self._factors = [choose("column", name, names) for name in factors]

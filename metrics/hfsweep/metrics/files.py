@@ -11,8 +11,8 @@ from hfsweep.datasets.arrays import open_arrays
 from hfsweep.datasets.errors import InputError, choose, prefixed
 from hfsweep.datasets.factors import Array
 from hfsweep.datasets.labels import read_split
-from hfsweep.datasets.source import TEST, TRAIN
 from hfsweep.datasets.sheets import SUFFIXES, read_sheet
+from hfsweep.datasets.source import TEST, TRAIN
 
 ARRAYS = ("codes", "factors", "codes_test", "factors_test")
 CODE_COLUMN = re.compile(r"(z|mu|codes?|latents?)[ _.-]?\d+|(code|latent)[ _.:-]\w+")
@@ -40,7 +40,7 @@ def read_codes(
 
 
 def _split(found: dict[str, Any], split: Array) -> dict[str, Any]:
-    parts = {}
+    parts: dict[str, Array] = {}
     for name in found.keys() & {"codes", "factors"}:
         if len(found[name]) != len(split):
             raise InputError(f"split has {len(split):,} rows, but {name} has {len(found[name]):,}")

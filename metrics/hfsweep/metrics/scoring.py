@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from hfsweep.datasets import InputError
-from hfsweep.datasets.errors import choose
 from hfsweep.datasets.component import find, installed
+from hfsweep.datasets.errors import choose
 from hfsweep.datasets.factors import Array, FactorSpace, read_factors
 from hfsweep.datasets.pools import seeded_split
 from hfsweep.metrics.base import Metric
@@ -124,10 +124,8 @@ def as_representation(
     else:
         space, classes, values = FactorSpace(), labels.astype(np.int32), labels.astype(float)
     space = replace(space, nominal=tuple(choose("factor", name, names) for name in unordered))
-    exact = {"values": values, "values_test": values}
-    rows = Representation(
-        every, classes, every, classes, names, real=space.real, unordered=space.unordered, **exact
-    )
+    rows = Representation(every, classes, every, classes, names, values=values, values_test=values)
+    rows = replace(rows, real=space.real, unordered=space.unordered)
     return rows, None if codes_test is None else len(parts[0][0])
 
 

@@ -67,7 +67,7 @@ class Stack(nn.Module):
         if type(layer) is nn.Flatten:
             return x.flatten(_past_members(layer.start_dim), _past_members(layer.end_dim))
         if type(layer) is nn.Unflatten and isinstance(layer.dim, int):
-            return torch.unflatten(x, _past_members(layer.dim), layer.unflattened_size)  # type: ignore[arg-type]
+            return torch.unflatten(x, _past_members(layer.dim), layer.unflattened_size)
         state = layer.state_dict(keep_vars=True)
         members = [{name: t[i] for name, t in state.items()} for i in range(self.size)]
         outputs = [functional_call(layer, own, x[i].contiguous()) for i, own in enumerate(members)]

@@ -12,7 +12,7 @@ app = typer.Typer()
 
 @app.command()
 def bench(
-    only: Annotated[str, typer.Option(help="Which parts to run.")] = "hfs,train,dci",
+    only: Annotated[str, typer.Option(help="Which parts to run.")] = "hfs,small,train,dci",
     device: Annotated[str, typer.Option(help="For training: `cpu`, `cuda` or `auto`.")] = "auto",
     methods: Annotated[str, typer.Option(help="For training. Default: all four.")] = "",
     pack_size: Annotated[list[int] | None, typer.Option(min=1, help="May be repeated.")] = None,
@@ -25,10 +25,10 @@ def bench(
     import torch
 
     from hfsweep.datasets.errors import choose
-    from hfsweep.orchestrator.bench import hausdorff, plain, scores, training
+    from hfsweep.orchestrator.bench import hausdorff, plain, scores, small, training
     from hfsweep.orchestrator.store.store import Store
 
-    parts = [choose("part", part, ("hfs", "train", "dci")) for part in listed(only)]
+    parts = [choose("part", part, SUMMARIES) for part in listed(only)]
     devices = ["cpu", *["cuda"] * torch.cuda.is_available()]
     device = devices[-1] if device == "auto" else choose("device", device, devices)
     chosen = [choose("method", name, plain.METHODS) for name in listed(methods)] or plain.METHODS
@@ -41,7 +41,12 @@ def bench(
             if precision == "float32" and not pack_size:  # or it has not looked for the best size
                 Store().check(create=True).benchmarks().write_json(f"{device}.json", results[part])
         else:
-            results[part] = hausdorff.bench_hfs() if part == "hfs" else scores.bench_scores()
+            on_cpu = {
+                "hfs": hausdorff.bench_hfs,
+                "small": small.bench_small,
+                "dci": scores.bench_scores,
+            }
+            results[part] = on_cpu[part]()
         if not as_json:
             print(SUMMARIES[part].format(**results[part]))
             if part == "train":
@@ -53,7 +58,11 @@ def bench(
 SUMMARIES = {
     "hfs": "HFS, forward and backward, batch 64, 25 pairs, one thread: {ours_ms:.2f} ms; "
     "the direct computation {plain_ms:.0f} ms; {ratio:.0f} times as fast.",
-    "train": "conv64 in {precision} on one {device}, where pack_size: auto is {pack_size}.",
+    "small": "Small dense models, one thread: {packed_ms:.2f} ms a model-step in a pack of {pack_size} "
+    "({packed_hfs_ms:.2f} with HFS); a plain loop {plain_ms:.2f} ms; {ratio:.1f} times as fast.\n"
+    "The HFS search at batch 64: {search_us:.1f} microseconds a pair; {search_ratio:.1f} times as "
+    "fast as one point at a time.\nMCC and R2 of {scored_per_minute:,.0f} such models a minute.",
+    "train": "conv64 in {precision} on one {device}, where the best pack size is {pack_size}.",
     "dci": "DCI, 10,000 rows, one thread: {ours_seconds:.2f} s; scikit-learn {sklearn_seconds:.0f} s; "
     "{ratio:.0f} times as fast, and DCI-D differs by {difference:.4f}.\n"
     "100,000 rows take {growth_to_100000_rows:.1f} times as long (n log n: {growth_of_n_log_n:.1f}).\n"

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 from hfsweep.datasets.factors import Array
 from hfsweep.metrics import Representation
@@ -64,13 +65,17 @@ class Winner:
 
     @cached_property
     def latents(self) -> dict[str, int]:
-        """Each factor -> the latent that tells most about it. Without factors, the liveliest latents."""
+        """Each factor -> the latent that tells most about it, one each while there are enough.
+        Without factors, the liveliest latents."""
         spread = self.codes.std(0)
         if not self.scored.factor_names:
             return {f"latent {rank + 1}": int(z) for rank, z in enumerate(np.argsort(-spread)[:6])}
         # A latent that the decoder ignores can still follow a factor faintly.
         active = spread >= ACTIVE * spread.max()
-        best = (mutual_information(self.codes, self.scored.factors) * active[:, None]).argmax(0)
+        information = mutual_information(self.codes, self.scored.factors) * active[:, None]
+        best = information.argmax(0)
+        for latent, factor in zip(*linear_sum_assignment(information, maximize=True), strict=True):
+            best[factor] = latent if active[latent] else best[factor]
         return dict(zip(self.scored.factor_names, best.tolist(), strict=True))
 
     def stops(self, latent: int) -> Array:

@@ -56,7 +56,7 @@ def read_distribution(
     holdout = [_region(each, space) for each in _each(entries, "holdout")]
     if not pairs and not holdout:
         raise item.error("a setting needs `pairs`, a `confounder` or a `holdout`")
-    widths = {key: entries[key] for key in ("sigma", "floor") if key in entries}
+    widths: dict[str, Item] = {key: entries[key] for key in ("sigma", "floor") if key in entries}
     inherited = base.model_dump(include={"sigma", "floor"} - widths.keys())
     correlation = item.build(Correlation, widths, pairs=pairs, holdout=holdout, **inherited)
     if (

@@ -12,8 +12,8 @@ from PIL import Image
 
 from hfsweep.datasets.factors import Array
 from hfsweep.datasets.inputs import checked_rows
-from hfsweep.orchestrator.report.winners import Winner
 from hfsweep.orchestrator.report.figures.drawing import visible
+from hfsweep.orchestrator.report.winners import Winner
 from hfsweep.orchestrator.store.models import load_model
 from hfsweep.orchestrator.store.store import TRIAL, Store, weights_file
 from hfsweep.trainer import VAE

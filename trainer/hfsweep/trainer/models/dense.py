@@ -26,4 +26,4 @@ class Dense(Model):
     def _layers(self, inputs: int, outputs: int) -> list[nn.Module]:
         widths = (inputs, *[self.width] * self.layers, outputs)
         layers = [m for a, b in pairwise(widths) for m in (nn.Linear(a, b), nn.ReLU(inplace=True))]
-        return layers[:-1]
+        return [*layers[:-1]]

@@ -9,7 +9,6 @@ from hfsweep.trainer.batch import Batch
 from hfsweep.trainer.terms.base import Term
 from hfsweep.trainer.terms.bernoulli import cross_entropy
 
-
 SIGMA = 0.1
 
 

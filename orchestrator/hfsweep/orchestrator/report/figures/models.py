@@ -60,7 +60,10 @@ def traversals(winners: Winners) -> Drawn | None:
             for name, z in winner.latents.items()
         ]
 
-    caption = "Each cell's best seed. For each factor, the latent that tells most about it is moved across its range. For vectors, each line is how the features change at one stop."
+    caption = (
+        "Each cell's best seed. For each factor, the latent that tells most about it is moved "
+        "across its range. For vectors, each line is how the features change at one stop."
+    )
     return _each_cell(winners, (3.3, 2.2), draw, caption)
 
 
@@ -111,7 +114,10 @@ def factors(winners: Winners) -> Drawn | None:
 
     labelled = {key: winner for key, winner in winners.items() if winner.scored.factor_names}
     most = max((len(winner.latents) for winner in labelled.values()), default=0)
-    caption = "Each cell's best seed: each factor against the latent that tells most about it. A thin line is a factor found."
+    caption = (
+        "Each cell's best seed: each factor against the latent that tells most about it. A thin "
+        "line is a factor found."
+    )
     return _each_cell(labelled, (max(2.4, 1.05 * min(most, MOST_FACTORS)), 1.35), draw, caption)
 
 
@@ -134,7 +140,11 @@ def supports(winners: Winners) -> Drawn | None:
             for a, b in zip(x, y, strict=True)
         ]
 
-    caption = "Two latents of each cell's best seed, on the scored rows. Where the factors are independent, a model that has separated them fills a rectangle, and one that has mixed them a sheared shape."
+    caption = (
+        "Two latents of each cell's best seed, on the scored rows. Where the factors are "
+        "independent, a model that has separated them fills a rectangle, and one that has mixed "
+        "them a sheared shape."
+    )
     plane = {key: winner for key, winner in winners.items() if winner.codes.shape[1] > 1}
     return _each_cell(plane, (2.3, 2.2), draw, caption, turned=True)
 
