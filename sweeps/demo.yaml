@@ -6,11 +6,11 @@ data:
   - {dataset: toy-mixture, correlation: [none, tied]}
 model: {type: dense, layers: 0, latents: 6}
 train: {steps: 1500, lr: 1e-2}
-methods: # three tries each, which hold its best weights in demo-pilot.yaml
-  beta-vae: {kl: {beta: [1, 3, 10]}}
-  beta-tcvae: {tc: {beta: [3, 30, 300]}}
-  hfs: {kl: {beta: 0.1}, hfs: {gamma: [0.3, 1, 3]}}
-  hfs-standardized: {kl: {beta: 0.1}, hfs_standardized: {gamma: [0.3, 1, 3]}}
+methods: # three tries each, among them its best under either correlation in demo-pilot.yaml
+  beta-vae: [{kl: {beta: [3, 10]}}, {kl: {beta: 100}, train: {lr: 3e-2}}]
+  beta-tcvae: {tc: {beta: [3, 30, 100]}}
+  hfs: {kl: {beta: 0.1}, hfs: {gamma: [0.03, 0.3, 3]}}
+  hfs-standardized: {kl: {beta: 0.1}, hfs_standardized: {gamma: [0.1, 0.3, 1]}, train: {lr: 3e-2}}
 metrics: {mcc: {train_samples: 5000}}
 report:
   score: mcc
