@@ -17,6 +17,7 @@ os.environ |= {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
     "AWS_EC2_METADATA_DISABLED": "true",
+    "XDG_CACHE_HOME": os.path.join(_data.name, "cache"),
     "OMP_NUM_THREADS": "1",
 }
 
@@ -32,3 +33,10 @@ def data_home(tmp_path, monkeypatch):
     home.mkdir()
     monkeypatch.setenv("HFSWEEP_DATA", str(home))
     return home
+
+
+@pytest.fixture
+def no_mlflow(monkeypatch):
+    """For tests of other things. test_tracking.py runs the same driver with the real one."""
+    monkeypatch.setattr("hfsweep.orchestrator.tracking.tracker.Tracker.finish", lambda *_: True)
+    monkeypatch.setattr("hfsweep.orchestrator.tracking.tracker.Tracker.start", lambda *_: None)

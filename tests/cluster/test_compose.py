@@ -1,16 +1,17 @@
 import json
 import os
 import subprocess
+import time
 import urllib.request
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from hfsweep.orchestrator.status import read_status
 from hfsweep.orchestrator.store.store import Store
 from support import compose, miniatures
 from support.processes import Started, answers
-from support.sweeps import ROOT, SMALL, hfsweep, mlflow_runs, report_csv, wait_for
+from support.sweeps import ROOT, SMALL, command, hfsweep, mlflow_runs, report_csv, wait_for
 
 pytestmark = pytest.mark.cluster
 MLFLOW, STORE = "http://127.0.0.1:5000", Path("/srv/hfsweep/store")
@@ -74,7 +75,7 @@ def test_the_quickstart_on_the_compose_cluster():
         printed = ray("submit", "sweeps/quickstart.yaml", *endless, shell=shell)
         assert "Dashboard: http://127.0.0.1:8265" in printed
         assert f"MLflow: {MLFLOW}" in printed
-        wait_for(lambda: (seen := read_status(Store(str(STORE)), "endless")) and seen.seconds_left)
+        wait_for(lambda: (seen := Store(STORE).sweep("endless").status()) and seen.seconds_left)
         status = json.loads(hfsweep("status", "endless", "--json", env=shell, status=1).stdout)
         assert status["running"] + status["waiting"] == 18
         for figure in ("running", "waiting", "steps_per_second", "seconds_left"):
@@ -86,11 +87,12 @@ def test_the_quickstart_on_the_compose_cluster():
             run.info.status for run in mlflow_runs(MLFLOW, "endless")[1].values()
         }
 
-        ray("submit", "sweeps/quickstart.yaml", shell=shell)
+        brief = ["submit", "sweeps/quickstart.yaml", "--set", "train.steps=150"]
+        ray(*brief, shell=shell)
         wait_for(lambda: list(STORE.glob("trials/*/done.json")))
         hfsweep("stop", env=shell)
         assert len(list(STORE.glob("trials/*/done.json"))) < 18
-        printed = ray("submit", "sweeps/quickstart.yaml", "--wait", shell=shell)
+        printed = ray(*brief, "--wait", shell=shell)
         assert "18/18 done" in printed
         assert f"Browse the runs at {MLFLOW}" in printed
         hosts = {json.loads(file.read_text())["host"] for file in STORE.glob("trials/*/done.json")}
@@ -135,17 +137,28 @@ def test_a_plugin_and_a_data_file_with_the_store_on_s3(monkeypatch):
         with compose.cluster(HFSWEEP_CLUSTER_STORE="s3://runs/lab") as (shell, folder):
             assert "6/6 done" in hfsweep("submit", "spec.yaml", "--wait", env=shell).stdout
             assert "0 to train" in hfsweep("submit", "spec.yaml", "--wait", env=shell).stdout
-            assert (
-                "mine"
-                in hfsweep("report", "spec.yaml", env={"HFSWEEP_STORE": "s3://runs/lab"}).stdout
-            )
+            monkeypatch.setenv("HFSWEEP_STORE", "s3://runs/lab")
+            assert "mine" in command("report", "small").stdout
+            assert "No damage" in command("verify").stdout
             assert len(mlflow_runs(MLFLOW, "small")[1]) == 7
             store = Store("s3://runs/lab")
             stored = b"".join(
-                store.trial(t).read(name)
-                for t in store.files.list("trials")
-                for name in store.trial(t).names()
+                store.files.read(f"trials/{path}") for path in store.files.sizes("trials")
             )
             assert_kept_secret(
                 [keys["AWS_SECRET_ACCESS_KEY"], shell["RAY_AUTH_TOKEN"]], shell, folder, stored
             )
+        assert_reads_survive_replacing(store)
+        command("rm", "small", "--yes")
+        assert not store.files.sizes("trials")
+
+
+def assert_reads_survive_replacing(store):
+    contents = [bytes([size]) * size * 1000 for size in range(1, 200)]
+    store.files.write("replaced", contents[0])
+    with ThreadPoolExecutor(1) as pool:
+        writing = pool.submit(
+            lambda: [(store.files.write("replaced", c), time.sleep(0.01)) for c in contents]
+        )
+        while not writing.done():
+            assert store.files.read("replaced") in contents

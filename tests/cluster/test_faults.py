@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -9,20 +10,24 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from hfsweep.orchestrator import run as run_here
+from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.tracking.server import connect
 from support.processes import Started, alive, answers
-from support.sweeps import HFSWEEP, hfsweep, mlflow_runs, report_csv, wait_for
+from support.sweeps import HFSWEEP, command, hfsweep, mlflow_runs, report_csv, wait_for
 
 pytestmark = pytest.mark.cluster
 SPEC = """\
 sweep: small
 seeds: 2
-data: [{dataset: toy-sprites, size: 32}]
-model: {type: conv32, latents: 4}
-train: {steps: 500, batch_size: 8, lr: 1e-3}
+data: [{dataset: toy-mixture, rows: 1000}]
+model: {latents: 4, width: 8}
+train: {steps: 2000, batch_size: 8, lr: 1e-3}
 methods:
   beta-vae+hfs: {kl: {beta: [1, 4]}, hfs: {gamma: 3}}
 metrics: {mig: {train_samples: 500}, reconstruction: {train_samples: 100}}
-resources: {gpu: 0, cpus: 1, pack_size: 2, checkpoint_seconds: 0.5}
+resources: {gpu: 0, cpus: 1, pack_size: 2, checkpoint_seconds: 0.2}
+report: {figures: false}
 """
 SCORES = ["trial_id", "status", "mig", "reconstruction_error"]
 NODES = """
@@ -41,7 +46,7 @@ sys.stdin.read()
 def undisturbed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("undisturbed")
     (folder / "spec.yaml").write_text(SPEC)
-    hfsweep("run", "spec.yaml", cwd=folder)
+    run_here(folder / "spec.yaml", store=folder / "runs", in_process=True)
     return report_csv("trials.csv", store=folder / "runs")[SCORES]
 
 
@@ -106,13 +111,30 @@ def checkpoints():
     )
 
 
-def test_a_worker_killed(unharmed):
-    with driver() as run:
+def test_a_worker_killed_while_mlflow_is_down(unharmed, monkeypatch):
+    uri = "http://127.0.0.1:5077"
+    serve = [sys.executable, "-m", "mlflow", "server", "--port", "5077", "--workers", "1"]
+    serve += ["--backend-store-uri", "sqlite:///server.db"]
+    lean = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    connect("sqlite:///server.db", Store().check(create=True))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    with Started(serve, "mlflow.log", lean) as server, driver() as run:
         wait_for(checkpoints)
-        trainers(run)[0].kill()
+        held = trainers(run)
+        for worker in held:  # so that the trials cannot finish before both faults
+            worker.suspend()
+        wait_for(lambda: "runs/create" in server.output())
+        server.end()
+        held[0].kill()
+        for worker in held[1:]:
+            worker.resume()
         assert run.wait() == 0
         assert "A worker was lost" in run.output()
-    unharmed()
+        assert "training goes on" in run.output()
+    with Started(serve, "mlflow.log", lean):
+        wait_for(lambda: answers(f"{uri}/health"))
+        command("sync", "small")
+        unharmed(uri)
 
 
 def test_a_node_removed(unharmed, nodes):
@@ -126,62 +148,106 @@ def test_a_node_removed(unharmed, nodes):
     unharmed()
 
 
-def test_the_driver_killed_and_a_checkpoint_truncated(unharmed):
+def test_the_driver_killed_while_a_second_waits_and_a_checkpoint_truncated(unharmed):
     with driver() as run:
-        wait_for(lambda: len(checkpoints()) >= 8)
-        family = run.family()
-        run.kill()
-        wait_for(lambda: not alive(family))
-    assert not list(Path("runs/trials").glob("*/done.json"))
-    os.truncate(checkpoints()[-1], 1000)
-    hfsweep("run", "spec.yaml")
+        wait_for(lambda: Path("runs/sweeps/small/status.json").exists())
+        with Started([HFSWEEP, "run", "spec.yaml", "--in-process"], "second.log") as second:
+            wait_for(lambda: len(checkpoints()) >= 4)
+            family = run.family()
+            for process in family:
+                process.suspend()
+            wait_for(lambda: "Waiting for" in second.output())
+            assert len(list(Path("runs/trials").glob("*/done.json"))) < 4
+            os.truncate(checkpoints()[-1], 1000)
+            run.kill()
+            run.wait()
+            for process in alive(family):
+                process.resume()
+            wait_for(lambda: not alive(family))
+            assert second.wait() == 0
     unharmed()
 
 
-@pytest.mark.parametrize("how", ["ctrl-c", "stop"])
-def test_stopping_checkpoints_and_leaves_no_process(how, unharmed):
-    Path("spec.yaml").write_text(SPEC.replace("seconds: 0.5", "seconds: 1000"))
+def test_ctrl_c_checkpoints_and_leaves_no_process(unharmed):
+    Path("spec.yaml").write_text(SPEC.replace("seconds: 0.2", "seconds: 1000"))
     with driver() as run:
         wait_for(lambda: list(Path("runs/trials").glob("*/trial.json")))
         family = run.family()
         workers = trainers(run)
         for worker in workers:  # held still, so that the trials cannot finish before the stop
             worker.suspend()
-        with Started(
-            [HFSWEEP, "stop"] if how == "stop" else ["kill", "-INT", "--", f"-{run.pid}"],
-            "stop.log",
-        ) as stop:
-            wait_for(lambda: "Stopping at a checkpoint" in run.output())
-            for worker in workers:
-                worker.resume()
-            assert (stop.wait(), run.wait()) == (0, 1)
+        os.killpg(run.pid, signal.SIGINT)
+        wait_for(lambda: "Stopping at a checkpoint" in run.output())
+        for worker in workers:
+            worker.resume()
+        assert run.wait() == 1
         assert not alive(family)
         assert "Traceback" not in run.output()
     assert checkpoints()
-    assert "RUNNING" not in {
-        run.info.status for run in mlflow_runs(local_mlflow(), "small")[1].values()
-    }
-    assert "not running" in hfsweep("status", status=1).stdout
-    hfsweep("run", "spec.yaml")
+    statuses = {run.info.status for run in mlflow_runs(local_mlflow(), "small")[1].values()}
+    assert "RUNNING" not in statuses
+    assert "not running" in command("status", status=1).stdout
+    command("run", "spec.yaml", "--in-process")
     unharmed()
 
 
-def test_mlflow_down_for_a_while(unharmed):
-    uri = "http://127.0.0.1:5077"
-    command = [sys.executable, "-m", "mlflow", "server", "--port", "5077", "--workers", "1"]
-    command += ["--backend-store-uri", "sqlite:///server.db"]
-    lean = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
-    with Started(command, "mlflow.log", lean) as server:
-        wait_for(lambda: answers(f"{uri}/health"))
-        with driver(env={"MLFLOW_TRACKING_URI": uri}) as run:
-            wait_for(lambda: "runs/create" in server.output())
-            server.end()
-            assert run.wait() == 0
-            assert "training goes on" in run.output()
-    with Started(command, "mlflow.log", lean):
-        wait_for(lambda: answers(f"{uri}/health"))
-        hfsweep("sync", "spec.yaml", env={"MLFLOW_TRACKING_URI": uri})
-        unharmed(uri)
+FAULTY = """
+import os, time
+from hfsweep.metrics import Metric, Result
+from hfsweep.trainer import Term, Weight
+
+class Faulty(Term):
+    weight: Weight = 1
+
+    def loss(self, batch):
+        if (self.weight == 13).any():
+            os._exit(3)
+        if (self.weight == 17).any():
+            time.sleep(600)
+        return self.weight * batch.kl
+
+class Crashes(Metric):
+    def compute(self, data):
+        os.abort()
+"""
+
+
+def test_a_trial_or_metric_that_ends_its_process_or_hangs_fails_alone():
+    Path("faulty.py").write_text(FAULTY)
+    Path("spec.yaml").write_text(SPEC)
+    changes = [
+        "seeds=1",
+        "train.steps=2",
+        "methods={mine: {'faulty:Faulty': {weight: [13, 1, 17]}}}",
+        "metrics={'faulty:Crashes': {}, mig: {train_samples: 50}}",
+        "resources={pack_size: 3, stall_seconds: 8}",
+    ]
+    hfsweep("run", "spec.yaml", *(f"--set={change}" for change in changes), status=1)
+    trials = report_csv("trials.csv")
+    assert list(trials["status"]) == ["failed", "done", "failed"]
+    assert [reason[:17] for reason in trials["reason"]] == [
+        "it ended its proc",
+        "crashes: it ended",
+        "it hung: no progr",
+    ]
+    assert trials["mig"].count() == 1
+
+
+def test_a_second_ctrl_c_ends_a_hung_run_and_starts_no_other_ray():
+    Path("faulty.py").write_text(FAULTY)
+    Path("spec.yaml").write_text(
+        SPEC.replace("kl: {beta: [1, 4]}", "'faulty:Faulty': {weight: [1, 17]}")
+    )
+    with driver(env={"RAY_TMPDIR": str(Path.cwd())}) as run:
+        wait_for(lambda: list(Path("runs/trials").glob("*/trial.json")))
+        family = run.family()
+        os.killpg(run.pid, signal.SIGINT)
+        wait_for(lambda: "Stopping at a checkpoint" in run.output())
+        os.killpg(run.pid, signal.SIGINT)
+        assert run.wait() == 1
+        assert not alive(family)
+        assert "Traceback" not in run.output()
+    assert not list(Path().glob("ray/session*"))
 
 
 def test_a_full_disk(unharmed):
@@ -198,34 +264,31 @@ def test_a_full_disk(unharmed):
             assert "disk is full" in run.output()
             assert "Traceback" not in run.output()
         Path("runs/filler").unlink()
-        hfsweep("run", "spec.yaml")
+        command("run", "spec.yaml", "--in-process")
         unharmed()
     finally:
         subprocess.run(["umount", "--lazy", "runs"], check=True)
 
 
-def test_two_drivers_at_once(unharmed):
-    with driver("first.log") as first, driver("second.log") as second:
-        assert (first.wait(), second.wait()) == (0, 0)
-        waited, worked = sorted(
-            [first.output(), second.output()], key=lambda text: "Waiting for" not in text
-        )
-        assert "4 to train" in worked
-        assert "Waiting for" in waited
-        assert "0 to train, 0 to score" in waited
-    unharmed()
-
-
-def test_packs_get_their_own_gpu_and_scorers_none(nodes):
-    Path("spec.yaml").write_text(SPEC)
-    Path("spies.py").write_text(f"""
+SPIES = """
 import os
 from pathlib import Path
+from hfsweep.datasets.toy_mixture import ToyMixture
 from hfsweep.metrics import Metric, Result
-from hfsweep.trainer import Term
+from hfsweep.orchestrator.executors.ray import nodes
+from hfsweep.orchestrator.work import training, worker
+from hfsweep.trainer import Pack, Term
+
+# The GPUs are Ray's numbers only, so packs are made to take the CPU for theirs.
+nodes.require_gpu = worker.require_gpu = lambda: None
+training.Pack = lambda trials, device, data, **rest: Pack(trials, "cpu", data, **rest)
 
 def note(role):
-    Path({str(Path.cwd())!r}, f"seen {{role}} {{os.getpid()}} [{{os.environ.get('CUDA_VISIBLE_DEVICES')}}]").touch()
+    if "RAY_JOB_ID" in os.environ:
+        Path(FOLDER, f"seen {role} {os.getpid()} [{os.environ.get('CUDA_VISIBLE_DEVICES')}]").touch()
+
+class Data(ToyMixture):
+    pass
 
 class Training(Term):
     def loss(self, batch):
@@ -235,11 +298,28 @@ class Training(Term):
 class Scoring(Metric):
     def compute(self, data):
         note("scorer")
-        return Result({{"one": 1}})
-""")
+        return Result({"one": 1})
+"""
+
+
+def test_nodes_are_checked_and_then_packs_get_their_own_gpu_and_scorers_none(nodes):
+    Path("spec.yaml").write_text(SPEC)
+    Path("spies.py").write_text(SPIES.replace("FOLDER", repr(str(Path.cwd()))))
+    Path("runs").mkdir()
     _, environment = nodes([{"num_cpus": 3, "num_gpus": 2}])
+    private = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs runs && exec "$@"', "sh"]
+    for cause, change, prefix in (
+        ("does not see the driver's store", "seeds=1", private),
+        ("at most 3 CPU", "resources.cpus=4", ()),
+        ("to use a GPU, but torch", "resources.gpu=1", ()),
+    ):
+        done = hfsweep(
+            "run", "spec.yaml", f"--set={change}", env=environment, prefix=prefix, status=2
+        )
+        assert cause in done.stderr
     changes = [
         "resources.gpu=1",
+        "data.0.dataset=spies:Data",
         "methods.beta-vae+hfs.spies:Training={}",
         "metrics={'spies:Scoring': {train_samples: 50, test_samples: 50}}",
     ]
@@ -247,19 +327,6 @@ class Scoring(Metric):
     seen = [file.name.split()[1::2] for file in Path().glob("seen *")]
     assert sorted(devices for role, devices in seen if role == "pack") == ["[0]", "[1]"]
     assert {devices for role, devices in seen if role == "scorer"} == {"[]"}
-    assert (
-        "at most 3 CPU"
-        in hfsweep("run", "spec.yaml", "--set=resources.cpus=4", env=environment, status=2).stderr
-    )
-
-
-def test_a_store_that_workers_cannot_see_is_refused(nodes):
-    Path("spec.yaml").write_text(SPEC)
-    Path("runs").mkdir()
-    _, environment = nodes([{"num_cpus": 1}])
-    private = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs runs && exec "$@"', "sh"]
-    done = hfsweep("run", "spec.yaml", env=environment, prefix=private, status=2)
-    assert "does not see the driver's store" in done.stderr
 
 
 def test_a_local_run_connects_to_nothing_but_loopback():

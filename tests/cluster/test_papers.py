@@ -12,7 +12,17 @@ from playwright.sync_api import expect, sync_playwright
 from hfsweep.orchestrator.report.build import build_report
 from hfsweep.orchestrator.spec.load import load_sweep
 from support.processes import Started, answers
-from support.sweeps import AWKWARD, HFSWEEP, ROOT, awkward, hfsweep, wait_for, without_ray
+from support.sweeps import (
+    AWKWARD,
+    HFSWEEP,
+    ROOT,
+    awkward,
+    command,
+    report_of,
+    summary_of,
+    wait_for,
+    without_ray,
+)
 
 pytestmark = pytest.mark.cluster
 FIGURES = {
@@ -37,8 +47,9 @@ def shared_store(tmp_path_factory):
 @pytest.mark.parametrize(("spec", "figure"), [*SPECS.items(), ("baselines", "supports")])
 def test_cpu_sized_form(spec, figure, shared_store, caplog):
     sweep = load_sweep(spec, ["cpu_sized=true"])
-    report = build_report(sweep, without_ray(sweep, shared_store))
-    assert report.complete
+    summary = summary_of(sweep, without_ray(sweep, shared_store))
+    report = build_report(summary)
+    assert summary.complete
     assert not caplog.text
     assert pd.read_csv(io.BytesIO(report.files["table.csv"]))["median"].notna().all()
     assert len(pd.read_csv(io.BytesIO(report.files[f"{figure}-toy-rooms.csv"])))
@@ -54,7 +65,7 @@ def test_the_docs_have_each_specs_count():
 
 def test_the_latex_compiles():
     sweep = awkward()
-    build_report(sweep, without_ray(sweep), figures=False).save_to(Path())
+    report_of(sweep, figures=False).save_to(Path())
     body = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\input{gains}\end{document}"
     Path("paper.tex").write_text(body)
     subprocess.run(
@@ -64,9 +75,9 @@ def test_the_latex_compiles():
 
 def test_the_report_and_mlflow_in_a_browser():
     sweep = awkward()
-    build_report(sweep, without_ray(sweep)).save_to(Path("report"))
+    report_of(sweep).save_to(Path("report"))
     Path("spec.yaml").write_bytes(Path("report/spec.yaml").read_bytes())
-    hfsweep("sync", "spec.yaml")
+    command("sync", "spec.yaml")
     with (
         Started([HFSWEEP, "ui", "--port", "5088"], "ui.log") as ui,
         sync_playwright() as playwright,

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import chisquare
 
+from hfsweep.core.streams import stream
 from hfsweep.datasets import (
     Correlation,
     Dataset,
@@ -13,7 +14,6 @@ from hfsweep.datasets import (
     named_correlations,
 )
 from hfsweep.datasets.benchmarks import MPI3D, DSprites, Shapes3D
-from hfsweep.datasets.streams import stream
 from hfsweep.datasets.toy_rooms import ToyRooms
 from hfsweep.datasets.toy_sprites import ToySprites
 

@@ -11,8 +11,13 @@ from PIL import Image
 
 from hfsweep.datasets import InputError
 from hfsweep.datasets.files import DataFile
-from hfsweep.orchestrator.report.build import build_report
-from support.sweeps import SMALL, hfsweep, small, without_ray
+from support.sweeps import (
+    SMALL,
+    command,
+    report_of,
+    small,
+    summary_of,
+)
 
 MASKS = np.random.default_rng(0).random((6, 32, 32)) > 0.5
 GREY, RGB = MASKS[..., None] * np.uint8(255), np.stack([MASKS, ~MASKS, MASKS], -1) * np.uint8(255)
@@ -165,9 +170,10 @@ def test_data_without_factors_gets_the_label_free_metrics():
         "methods.beta-vae.kl.beta=1",
         text=SMALL.partition("metrics")[0],
     )
-    report = build_report(sweep, without_ray(sweep))
-    assert report.complete
-    assert report.notes[0].startswith("reconstruction_error")
+    summary = summary_of(sweep)
+    assert summary.complete
+    assert "traversals-pictures.png" in report_of(sweep, summary.store).files
+    assert summary.notes[0].startswith("reconstruction_error")
 
 
 def test_held_out_combinations():
@@ -200,7 +206,7 @@ def test_show_counts_what_training_never_sees():
         "--draws",
         "2",
     ]
-    facts = json.loads(hfsweep(*arguments, "--json").stdout)
+    facts = json.loads(command(*arguments, "--json").stdout)
     assert facts["effective_sample_size"] == pytest.approx(4)
     assert facts["cells_never_seen"] == pytest.approx((2 + 4 * 0.75**2) / 6)
     assert Image.open("dataset.png").width > 1000

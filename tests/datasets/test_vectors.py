@@ -7,12 +7,20 @@ import pandas as pd
 import pytest
 from PIL import Image
 
-from hfsweep.datasets import Correlation, InputError, Sampler, arrays, named_correlations, tables
+from hfsweep.core.streams import stream
+from hfsweep.datasets import (
+    Correlation,
+    InputError,
+    Sampler,
+    arrays,
+    named_correlations,
+    parquet,
+    table_files,
+)
 from hfsweep.datasets.contracts import check_source
 from hfsweep.datasets.files import DataFile
-from hfsweep.datasets.streams import stream
 from hfsweep.datasets.toy_mixture import ToyMixture
-from support.sweeps import hfsweep
+from support.sweeps import command
 from support.vectors import FACTORS, ROWS
 
 NAMES = ["size", "stain"]
@@ -22,7 +30,7 @@ CSV = FRAME.to_csv(index=False)
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch, data_home):
-    monkeypatch.setattr(tables, "CELLS", 100)
+    monkeypatch.setattr(table_files, "CELLS", 100)
     monkeypatch.setattr(arrays, "BLOCK_BYTES", 1000)
 
 
@@ -119,6 +127,12 @@ def test_nan_in_an_array_or_a_parquet_file_is_refused_at_its_place():
             DataFile(path=name).load()
 
 
+def test_a_wide_parquet_file_is_read_some_columns_at_a_time(monkeypatch):
+    monkeypatch.setattr(parquet, "SLAB", 3)
+    FRAME.to_parquet("own.parquet", row_group_size=130)
+    assert np.array_equal(everything(DataFile(path="own.parquet", factors=NAMES))[0], ROWS)
+
+
 def test_factors_may_be_missing():
     kinds = np.array(["b", "", "a", "NA"] * 75)
     sizes = FRAME["size"].where(np.arange(300) % 3 > 0)
@@ -169,7 +183,7 @@ def test_show_draws_vectors():
         "{dataset: own.csv, factors: [size, stain]}",
         "{pairs: [[size, stain]], floor: 0.1}",
     )
-    shown = hfsweep("data", "show", entry, "--correlation", tied, "--json")
+    shown = command("data", "show", entry, "--correlation", tied, "--json")
     assert json.loads(shown.stdout)["rows"] == 300
     assert "size is missing in" in shown.stderr
     assert Image.open("dataset.png").width > 1000

@@ -9,10 +9,13 @@ from hfsweep.datasets import Correlation, Dataset, Description, FactorSpace, nam
 from hfsweep.datasets.pools import fit_and_test_rows
 from hfsweep.datasets.toy_rooms import ToyRooms
 from hfsweep.metrics import read_codes, score
-from hfsweep.orchestrator import plan
-from hfsweep.orchestrator.report.build import build_report
-from hfsweep.orchestrator.report.results import read_results
-from support.sweeps import small, states, without_ray
+from support.sweeps import (
+    command,
+    small,
+    summary_of,
+    trials_of,
+    without_ray,
+)
 from support.vectors import on_vectors
 
 RNG = np.random.default_rng(0)
@@ -45,7 +48,7 @@ def test_noise_scores_at_chance_in_a_sweep_and_again_from_its_codes(shape):
     size = ["data.0.size=keep"] * (len(shape) > 2)
     observations = np.random.default_rng(1).random(shape)
     sweep = on_vectors(f"metrics={metrics}", *size, observations=observations, factors=NOISE)
-    trials = read_results(sweep, without_ray(sweep)).trials
+    trials = trials_of(sweep)
     assert not off_chance(trials.iloc[0])
     for file in Path("runs/trials").glob("*/codes-*"):
         stored, found = np.load(file), score(**read_codes(file), metrics="dci")
@@ -84,31 +87,33 @@ def test_each_pool_follows_the_distribution():
 def test_the_datas_own_split_is_used_and_counted():
     split = np.where(np.arange(300) % 5, "train", "test")
     sweep = on_vectors("metrics=[r2]", split=split)
-    folder = without_ray(sweep).trial(next(iter(sweep.trials)))
-    (file,) = (folder.read_json(name) for name in folder.names() if name.startswith("score-"))
+    record = without_ray(sweep).trial(next(iter(sweep.trials)))
+    file = record.score(*sweep.requests[sweep.arms[0].recipe.id])
     assert (file["details"]["train_samples"], file["details"]["test_samples"]) == (240, 60)
-    assert set(split[np.load(Path("runs", folder.path, file["codes"]))["rows_test"]]) == {"test"}
+    assert set(split[record.codes(file)["rows_test"]]) == {"test"}
 
 
 def test_a_thin_class_is_named_in_the_report():
     sweep = on_vectors("metrics=[sap]", factors=np.c_[np.arange(300) % 2, np.arange(300) < 3])
-    report = build_report(sweep, without_ray(sweep), figures=False)
-    assert "own.npz: stain: 1 of its 2 classes have under 5 rows" in " ".join(report.notes)
+    assert "own.npz: stain: 1 of its 2 classes have under 5 rows" in " ".join(
+        summary_of(sweep).notes
+    )
 
 
 def test_a_leaky_score_of_the_first_release_is_replaced_without_training():
-    sweep = small(
-        "seeds=1", "metrics={mig: {train_samples: 50}, sap: {train_samples: 50, test_samples: 50}}"
-    )
+    rows = "{train_samples: 50, test_samples: 50}"
+    changes = "seeds=1", "report.figures=false", f"metrics={{mig: {rows}, sap: {rows}}}"
+    sweep = small(*changes)
     store = without_ray(sweep)
     for trial in sweep.trials.values():
         mig, sap = sweep.requests[trial.recipe.id]
         assert mig.key == mig.first_key
         folder = Path("runs/trials", trial.id)
         (folder / f"score-6-{sap.key}.json").rename(folder / f"score-6-{sap.first_key}.json")
-    found = states(sweep, store).values()
-    assert [state.status for state in found] == ["trained"] * 2
-    assert "sap scores of 2 trials no longer count: they were tested on" in plan.outdated_notice(
-        found
-    )
-    assert "sap" not in read_results(sweep, store).trials
+    assert "sap" not in trials_of(sweep, store)
+    weights = {file: file.stat().st_mtime_ns for file in Path("runs").rglob("weights-*")}
+    said = command("run", "spec.yaml", "--in-process", *(f"--set={c}" for c in changes)).stderr
+    assert "0 to train, 2 to score" in said
+    assert "sap scores of 2 trials no longer count: they were tested on" in said
+    assert {file: file.stat().st_mtime_ns for file in weights} == weights
+    assert trials_of(sweep, store)["sap"].count() == 2

@@ -46,7 +46,7 @@ def test_a_kill_in_the_middle_of_a_migration_does_no_harm(users_own, store, monk
     statement = "ALTER TABLE experiments ADD COLUMN creation_time"
     killed = subprocess.run(
         [sys.executable, "-c", KILLED_AFTER, statement, store.location],
-        env=os.environ | {"TMPDIR": str(Path.cwd())},
+        env=os.environ | {"TMPDIR": str(Path.cwd()), "XDG_CACHE_HOME": str(Path.cwd())},
     )
     assert killed.returncode == -signal.SIGKILL
     connect(tracking_uri(store), store).create_experiment("kept")

@@ -8,11 +8,20 @@ from markdown_it import MarkdownIt
 from markupsafe import escape
 
 from hfsweep.orchestrator import load_model, load_results
-from hfsweep.orchestrator.report.build import build_report
+from hfsweep.orchestrator.spec.describe import manifest_of
 from hfsweep.orchestrator.spec.load import load_sweep
 from hfsweep.orchestrator.store.store import Store
-from hfsweep.orchestrator.tracking.feeder import Feeder
-from support.sweeps import AWKWARD, awkward, hfsweep, mlflow_runs, small, without_ray
+from hfsweep.orchestrator.tracking.tracker import Tracker
+from support.sweeps import (
+    AWKWARD,
+    awkward,
+    command,
+    mlflow_runs,
+    report_of,
+    small,
+    summary_of,
+    without_ray,
+)
 
 
 def table_of(report):
@@ -22,7 +31,7 @@ def table_of(report):
 def test_labels_stay_text_and_winners_carry_their_model(caplog, monkeypatch):
     sweep = awkward()
     store = without_ray(sweep)
-    report = build_report(sweep, store)
+    report = report_of(sweep, store)
     assert not caplog.text
     page = report.files["report.html"].decode()
     assert escape(AWKWARD) in page
@@ -36,7 +45,7 @@ def test_labels_stay_text_and_winners_carry_their_model(caplog, monkeypatch):
     }
 
     uri = f"sqlite:///{store.location}/mlflow.db"
-    assert Feeder(store, uri, print).finish(sweep, report)
+    assert Tracker(manifest_of(sweep), store, print).finish(report)
     client, runs = mlflow_runs(uri, "small")
     winners = {key for key, run in runs.items() if "winner" in run.data.tags}
     assert winners == set(table_of(report)["best_trial"])
@@ -59,7 +68,7 @@ def test_labels_stay_text_and_winners_carry_their_model(caplog, monkeypatch):
 
 def test_a_partial_sweep_says_so():
     without_ray(small("seeds=1"))
-    printed = hfsweep("report", "spec.yaml", "--out", "my report", status=1).stdout
+    printed = command("report", "spec.yaml", "--out", "my report", status=1).stdout
     assert "PARTIAL: 2 of 4 trials are unfinished" in printed
     assert "(partial)" in Path("my report/table.tex").read_text()
     assert list(load_results("spec.yaml")["status"]) == ["done", "waiting"] * 2
@@ -69,7 +78,7 @@ def test_gains_are_shown_where_they_say_something():
     def gain_rows(gammas, trained=True):
         grid = f"methods.beta-vae+hfs={{kl: {{beta: [1, 4]}}, hfs: {{gamma: {gammas}}}}}"
         sweep = small("seeds=1", grid)
-        report = build_report(sweep, without_ray(sweep) if trained else Store("none"), False)
+        report = summary_of(sweep, None if trained else Store("none"))
         return [row[0].strip() for table in report.tables[1:] for row in table.rows]
 
     assert gain_rows(1, trained=False) == []
@@ -79,7 +88,7 @@ def test_gains_are_shown_where_they_say_something():
 
 def test_published_figures_need_the_papers_data_and_length():
     def published(spec, *changes):
-        table = table_of(build_report(load_sweep(spec, ["seeds=1", *changes]), Store("empty")))
+        table = summary_of(load_sweep(spec, ["seeds=1", *changes]), Store("empty")).table
         return table.set_index(["dataset", "correlation", "method"]).get("published_median")
 
     sprites = "data=[dsprites]"

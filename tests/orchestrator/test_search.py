@@ -1,58 +1,105 @@
-"""The searcher on an objective with a known optimum. Whole searches are among the cluster tests."""
-
-import threading
+from pathlib import Path
 
 import numpy as np
 import pytest
-from optuna.trial import TrialState
 
 from hfsweep.datasets import InputError
-from hfsweep.orchestrator.search.searcher import StoredSearch
-from hfsweep.orchestrator.search.study import attempts_left, read_attempts, with_finalists
+from hfsweep.orchestrator import run
+from hfsweep.orchestrator.planning import searching
 from hfsweep.orchestrator.store.store import Store
-from support.sweeps import small
+from hfsweep.trainer import Pack
+from support.sweeps import report_csv, small
+from support.vectors import TINY, tiny, written
 
+pytestmark = pytest.mark.usefixtures("no_mlflow")
 RANGES = (
     "methods.beta-vae={kl: {beta: {loguniform: [0.01, 100]}}, hfs: {gamma: {loguniform: [1, 1e4]}}}"
 )
+SEARCH = {
+    "methods": {"found": {"kl": {}, "train": {"lr": {"loguniform": [1e-6, 1e-1]}}}},
+    "train": {"steps": 18, "batch_size": 8},
+    "search": {
+        "budget": 9,
+        "seeds": 3,
+        "prune_from_step": 2,
+        "metric": {"reconstruction": {"train_samples": 50}},
+    },
+}
 
 
 def objective(beta, gamma):
     return -np.hypot(np.log10(beta / 4), np.log10(gamma / 30))
 
 
-def drive(search, store, count, step=6):
-    searcher = StoredSearch(search, store, threading.Event())
-    for name in map(str, range(count)):
-        _, hfs, kl = searcher.suggest(name)["recipe"].terms
-        searcher.on_trial_complete(name, {"step": step, "score": objective(kl.beta, hfs.gamma)})
-    return searcher
-
-
 def test_it_beats_random_search_at_equal_budget():
     found = []
-    for repeat in range(10):  # another setting gives another study, and so another seed
-        sweep = small(RANGES, "search.budget=40", f"model.latents={2 + repeat}")
-        drive(sweep.searches[0], store := Store("runs"), 40)
-        (arm,) = with_finalists(sweep, store).arms
-        found.append(objective(arm.recipe.terms[2].beta, arm.recipe.terms[1].gamma))
-        assert found[-1] == max(
-            attempt.last_score for attempt in read_attempts(store, sweep.searches[0])
+    for repeat in range(10):  # another setting gives another search, and so another seed
+        (search,), attempts = (
+            small(RANGES, "search.budget=40", f"model.latents={2 + repeat}").searches,
+            [],
         )
+        while proposed := searching._propose(search, attempts):
+            for attempt in proposed:
+                value = objective(attempt.settings["kl.beta"], attempt.settings["hfs.gamma"])
+                attempt.state, attempt.scores = "complete", {"6": value}
+            attempts += proposed
+        assert len({str(attempt.settings) for attempt in attempts}) == 40
+        found.append(max(attempt.last_score for attempt in attempts))
     beta, gamma = 10 ** np.random.default_rng(0).uniform([-2, 0], [2, 4], (1000, 40, 2)).T
-    assert np.mean(found) > 0.7 * objective(beta, gamma).max(0).mean()
+    assert np.mean(found) > 0.8 * objective(beta, gamma).max(0).mean()
 
 
-def test_a_study_goes_on_where_it_was_left():
-    (search,) = small(RANGES, "search={budget: 6, prune_from_step: 2}").searches
-    store = Store("runs")
-    interrupted = drive(search, store, 2, step=2).suggest("lost")["recipe"]
-    assert attempts_left(store, search) == 4
-    resumed = StoredSearch(search, store, threading.Event())
-    assert [trial.state for trial in resumed.study.trials] == [TrialState.PRUNED] * 2
-    assert resumed.suggest("again")["recipe"].id == interrupted.id
-    assert drive(search, store, 4).suggest("one more") == "FINISHED"
-    assert len({str(attempt.settings) for attempt in read_attempts(store, search)}) == 6
+def test_a_search_prunes_the_worse_and_fills_the_table_with_the_best():
+    results, store = tiny(**SEARCH), Store()
+    attempts = report_csv("search.csv")
+    assert set(attempts["state"]) == {"complete", "pruned"}
+    assert (attempts["step"] < 18).equals(attempts["state"] == "pruned")
+    best = attempts.query("state == 'complete'").nsmallest(1, "score")["train.lr"].item()
+    assert list(results.trials["seed"]) == [0, 1]
+    assert list(results.trials["train.lr"]) == pytest.approx([best] * 2)
+    assert results.table["configurations"].item() == 9
+    assert len(store.trial_ids()) == 3 * 9 + 2
+
+    records = store.search(results.summary.manifest.searches[0].id).attempts()
+    first = sorted(records[:3], key=lambda attempt: attempt.scores["2"])
+    assert [attempt.step > 2 for attempt in first] == [True, False, False]
+    histories = [store.trial(trial_id).history() for trial_id in first[-1].trials]
+    assert [history["seed"] for history in histories] == [1000, 1001, 1002]
+    assert [history["weights_at_steps"] for history in histories] == [[2]] * 3
+    errors = [history["scores"][0]["scores"]["reconstruction_error"] for history in histories]
+    assert first[-1].scores["2"] == np.median(errors)
+
+    before = written()
+    tiny("search.budget=10", **SEARCH)
+    assert report_csv("search.csv")[:9].equals(attempts)
+    assert before.items() < written().items()
+
+
+def test_an_interrupted_search_ends_as_an_undisturbed_one(monkeypatch):
+    undisturbed, step, left = tiny(store="other", **SEARCH), Pack.device_step, iter(range(40))
+
+    def interrupted(pack):
+        if next(left, None) == 39:
+            raise KeyboardInterrupt
+        step(pack)
+
+    monkeypatch.setattr(Pack, "device_step", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        tiny(**SEARCH)
+    assert 0 < len(list(Path("runs/searches").glob("*/*"))) < 9
+    assert tiny(**SEARCH).table["configuration"].equals(undisturbed.table["configuration"])
+    assert report_csv("search.csv")["state"].equals(
+        report_csv("search.csv", store="other")["state"]
+    )
+
+
+def test_a_search_in_which_all_fail_says_so_and_can_be_retried(monkeypatch):
+    with monkeypatch.context() as broken:
+        broken.setattr(Pack, "device_step", lambda pack: 1 / 0)
+        results = tiny("search.budget=2", **SEARCH)
+    assert (results.complete, results.table.empty) == (False, True)
+    assert "came through" in repr(results)
+    assert run(TINY | SEARCH, ["search.budget=2"], in_process=True, retry_failed=True).complete
 
 
 @pytest.mark.parametrize(

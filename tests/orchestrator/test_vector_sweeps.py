@@ -7,11 +7,17 @@ import torch
 
 from hfsweep.datasets import InputError
 from hfsweep.orchestrator import load_model
-from hfsweep.orchestrator.report.build import build_report
-from hfsweep.orchestrator.report.results import read_results
+from hfsweep.orchestrator.spec.describe import manifest_of
 from hfsweep.orchestrator.spec.load import load_sweep
-from hfsweep.orchestrator.tracking.feeder import Feeder
-from support.sweeps import ROOT, mlflow_runs, without_ray
+from hfsweep.orchestrator.tracking.tracker import Tracker
+from support.sweeps import (
+    ROOT,
+    mlflow_runs,
+    report_of,
+    summary_of,
+    trials_of,
+    without_ray,
+)
 from support.vectors import FACTORS, ROWS, on_vectors
 
 
@@ -43,8 +49,8 @@ def test_a_report_and_an_mlflow_model_for_a_table(caplog, monkeypatch):
     sweep = on_vectors(
         "data=[{dataset: own.csv, factors: [size, stain]}]", metrics, "report.lead=supports"
     )
-    report = build_report(sweep, store := without_ray(sweep))
-    assert (report.complete, caplog.text) == (True, "")
+    report = report_of(sweep, store := without_ray(sweep))
+    assert (summary_of(sweep, store).complete, caplog.text) == (True, "")
     assert {
         f"{name}-own_csv.png" for name in ("traversals", "factors", "gallery")
     } < report.files.keys()
@@ -52,7 +58,7 @@ def test_a_report_and_an_mlflow_model_for_a_table(caplog, monkeypatch):
     assert page.index('alt="supports') < page.index("<table>")
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"sqlite:///{store.location}/mlflow.db")
-    assert Feeder(store, uri, print).finish(sweep, report)
+    assert Tracker(manifest_of(sweep), store, print).finish(report)
     from mlflow import pyfunc
 
     (trial_id,) = sweep.trials
@@ -80,7 +86,7 @@ def test_what_cannot_take_vectors_is_refused_at_its_place(change, cause, monkeyp
 def test_fewer_rows_than_a_batch():
     few = {"observations": ROWS[:12], "factors": FACTORS[:12]}
     sweep = on_vectors("methods.tc={tc: {}}", "methods.iwae={iwae: {}}", **few)
-    assert read_results(sweep, without_ray(sweep)).trials["r2"].count() == 3
+    assert trials_of(sweep)["r2"].count() == 3
     with pytest.raises(InputError, match="has 4 rows, and r2 needs 10"):
         on_vectors(observations=ROWS[:4], factors=FACTORS[:4])
 
@@ -89,7 +95,7 @@ def test_a_metric_without_factors_for_it_is_no_failure():
     kinds = np.array([*"abc"])[(FACTORS * 3).astype(int)]
     sweep = on_vectors("metrics=[mcc, mig]", factors=kinds)
     assert "mcc does not apply" in sweep.notes[0]
-    assert build_report(sweep, without_ray(sweep), figures=False).complete
+    assert summary_of(sweep).complete
 
 
 @pytest.mark.parametrize(
@@ -109,7 +115,7 @@ def test_images_get_a_model_that_fits(shape, size, model):
     sweep = on_vectors(
         *changes, *[f"data.0.size={size}"] * bool(size), observations=images, factors=FACTORS[:20]
     )
-    (trial,) = read_results(sweep, without_ray(sweep)).trials.to_dict("records")
+    (trial,) = trials_of(sweep).to_dict("records")
     assert (trial["model.type"], trial["status"], trial["reason"]) == (model, "done", "")
 
 
@@ -123,5 +129,5 @@ def test_the_demo_is_fair_and_hfs_undoes_the_correlation():
         methods,
     )
     sweep = load_sweep("demo", changes)
-    mcc = read_results(sweep, without_ray(sweep, pack_size=2)).trials.groupby("method")["mcc"].min()
+    mcc = trials_of(sweep, without_ray(sweep, pack_size=2)).groupby("method")["mcc"].min()
     assert mcc["hfs"] > 0.95 > 0.85 > mcc["vae"]

@@ -9,25 +9,33 @@ import torch
 
 from hfsweep.datasets import InputError
 from hfsweep.metrics import read_codes, score
-from hfsweep.orchestrator import plan
-from hfsweep.orchestrator.execution.training import Trainer
-from hfsweep.orchestrator.report.build import build_report
-from hfsweep.orchestrator.report.results import read_results
+from hfsweep.orchestrator.planning.goals import grid_goals
+from hfsweep.orchestrator.planning.packs import even_sizes, make_packs
 from hfsweep.orchestrator.spec.load import load_sweep
 from hfsweep.orchestrator.store.models import load_model
 from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.store.trials import state_of
+from hfsweep.orchestrator.work.training import Trainer
 from hfsweep.trainer import Pack
 from support import miniatures
-from support.sweeps import ROOT, small, states, without_ray
+from support.sweeps import (
+    ROOT,
+    report_of,
+    small,
+    states,
+    summary_of,
+    trials_of,
+    without_ray,
+)
 
 
 def final_weights(store, sweep):
-    return [store.trial(trial_id).read("weights-6.safetensors") for trial_id in sweep.trials]
+    return [store.files.read(f"trials/{key}/weights-6.safetensors") for key in sweep.trials]
 
 
 def killed_after(steps, sweep):
     store = Store(Path("killed").absolute())
-    list(islice(Trainer(store, checkpoint_seconds=0).train(list(sweep.trials.values())), steps))
+    list(islice(Trainer(store, checkpoint_seconds=0).train(list(sweep.trials.values())), 1 + steps))
     return store, Path("killed/trials", next(iter(sweep.trials)))
 
 
@@ -53,7 +61,7 @@ def test_a_killed_pack_resumes_exactly(damage):
 
 
 def test_stopping_leaves_a_checkpoint(monkeypatch):
-    monkeypatch.setattr("hfsweep.orchestrator.execution.training.REPORT_SECONDS", 0)
+    monkeypatch.setattr("hfsweep.orchestrator.work.training.REPORT_SECONDS", 0)
     sweep, store, answers = small(), Store(Path("runs").absolute()), iter([False, False, True])
     list(Trainer(store, stopping=lambda: next(answers)).train(list(sweep.trials.values())))
     assert {(state.status, state.step) for state in states(sweep, store).values()} == {
@@ -72,23 +80,23 @@ def test_out_of_memory_halves_the_pack(monkeypatch):
     monkeypatch.setattr(Pack, "device_step", tight)
     sweep = small()
     store = without_ray(sweep, pack_size=4)
-    assert [store.trial(key).read_json("done.json")["pack_size"] for key in sweep.trials] == [2] * 4
+    assert [store.trial(key).outcome()["pack_size"] for key in sweep.trials] == [2] * 4
 
 
 def test_a_diverged_trial_is_counted_and_its_packmates_finish():
     sweep = small("methods.beta-vae.kl.beta=[1, 1e300]")
     store = without_ray(sweep, pack_size=4)
-    trials = read_results(sweep, store).trials
+    trials = trials_of(sweep, store)
     assert list(trials["status"]) == ["done", "done", "failed", "failed"]
     assert trials["reason"].iloc[-1] == "diverged at step 1: kl is inf"
-    assert "(2 failed)" in build_report(sweep, store).markdown
+    assert "(2 failed)" in report_of(sweep, store).markdown
 
 
 def test_truncated_weights_are_trained_again():
     sweep = small("seeds=1")
     store = without_ray(sweep)
     before = final_weights(store, sweep)
-    store.trial(next(iter(sweep.trials))).write("weights-6.safetensors", before[0][:999])
+    store.files.write(f"trials/{next(iter(sweep.trials))}/weights-6.safetensors", before[0][:999])
     more = small("seeds=1", "metrics={kl: {train_samples: 50}}")
     assert [state.status for state in states(more, without_ray(more)).values()] == [
         "started",
@@ -99,16 +107,15 @@ def test_truncated_weights_are_trained_again():
 
 def test_the_optimiser_is_kept_when_asked():
     sweep = small("train.keep_optimizer=true", "seeds=1")
-    assert b"adam.exp_avg" in without_ray(sweep).trial(next(iter(sweep.trials))).read(
-        "final-state.safetensors"
-    )
+    path = f"trials/{next(iter(sweep.trials))}/final-state.safetensors"
+    assert b"adam.exp_avg" in without_ray(sweep).files.read(path)
 
 
 def test_kept_steps_and_evaluation_distributions():
     metrics = "metrics={mig: {train_samples: 200}, udr: {train_samples: 90}, reconstruction: {train_samples: 60}}"
     sweep = small("train.keep_steps=[2]", "evaluate_on=[none, pair1-v2]", metrics)
     store, trial_id = without_ray(sweep), next(iter(sweep.trials))
-    scores = read_results(sweep, store).scores
+    scores = summary_of(sweep, store).results.scores
     assert len(scores) == 4 * 2 * 2 * 3
     files = [read_codes(file) for file in Path("runs/trials", trial_id).glob("codes-6-*")]
     assert sorted(np.corrcoef(f["factors"][:, 3:].T)[0, 1].round() for f in files) == [0, 1]
@@ -119,7 +126,7 @@ def test_kept_steps_and_evaluation_distributions():
     ]
     assert sorted(stored) == pytest.approx(sorted(direct))
     later = small("train.keep_steps=[3]")
-    assert "step 3 of 4 trials" in plan.discarded_notice(states(later, store).values())
+    assert "step 3 of 4 trials" in " ".join(summary_of(later, store).notes)
     with pytest.raises(InputError, match=r"at steps \[2, 6\], not at 3"):
         load_model(trial_id, 3, store)
 
@@ -152,16 +159,27 @@ metrics: {{dci: {{train_samples: 50, test_samples: 20}}}}
         "annealed-vae.capacity.c_max=2",
     ]
     sweep = load_sweep("spec.yaml", [f"methods.{change}" for change in single])
-    trials = read_results(sweep, without_ray(sweep)).trials
+    trials = trials_of(sweep)
     assert trials["dci_disentanglement"].count() == len(trials) == 28
 
 
 def test_every_cell_gets_its_first_seed_before_any_gets_its_second():
     sweep = small("data.0.correlation=[none, pair1-v1]", "methods.hfs={hfs: {gamma: [1, 2]}}")
-    packs = plan.make_packs(sweep, states(sweep, Store("empty")), 2)
+    packs = make_packs(grid_goals(sweep), states(sweep, Store("empty")), lambda recipe: 2)
     assert [trial.seed for pack in packs for trial in pack] == [0] * 8 + [1] * 8
     first = [sweep.arms_of[trial.recipe.id][0] for pack in packs[:2] for trial in pack]
     assert len({(arm.method, arm.correlation) for arm in first}) == 4
+
+
+@pytest.mark.parametrize(
+    ("best", "slots", "sizes"), [(64, 1, [10]), (64, 2, [5, 5]), (4, 2, [4, 4, 2]), (9, 0, [5, 5])]
+)
+def test_packs_are_even_and_every_worker_gets_one(best, slots, sizes):
+    goals = grid_goals(sweep := small("seeds=5"))
+    packs = make_packs(
+        goals, states(sweep, Store("empty")), even_sizes(goals, lambda _: best, slots)
+    )
+    assert [len(pack) for pack in packs] == sizes
 
 
 def test_interrupted_packs_are_not_mixed():
@@ -169,14 +187,17 @@ def test_interrupted_packs_are_not_mixed():
     # A short pack, and a torn one.
     steps = [(10, 20)] * 2 + [(30, 40)] * 2 + [(40, 50)] + [(60, 70)] * 3
     names = [{"trial.json", *(f"checkpoint-{step}.safetensors" for step in each)} for each in steps]
-    found = plan.states_of(sweep, dict(zip(sweep.trials, names, strict=True)))
-    packs = [[found[trial.id].step for trial in pack] for pack in plan.make_packs(sweep, found, 3)]
+    goals = grid_goals(sweep)
+    found = {key: state_of(each, goals[key].target) for key, each in zip(goals, names, strict=True)}
+    packs = [
+        [found[trial.id].step for trial in pack] for pack in make_packs(goals, found, lambda _: 3)
+    ]
     assert packs == [[20, 20], [40, 40, 50], [70, 70, 70]]
 
 
 def test_a_shared_trial_keeps_what_any_of_its_methods_asks():
     sweep = small("seeds=1", "methods.kept={kl: {beta: 1}, train: {keep_steps: [2]}}")
-    assert not plan.discarded_notice(states(sweep, without_ray(sweep)).values())
+    assert {len(state.scored) for state in states(sweep, without_ray(sweep)).values()} == {1, 2}
 
 
 def test_a_newer_store_is_refused():

@@ -15,7 +15,7 @@ import torch
 from hfsweep.orchestrator import load_model, load_results
 from hfsweep.orchestrator.spec.load import load_sweep
 from hfsweep.trainer.vae import as_input
-from support.sweeps import hfsweep, mlflow_runs, report_csv, without_ray
+from support.sweeps import command, mlflow_runs, names_in, report_csv, without_ray
 
 STOPPED = "methods={factor-vae: {kl: {}, adversarial_tc: {layers: 1, width: 4}}}"
 
@@ -50,9 +50,9 @@ def test_its_models_give_their_stored_codes():
 
 def test_it_is_reported_and_extended_without_a_change():
     before, table = stored_files(), report_csv("table.csv", "kept")
-    hfsweep("report", "spec.yaml", status=1)  # some of its trials diverged
+    command("report", "kept", status=1)  # some of its trials diverged
     pd.testing.assert_frame_equal(report_csv("table.csv", "kept")[table.columns], table)
-    done = hfsweep("run", "spec.yaml", "--set", "seeds=3", status=1)
+    done = command("run", "spec.yaml", "--in-process", "--set", "seeds=3", status=1)
     assert "kept: 12 trials, 4 to train, 4 to score." in done.stderr
     assert before.items() < stored_files().items()
     assert len(list(Path("data").glob("*/*/images.u8"))) == 1
@@ -65,6 +65,6 @@ def test_its_checkpoint_resumes():
     (trial_id,) = sweep.trials
     Path("runs/trials", trial_id, "weights-3.safetensors").unlink()
     resumed, afresh = (without_ray(sweep, location) for location in ("runs", "afresh"))
-    assert "weights-3.safetensors" not in resumed.trial(trial_id).names()  # it did not start over
+    assert "weights-3.safetensors" not in names_in(trial_id)  # it did not start over
     weights = (load_model(trial_id, store=store).state_dict() for store in (resumed, afresh))
     torch.testing.assert_close(*weights, atol=1e-4, rtol=0)

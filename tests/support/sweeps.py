@@ -1,20 +1,32 @@
 """Running hfsweep as its users do."""
 
+import io
 import os
 import subprocess
 import sys
 import time
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
+from types import SimpleNamespace
 
 import pandas as pd
 import pytest
 
-from hfsweep.orchestrator.execution.scoring import score_trial
-from hfsweep.orchestrator.execution.training import Trainer
-from hfsweep.orchestrator.plan import make_packs, states_of
+from hfsweep.core.errors import InputError
+from hfsweep.orchestrator.cli import app
+from hfsweep.orchestrator.driver.display import Display
+from hfsweep.orchestrator.driver.loop import Loop
+from hfsweep.orchestrator.driver.progress import Progress
+from hfsweep.orchestrator.executors.in_process import in_process
+from hfsweep.orchestrator.planning.goals import grid_goals, states_of
+from hfsweep.orchestrator.report.build import build_report
+from hfsweep.orchestrator.report.summary import summarize
+from hfsweep.orchestrator.spec.describe import manifest_of
 from hfsweep.orchestrator.spec.load import load_sweep
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tracking.server import import_mlflow
+from hfsweep.orchestrator.tracking.tracker import Tracker
+from hfsweep.orchestrator.work.tasks import WorkerConfig
 
 ROOT = Path(__file__).parents[2]
 REFERENCE = ROOT.parent / "shared" / "reference"
@@ -49,18 +61,59 @@ def hfsweep(*arguments, status=0, env=None, cwd=None, prefix=()):
     return done
 
 
+def command(*arguments, status=0):
+    """As `hfsweep`, but in this process, which has imported torch already."""
+    out, err, code = io.StringIO(), io.StringIO(), 0
+    with redirect_stdout(out), redirect_stderr(err):
+        try:
+            app([*map(str, arguments)], prog_name="hfsweep")
+        except SystemExit as ended:
+            code = ended.code or 0
+            if isinstance(code, str):
+                code = err.write(code) and 1
+        except InputError as error:
+            code = err.write(str(error)) and 2
+    assert code == status, out.getvalue() + err.getvalue()
+    return SimpleNamespace(stdout=out.getvalue(), stderr=err.getvalue())
+
+
 def states(sweep, store):
-    return states_of(sweep, store.scan(sweep.trials))
+    return states_of(grid_goals(sweep), store)
 
 
 def without_ray(sweep, location="runs", pack_size=1):
-    """What the workers of a run do, in this process."""
-    store = Store(Path(location).absolute()).check(create=True)
-    for pack in make_packs(sweep, states(sweep, store), pack_size):
-        list(Trainer(store).train(pack))
-    for trial_id, state in states(sweep, store).items():
-        score_trial(store, sweep.trials[trial_id], state.to_score)
+    """The driver's loop on the in-process executor, with no report and no MLflow."""
+    store = Store(location).check(create=True)
+    resources = sweep.resources.model_copy(update={"pack_size": pack_size})
+    with store.sweep(sweep.name).token() as token:
+        config = WorkerConfig(store, sweep.name, token, resources, "")
+        with in_process(config) as executor:
+            Loop(config, executor, Display()).reach(
+                Progress(sweep.name, grid_goals(sweep), store, 0)
+            )
     return store
+
+
+def summary_of(sweep, store=None):
+    """After doing its work, unless a store is given."""
+    return summarize(manifest_of(sweep), store or without_ray(sweep))
+
+
+def trials_of(sweep, store=None):
+    return summary_of(sweep, store).results.trials
+
+
+def report_of(sweep, store=None, figures=True):
+    return build_report(summary_of(sweep, store), figures)
+
+
+def synced(sweep, store, figures=False, say=print):
+    assert Tracker(manifest_of(sweep), store, say).finish(report_of(sweep, store, figures))
+    return mlflow_runs(f"sqlite:///{store.mlflow_database}", sweep.name)
+
+
+def names_in(trial_id, store="runs"):
+    return {file.name for file in Path(store, "trials", trial_id).iterdir()}
 
 
 def mlflow_runs(uri, experiment):

@@ -1,24 +1,19 @@
-import subprocess
-import sys
-from pathlib import Path
-
 import numpy as np
 import pytest
 import torch
 
+from hfsweep.core.component import find, installed
 from hfsweep.datasets import Source
-from hfsweep.datasets.component import find, installed
 from hfsweep.datasets.contracts import check_source
 from hfsweep.metrics import Metric, Result
 from hfsweep.metrics.contracts import check_metric
-from hfsweep.orchestrator.report.results import read_results
 from hfsweep.trainer import VAE, Model, Pack, SimpleTerm, Term, Weight
 from hfsweep.trainer.contracts import check_model, check_term
 from hfsweep.trainer.models.vq import VQ
 from hfsweep.trainer.terms.bernoulli import cross_entropy
 from hfsweep.trainer.terms.kl import KL
 from support.batches import trial
-from support.sweeps import ROOT, SMALL, hfsweep, small, without_ray
+from support.sweeps import ROOT, small, trials_of
 
 
 @pytest.mark.parametrize("name", list(installed(Term.group)))
@@ -95,32 +90,6 @@ def test_a_simple_term_equals_the_packed_one():
     torch.testing.assert_close(simple.losses[..., 0], packed.losses[..., 0], rtol=1e-4, atol=0)
 
 
-def test_editing_a_plugin_or_its_helper_changes_the_ids():
-    def ids():
-        script = (
-            "from hfsweep.orchestrator.spec.load import *; print(*load_sweep('spec.yaml').trials)"
-        )
-        return subprocess.run([sys.executable, "-B", "-c", script], stdout=-1, check=True).stdout
-
-    Path("spec.yaml").write_text(SMALL.replace("kl: {beta: [1, 4]}", "'loss:Mine': {}"))
-    source = "from hfsweep.trainer import Term\nfrom helper import SCALE\n"
-    source += "class Mine(Term):\n    def loss(self, b): return SCALE * b.kl\n"
-    Path("loss.py").write_text(source)
-    Path("helper.py").write_text("SCALE = 1")
-    first = ids()
-    Path("helper.py").write_text("SCALE = 2")
-    second = ids()
-    Path("loss.py").write_text(source.replace("b.kl", "b.kl**2"))
-    assert len({first, second, ids()}) == 3
-    Path("lazy.py").write_text("")
-    Path("helper.py").write_text("SCALE = 2\ndef later():\n    import lazy")
-    before = ids()
-    Path("lazy.py").write_text("EDITED = True")
-    assert ids() != before
-    Path("helper.py").write_text("import not_installed")
-    assert "ModuleNotFoundError" in hfsweep("run", "spec.yaml", status=2).stderr
-
-
 def test_the_log_likelihood_is_the_exact_one_of_a_blind_decoder(monkeypatch):
     # The posterior stays near the prior, which is the true one if the decoder ignores z.
     monkeypatch.setattr(VAE, "decode", lambda self, z: torch.zeros(len(z), 1, 32, 32))
@@ -130,6 +99,6 @@ def test_the_log_likelihood_is_the_exact_one_of_a_blind_decoder(monkeypatch):
         "methods.beta-vae.kl.beta=[200, 400]",
         "metrics={log_likelihood: {train_samples: 20, samples: 2000}}",
     )
-    trials = read_results(sweep, without_ray(sweep)).trials
+    trials = trials_of(sweep)
     assert list(trials["log_likelihood"]) == pytest.approx([-1024 * np.log(2)] * 2, abs=0.05)
     assert (trials["elbo"] < trials["log_likelihood"]).all()

@@ -152,7 +152,9 @@ def test_trials_of_different_shapes_do_not_pack():
 
 def test_training_and_its_benchmark_need_neither_ray_nor_mlflow():
     blocked = "import sys; sys.modules.update(ray=None, mlflow=None); import hfsweep.trainer; "
-    script = blocked + "from hfsweep.orchestrator.bench import hausdorff, scores, training"
+    script = (
+        blocked + "from hfsweep.orchestrator.bench import convolutional, dci_speed, hfs_term, small"
+    )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 

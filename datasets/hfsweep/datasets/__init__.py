@@ -1,7 +1,7 @@
 """Factor spaces, data files and correlated sampling. No torch."""
 
+from hfsweep.core.errors import InputError
 from hfsweep.datasets.correlation import Correlation, Pair, Sampler
-from hfsweep.datasets.errors import InputError
 from hfsweep.datasets.factors import FactorSpace
 from hfsweep.datasets.named_correlations import named_correlations
 from hfsweep.datasets.source import Dataset, Description, Source

@@ -11,8 +11,9 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from hfsweep.datasets.errors import InputError
-from hfsweep.datasets.factors import SMALLNORB, Array, FactorSpace, by_index
+from hfsweep.core.errors import InputError
+from hfsweep.core.types import Array
+from hfsweep.datasets.factors import SMALLNORB, FactorSpace, by_index
 from hfsweep.datasets.labels import Labels
 from hfsweep.datasets.pixels import Framing, to_pixels
 from hfsweep.datasets.prepared import Contents

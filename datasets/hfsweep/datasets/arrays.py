@@ -13,9 +13,9 @@ from typing import IO
 import h5py
 import numpy as np
 
+from hfsweep.core.errors import InputError
+from hfsweep.core.types import Array
 from hfsweep.datasets.cache import data_home
-from hfsweep.datasets.errors import InputError
-from hfsweep.datasets.factors import Array
 
 BLOCK_BYTES = 32 << 20
 

@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
+from hfsweep.core.errors import InputError
 from hfsweep.datasets import archives, factors
 from hfsweep.datasets.cache import data_home, prepared_folder, require_space
 from hfsweep.datasets.download import OfficialFile, download, offline
-from hfsweep.datasets.errors import InputError
 from hfsweep.datasets.layouts import read_arrays
 from hfsweep.datasets.prepared import Contents, load_prepared
 from hfsweep.datasets.source import Dataset, Description, Source

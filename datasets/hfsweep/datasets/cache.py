@@ -8,7 +8,7 @@ from pathlib import Path
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from hfsweep.datasets.errors import InputError
+from hfsweep.core.errors import InputError
 
 
 def data_home() -> Path:

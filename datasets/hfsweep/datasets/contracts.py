@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hfsweep.datasets.component import Component
+from hfsweep.core.component import Component
 from hfsweep.datasets.source import Source
 
 

@@ -6,9 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from pydantic import Field, field_validator
 
-from hfsweep.datasets.component import Config
-from hfsweep.datasets.errors import InputError
-from hfsweep.datasets.factors import MISSING, Array, FactorSpace
+from hfsweep.core.component import Config
+from hfsweep.core.errors import InputError
+from hfsweep.core.types import Array
+from hfsweep.datasets.factors import MISSING, FactorSpace
 from hfsweep.datasets.source import TRAIN, Dataset
 
 # The rows that have, in each of these factors, one of its classes.

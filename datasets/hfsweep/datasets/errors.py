@@ -1,41 +1,5 @@
-"""The one error that means "the input is wrong": the command line prints it and exits with 2."""
+"""The released path of `hfsweep.core.errors`."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from difflib import get_close_matches
+from hfsweep.core.errors import InputError, choose, unknown
 
-
-class InputError(ValueError):
-    """Bad input, with a message that names the cause."""
-
-
-@contextmanager
-def prefixed(place: object) -> Iterator[None]:
-    """Bad input met inside is reported with its place."""
-    try:
-        yield
-    except InputError as error:
-        if str(error).startswith(str(place)):
-            raise
-        raise InputError(f"{place}: {error}") from None
-
-
-def unknown(kind: str, given: object, choices: Iterable[str]) -> InputError:
-    """An error for a name that is not among `choices`, offering the nearest one."""
-    by_folded = {choice.casefold(): choice for choice in choices}
-    if not by_folded:
-        return InputError(f"unknown {kind} {given!r}; there are none to choose from")
-    nearest = by_folded[get_close_matches(str(given).casefold()[:100], by_folded, 1, 0)[0]]
-    listed = ", ".join(sorted(by_folded.values())[:40])
-    return InputError(f"unknown {kind} {given!r}; did you mean {nearest!r}? Choices: {listed}")
-
-
-def choose(kind: str, given: object, choices: Iterable[str]) -> str:
-    """The choice that `given` names, ignoring letter case and stray spaces."""
-    choices = list(choices)
-    if given in choices:
-        return str(given)
-    matches = [choice for choice in choices if choice.casefold() == str(given).strip().casefold()]
-    if len(matches) != 1:
-        raise unknown(kind, given, choices)
-    return matches[0]
+__all__ = ["InputError", "choose", "unknown"]

@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from hfsweep.datasets.errors import InputError, choose
+from hfsweep.core.errors import InputError, choose
+from hfsweep.core.types import Array
 
-Array = NDArray[Any]
 Value = int | float | str
 MAX_CLASSES, BINS = 256, 20
 MISSING = -1  # in place of a class index

@@ -1,19 +1,20 @@
 """A dataset given by its path. It counts by its content, wherever it lies."""
 
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, PositiveInt, field_validator
 
-from hfsweep.datasets import tables
+from hfsweep.core.component import Names
+from hfsweep.core.errors import InputError, choose
+from hfsweep.core.hashing import digest
+from hfsweep.core.types import Array
+from hfsweep.datasets import table_files
 from hfsweep.datasets.benchmarks import BENCHMARKS, Benchmark
-from hfsweep.datasets.cache import prepare_once
-from hfsweep.datasets.checksums import checksum
-from hfsweep.datasets.component import Names, digest
-from hfsweep.datasets.errors import InputError, choose
-from hfsweep.datasets.factors import Array
+from hfsweep.datasets.checksums import checksum, open_verified
 from hfsweep.datasets.folders import ImageFolder
 from hfsweep.datasets.layouts import read_arrays
 from hfsweep.datasets.pixels import MAX_SIDE, Channels, Fit, Framing
@@ -84,7 +85,7 @@ class DataFile(Source):
         if self._is_table:
             return open_prepared(self._converted_table(), self._description)
         key = f"file-{digest(self.identity())}"
-        return load_prepared(key, self._description, lambda _: self._read())
+        return load_prepared(key, self._description, lambda _: self._read_unchanged())
 
     def factors(self) -> Array:
         return self.load().factors if self._is_table else self._read().labels.factors
@@ -98,16 +99,41 @@ class DataFile(Source):
             return ImageFolder(self.path, self.factor_names).read(self._framing)
         return read_arrays(self.path, self._framing, self.factor_sizes, self.factor_names)
 
+    def _read_unchanged(self) -> Contents:
+        """What is converted must be what the ids were made from."""
+        contents = self._read()
+
+        def blocks() -> Iterator[Array]:
+            yield from contents.blocks()
+            self._require_unchanged(self._hash_files() == self._file_hash)
+
+        self._require_unchanged(contents.description.labels == self._description.labels)
+        self._require_unchanged(contents.description == self._description)
+        return replace(contents, blocks=blocks)
+
+    def _require_unchanged(self, unchanged: bool) -> None:
+        if not unchanged:
+            raise InputError(f"{self.path} has changed since the spec was read; run it again")
+
+    def _hash_files(self) -> str:
+        if self.path.is_dir():
+            return ImageFolder(self.path, self.factor_names).checksum()
+        return checksum(self.path)
+
     def _converted_table(self) -> Path:
         columns = self.factor_names or (), self.ignore
-        convert = partial(tables.convert_table, self.path, *columns)
-        return prepare_once(f"table-{digest([self._checksum, columns])}", convert)
+
+        def convert(folder: Path) -> None:
+            table_files.convert_table(self.path, *columns, folder)
+            self._require_unchanged(self._hash_files() == self._file_hash)
+
+        return open_verified(f"table-{digest([self._file_hash, columns])}", convert, Path)
 
     # These travel with the object, so a worker that has the data prepared never opens the file.
 
     @cached_property
     def _is_table(self) -> bool:
-        return self.path.suffix.lower() in tables.SUFFIXES and not self.path.is_dir()
+        return self.path.suffix.lower() in table_files.SUFFIXES and not self.path.is_dir()
 
     @cached_property
     def _description(self) -> Description:
@@ -128,16 +154,14 @@ class DataFile(Source):
         return replace(about, space=replace(about.space, nominal=(*about.space.nominal, *nominal)))
 
     @cached_property
-    def _checksum(self) -> str:
-        return checksum(self.path)
+    def _file_hash(self) -> str:
+        return self._hash_files()
 
     @cached_property
     def _content(self) -> str:
         if self._is_table:
-            return (self._converted_table() / tables.CONTENT).read_text()
-        if self.path.is_dir():
-            return ImageFolder(self.path, self.factor_names).checksum()
-        return self._checksum
+            return (self._converted_table() / table_files.CONTENT).read_text()
+        return self._file_hash
 
     @cached_property
     def _benchmark(self) -> Benchmark | None:

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from PIL import ExifTags, Image, ImageOps
 
+from hfsweep.core.errors import InputError, prefixed
+from hfsweep.core.hashing import digest
+from hfsweep.core.types import Array
 from hfsweep.datasets.checksums import checksum_of_all
-from hfsweep.datasets.component import digest
-from hfsweep.datasets.errors import InputError, prefixed
-from hfsweep.datasets.factors import Array
 from hfsweep.datasets.labels import Labels, picked
 from hfsweep.datasets.pixels import Framing, converted
 from hfsweep.datasets.prepared import Contents

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from hfsweep.datasets.errors import InputError
-from hfsweep.datasets.factors import Array
+from hfsweep.core.errors import InputError
+from hfsweep.core.types import Array
 from hfsweep.datasets.source import Shape, is_image
 
 

@@ -7,9 +7,10 @@ from typing import TypeVar
 
 import numpy as np
 
-from hfsweep.datasets.component import digest
-from hfsweep.datasets.errors import InputError, choose
-from hfsweep.datasets.factors import Array, FactorSpace, read_factors
+from hfsweep.core.errors import InputError, choose
+from hfsweep.core.hashing import digest
+from hfsweep.core.types import Array
+from hfsweep.datasets.factors import FactorSpace, read_factors
 from hfsweep.datasets.source import TEST, TRAIN, UNUSED, Description, Shape
 
 T = TypeVar("T")

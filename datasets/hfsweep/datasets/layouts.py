@@ -5,10 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from hfsweep.core.errors import InputError, prefixed
+from hfsweep.core.types import Array
 from hfsweep.datasets.arrays import StoredArray, open_arrays
 from hfsweep.datasets.cache import require_space
-from hfsweep.datasets.errors import InputError, prefixed
-from hfsweep.datasets.factors import DSPRITES, MPI3D, SHAPES3D, Array, FactorSpace, by_index
+from hfsweep.datasets.factors import DSPRITES, MPI3D, SHAPES3D, FactorSpace, by_index
 from hfsweep.datasets.labels import Labels, picked, read_split
 from hfsweep.datasets.pixels import Framing, converted, stored_shape
 from hfsweep.datasets.prepared import Contents

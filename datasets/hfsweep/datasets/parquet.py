@@ -2,18 +2,23 @@
 
 import sys
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryFile
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
-from hfsweep.datasets.errors import InputError
-from hfsweep.datasets.factors import Array
+from hfsweep.core.errors import InputError
+from hfsweep.core.types import Array
+from hfsweep.datasets.cache import data_home
 
 SUFFIXES = (".parquet", ".pq")
+SLAB = 256  # columns
 NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_boolean, pa.types.is_decimal
 LISTS = pa.ListArray, pa.LargeListArray, pa.FixedSizeListArray
 
@@ -58,21 +63,42 @@ def read_parquet(path: Path, cells: int) -> Iterator[ParquetRows]:
         names = [" ".join(name.split()).casefold() for name in schema.names]
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"{path}: two columns are named {repeated[0]!r}")
-        # Without these, a whole row group is read at once.
-        buffered = {"pre_buffer": False, "buffer_size": max(4096, (8 << 20) // group.num_columns)}
-        with parquet.ParquetFile(path, **buffered) as file:
-            start, lengths = 0, dict[str, int]()
-            for batch in file.iter_batches(max(1, cells // width), use_threads=False):
+        start, lengths = 0, dict[str, int]()
+        with closing(_batches(path, schema.names, max(1, cells // width))) as batches:
+            for arrays in batches:
                 part = ParquetRows(path, {}, start)
-                for name, given, column in zip(names, schema.names, batch.columns, strict=True):
+                for name, given, column in zip(names, schema.names, arrays, strict=True):
                     if isinstance(column, LISTS):
                         part.columns.update(_entries(part, name, column, lengths))
                     elif given not in indexes:
                         part.columns[name] = column
                 yield part
-                start += len(batch)
+                start += len(arrays[0])
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a whole Parquet file: {error}") from None
+
+
+def _batches(path: Path, names: list[str], rows: int) -> Generator[list[pa.Array], None, None]:
+    """The reader holds a page of each column, so a wide table is copied some columns at a time."""
+    with ExitStack() as stack:
+        # Without these settings, a whole row group is read at once.
+        file = stack.enter_context(parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16))
+        slabs = []
+        for first in range(0, len(names), SLAB):
+            batches = file.iter_batches(
+                rows, columns=names[first : first + SLAB], use_threads=False
+            )
+            if len(names) > SLAB:
+                copy = stack.enter_context(TemporaryFile(dir=data_home()))
+                batch = next(batches)
+                with pa.ipc.new_stream(copy, batch.schema) as writer:
+                    for each in chain([batch], batches):
+                        writer.write_batch(each)
+                copy.seek(0)
+                batches = pa.ipc.open_stream(copy)
+            slabs.append(batches)
+        for parts in zip(*slabs, strict=True):
+            yield [column for part in parts for column in part.columns]
 
 
 def _entries(

@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from PIL import Image, ImageOps
 
-from hfsweep.datasets.errors import InputError
-from hfsweep.datasets.factors import Array
+from hfsweep.core.errors import InputError
+from hfsweep.core.types import Array
 from hfsweep.datasets.source import Shape
 
 Fit = Literal["stretch", "crop", "pad"]

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from hfsweep.core.streams import stream
+from hfsweep.core.types import Array
 from hfsweep.datasets.correlation import Correlation
-from hfsweep.datasets.factors import Array
 from hfsweep.datasets.source import TEST, TRAIN, Dataset
-from hfsweep.datasets.streams import stream
 
 
 def seeded_split(rows: int, seed: int = 0) -> tuple[Array, Array]:

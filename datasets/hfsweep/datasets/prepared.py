@@ -6,13 +6,16 @@ import mmap
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from hfsweep.datasets.cache import prepare_once, require_space
-from hfsweep.datasets.factors import Array, FactorSpace
+from hfsweep.core.types import Array
+from hfsweep.datasets.cache import require_space
+from hfsweep.datasets.checksums import open_verified
+from hfsweep.datasets.factors import FactorSpace
 from hfsweep.datasets.labels import Labels
 from hfsweep.datasets.source import Dataset, Description
 
@@ -31,7 +34,9 @@ class Contents:
 
 def load_prepared(key: str, about: Description, read: Callable[[Path], Contents]) -> Dataset:
     """`read` is called only if the data is not prepared yet, with a folder for passing files."""
-    data = open_prepared(prepare_once(key, lambda partial: _write(partial, read, key)), about)
+    data = open_verified(
+        key, lambda folder: _write(folder, read, key), partial(open_prepared, about=about)
+    )
     if not about.space.real:
         return data
 
@@ -39,8 +44,10 @@ def load_prepared(key: str, about: Description, read: Callable[[Path], Contents]
     def write_values(folder: Path) -> None:
         np.save(folder / "values.npy", np.asarray(read(folder).labels.values))
 
-    folder = prepare_once(f"values-{about.labels}", write_values)
-    return replace(data, values=np.load(folder / "values.npy", mmap_mode="r"))
+    def read_values(folder: Path) -> Array:
+        return np.asarray(np.load(folder / "values.npy", mmap_mode="r"))
+
+    return replace(data, values=open_verified(f"values-{about.labels}", write_values, read_values))
 
 
 def open_prepared(folder: Path, about: Description) -> Dataset:

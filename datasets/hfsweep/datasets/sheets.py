@@ -14,8 +14,9 @@ from pathlib import Path
 
 import numpy as np
 
-from hfsweep.datasets.errors import InputError
-from hfsweep.datasets.factors import MISSING_TEXT, Array
+from hfsweep.core.errors import InputError
+from hfsweep.core.types import Array
+from hfsweep.datasets.factors import MISSING_TEXT
 from hfsweep.datasets.labels import read_split
 
 SUFFIXES = (".csv", ".tsv", ".txt")

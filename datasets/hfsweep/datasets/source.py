@@ -8,8 +8,9 @@ from typing import ClassVar
 
 import numpy as np
 
-from hfsweep.datasets.component import Component
-from hfsweep.datasets.factors import Array, FactorSpace
+from hfsweep.core.component import Component
+from hfsweep.core.types import Array
+from hfsweep.datasets.factors import FactorSpace
 
 Shape = tuple[int, ...]  # of one observation: (height, width, channels), or (features,)
 TRAIN, TEST, UNUSED = range(3)  # a row's part in a split

@@ -1,9 +1,5 @@
-"""Random streams that depend on their key alone."""
+"""The released path of `hfsweep.core.streams`."""
 
-import numpy as np
+from hfsweep.core.streams import stream
 
-from hfsweep.datasets.component import digest
-
-
-def stream(seed: int, purpose: str, position: int = 0) -> np.random.Generator:
-    return np.random.Generator(np.random.Philox(key=int(digest([seed, purpose, position], 32), 16)))
+__all__ = ["stream"]

@@ -6,9 +6,9 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, NonNegativeInt
 
+from hfsweep.core.streams import stream
 from hfsweep.datasets.factors import BINS, FactorSpace
 from hfsweep.datasets.source import Dataset, Description, Source
-from hfsweep.datasets.streams import stream
 
 HIDDEN = 32  # tanh units
 

@@ -12,8 +12,9 @@ from typing import Literal
 import numpy as np
 from numba import njit
 
-from hfsweep.datasets.cache import prepare_once
-from hfsweep.datasets.factors import SHAPES3D, Array
+from hfsweep.core.types import Array
+from hfsweep.datasets.checksums import open_verified
+from hfsweep.datasets.factors import SHAPES3D
 from hfsweep.datasets.source import Dataset, Description, Source
 
 FLOOR, WALL, SOLID, SKY = range(4)
@@ -32,8 +33,8 @@ class ToyRooms(Source):
         return Description(480_000, (self.size, self.size, 3), SHAPES3D, "shapes3d")
 
     def load(self) -> Dataset:
-        folder = prepare_once(f"{self.name}-{self.size}-r{self.revision}", self._write)
-        light, factors = np.load(folder / "light.npy"), SHAPES3D.grid()
+        key, factors = f"{self.name}-{self.size}-r{self.revision}", SHAPES3D.grid()
+        light = open_verified(key, self._write, lambda folder: np.load(folder / "light.npy"))
         hues = [colorsys.hsv_to_rgb(hue / 10, 1, 1) for hue in range(10)]
         palette = np.rint(np.array([*hues, (0.6, 0.85, 1.0)]) * 255).astype(np.int32)
         return Dataset(self.describe(), factors, lambda rows: _paint(light, palette, factors[rows]))

@@ -6,7 +6,8 @@ from typing import Literal
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from hfsweep.datasets.factors import DSPRITES, Array
+from hfsweep.core.types import Array
+from hfsweep.datasets.factors import DSPRITES
 from hfsweep.datasets.source import Dataset, Description, Source
 
 # In pixels of the 64-pixel image at scale 1, as measured on dSprites.

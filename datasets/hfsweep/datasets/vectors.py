@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from hfsweep.datasets.errors import InputError
-from hfsweep.datasets.factors import Array
+from hfsweep.core.errors import InputError
+from hfsweep.core.types import Array
 
 LARGEST = 1e30  # differences and sums of such values still fit in float32
 

@@ -9,9 +9,11 @@ from typing import Any, ClassVar
 import numpy as np
 from pydantic import Field
 
-from hfsweep.datasets import FactorSpace, InputError
-from hfsweep.datasets.component import Component
-from hfsweep.datasets.factors import MISSING, Array
+from hfsweep.core.component import Component
+from hfsweep.core.errors import InputError
+from hfsweep.core.types import Array
+from hfsweep.datasets import FactorSpace
+from hfsweep.datasets.factors import MISSING
 from hfsweep.metrics.representation import MIN_ROWS, Representation
 
 FEW_ROWS = 5  # of a class, to fit on

@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numba import njit
 
-from hfsweep.datasets.factors import MISSING, Array
+from hfsweep.core.types import Array
+from hfsweep.datasets.factors import MISSING
 from hfsweep.metrics.trees import NODES, Sorted, grow, presort, workspace
 
 ROUNDS, LEARNING_RATE = 100, 0.1

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from hfsweep.datasets.factors import MISSING, Array
+from hfsweep.core.types import Array
+from hfsweep.datasets.factors import MISSING
 from hfsweep.metrics.base import Metric, Result
 from hfsweep.metrics.booster import Booster, fit_boosters
 from hfsweep.metrics.representation import Representation

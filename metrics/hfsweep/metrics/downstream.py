@@ -7,8 +7,8 @@ from typing import Literal
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from hfsweep.datasets import InputError
-from hfsweep.datasets.factors import Array
+from hfsweep.core.errors import InputError
+from hfsweep.core.types import Array
 from hfsweep.metrics.base import Metric, Result
 from hfsweep.metrics.booster import fit_boosters
 from hfsweep.metrics.linear import fitted

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from hfsweep.core.errors import InputError, choose, prefixed
+from hfsweep.core.types import Array
 from hfsweep.datasets.arrays import open_arrays
-from hfsweep.datasets.errors import InputError, choose, prefixed
-from hfsweep.datasets.factors import Array
 from hfsweep.datasets.labels import read_split
 from hfsweep.datasets.sheets import SUFFIXES, read_sheet
 from hfsweep.datasets.source import TEST, TRAIN

@@ -3,7 +3,8 @@
 import numpy as np
 from pydantic import Field
 
-from hfsweep.datasets.factors import MISSING, Array
+from hfsweep.core.types import Array
+from hfsweep.datasets.factors import MISSING
 from hfsweep.metrics.base import Metric, Result
 from hfsweep.metrics.representation import Representation
 

@@ -9,8 +9,9 @@ from collections.abc import Callable
 import numpy as np
 from pydantic import Field
 
-from hfsweep.datasets.factors import MISSING, Array
-from hfsweep.datasets.streams import stream
+from hfsweep.core.streams import stream
+from hfsweep.core.types import Array
+from hfsweep.datasets.factors import MISSING
 from hfsweep.metrics.base import Metric, Result
 from hfsweep.metrics.information import binned
 from hfsweep.metrics.linear import fitted

@@ -5,9 +5,9 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
-from hfsweep.datasets.factors import Array
-from hfsweep.datasets.gaps import widest_gap_triples
-from hfsweep.datasets.streams import stream
+from hfsweep.core.gaps import widest_gap_triples
+from hfsweep.core.streams import stream
+from hfsweep.core.types import Array
 from hfsweep.metrics.base import Metric, Result
 from hfsweep.metrics.representation import MIN_ROWS, Representation, standardized
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from hfsweep.datasets.factors import Array
+from hfsweep.core.types import Array
 from hfsweep.metrics.base import Metric, Result
 from hfsweep.metrics.information import top_gap
 from hfsweep.metrics.representation import Representation, standardized

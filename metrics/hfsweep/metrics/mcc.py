@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from hfsweep.datasets.factors import Array
+from hfsweep.core.types import Array
 from hfsweep.metrics.base import Metric, Result
 from hfsweep.metrics.representation import Representation, standardized
 

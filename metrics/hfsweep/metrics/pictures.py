@@ -7,8 +7,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from hfsweep.datasets import InputError
-from hfsweep.datasets.factors import Array
+from hfsweep.core.errors import InputError
+from hfsweep.core.types import Array
 
 MATRICES = {
     "dci": ("importance", "Importance (DCI)"),

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from hfsweep.datasets import InputError
-from hfsweep.datasets.factors import Array
+from hfsweep.core.errors import InputError
+from hfsweep.core.types import Array
 from hfsweep.metrics.base import Result
 from hfsweep.metrics.label_free import LabelFree, kl_per_latent
 from hfsweep.metrics.representation import MIN_ROWS, Representation, standardized

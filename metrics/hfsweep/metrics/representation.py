@@ -6,8 +6,9 @@ from typing import Protocol
 
 import numpy as np
 
-from hfsweep.datasets import InputError
-from hfsweep.datasets.factors import BINS, MISSING, Array
+from hfsweep.core.errors import InputError
+from hfsweep.core.types import Array
+from hfsweep.datasets.factors import BINS, MISSING
 
 MIN_ROWS = 20
 

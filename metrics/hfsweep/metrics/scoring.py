@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from hfsweep.datasets import InputError
-from hfsweep.datasets.component import find, installed
-from hfsweep.datasets.errors import choose
-from hfsweep.datasets.factors import Array, FactorSpace, read_factors
+from hfsweep.core.component import find, installed
+from hfsweep.core.errors import InputError, choose
+from hfsweep.core.types import Array
+from hfsweep.datasets.factors import FactorSpace, read_factors
 from hfsweep.datasets.pools import seeded_split
 from hfsweep.metrics.base import Metric
 from hfsweep.metrics.representation import MIN_ROWS, Representation

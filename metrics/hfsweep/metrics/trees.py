@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba import njit, types
 from numba.extending import intrinsic
 
-from hfsweep.datasets.factors import Array
+from hfsweep.core.types import Array
 
 DEPTH = 3
 NODES = 2 << DEPTH

@@ -4,11 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from hfsweep.orchestrator.api import open_sweep, run
     from hfsweep.orchestrator.report.results import load_results
+    from hfsweep.orchestrator.report.sweep_results import SweepResults
+    from hfsweep.orchestrator.report.trained import TrainedModel
     from hfsweep.orchestrator.store.models import load_model
 
-__all__ = ["load_model", "load_results"]
-_MODULES = {"load_model": "store.models", "load_results": "report.results"}
+__all__ = ["SweepResults", "TrainedModel", "load_model", "load_results", "open_sweep", "run"]
+_MODULES = {
+    "SweepResults": "report.sweep_results",
+    "TrainedModel": "report.trained",
+    "load_model": "store.models",
+    "load_results": "report.results",
+    "open_sweep": "api",
+    "run": "api",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,7 +1,10 @@
 """Settings from the environment."""
 
 import json
+import math
 import os
+import sys
+from contextlib import suppress
 from pathlib import Path
 
 # Without these, Ray and MLflow call outside hosts.
@@ -11,6 +14,8 @@ NO_TELEMETRY = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
     "MLFLOW_MODEL_CATALOG_URI": "",
 }
+CGROUPS = Path("/sys/fs/cgroup")
+GIT = "HFSWEEP_GIT"  # in a submitted job: the state of the submitter's checkout, as JSON
 JOB = "HFSWEEP_JOB"  # set in a submitted job, to the submitter's settings as JSON
 
 
@@ -20,8 +25,26 @@ def default_environment(values: dict[str, str]) -> None:
 
 
 def store_location() -> str:
-    location = os.environ.get("HFSWEEP_STORE") or "runs"
-    return location if "://" in location else str(Path(location).expanduser().absolute())
+    return os.environ.get("HFSWEEP_STORE") or "runs"
+
+
+def usable_cpus() -> int:
+    """Under SLURM, `taskset` or a container's limit, not all of the machine's are ours."""
+    counts = [len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1]
+    with suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controllers, group = line.split(":", 2)
+            for each in (Path(group), *Path(group).parents):
+                counts += _cpu_quota(CGROUPS / controllers / each.relative_to("/"))
+    return min(counts)
+
+
+def _cpu_quota(group: Path) -> list[int]:
+    for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):  # versions 2 and 1
+        with suppress(OSError, ValueError):  # "max" is no limit
+            quota, period = map(int, " ".join((group / n).read_text() for n in names).split())
+            return [max(1, math.floor(quota / period))] if quota > 0 else []
+    return []
 
 
 def cluster_address() -> str | None:

@@ -1,5 +1,7 @@
 """How much arithmetic a training step takes, and so how many trials a CPU should train at once."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
@@ -23,6 +25,19 @@ def cpu_pack_size(recipe: Recipe) -> int:
     held = sum(term.working_values(sizes) for term in recipe.terms)
     work = max(dense, flops_per_step(recipe)) + VALUE_COST * held
     return max(1, min(LARGEST_CPU_PACK, CPU_PACK_WORK // max(work, 1)))
+
+
+def least_memory(recipe: Recipe) -> dict[str, int]:
+    """Bytes that one trial needs at least, by what needs them. Nothing large is allocated to tell."""
+    shape, batch = recipe.dataset.describe().shape, recipe.train.batch_size
+    sizes = Sizes(batch, recipe.model.latents)
+    parts = {term.short_name(): 4 * term.working_values(sizes) for term in recipe.terms}
+    parts["the observations"] = 3 * 4 * batch * math.prod(shape)  # with outputs and gradients
+    if recipe.model.built_in():  # a plug-in may need values to be built
+        with torch.device("meta"):
+            weights = sum(parameter.nbytes for parameter in VAE(recipe.model, shape).parameters())
+        parts[recipe.model.short_name()] = 4 * weights  # with gradients and Adam's moments
+    return parts
 
 
 def flops_per_step(recipe: Recipe) -> int:

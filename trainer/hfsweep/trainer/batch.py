@@ -8,7 +8,7 @@ from functools import cached_property
 import torch
 from torch import Tensor
 
-from hfsweep.datasets.component import Component
+from hfsweep.core.component import Component
 
 Network = Callable[[Tensor], Tensor]
 

@@ -1,15 +1,17 @@
 """Loss curves: each term's mean over windows of steps, at most 100 to a trial."""
 
+import math
+
 import numpy as np
 
-from hfsweep.datasets.factors import Array
+from hfsweep.core.types import Array
 
 
 class Curves:
     def __init__(self, names: list[str], members: int, steps: int) -> None:
         self.names, self._steps = names, steps
-        self._window = -(-steps // 100)
-        self.sums = np.zeros((members, -(-steps // self._window), len(names)))
+        self._window = math.ceil(steps / 100)
+        self.sums = np.zeros((members, math.ceil(steps / self._window), len(names)))
 
     def add(self, first_step: int, losses: Array) -> None:
         """`losses` is [steps, members, names]."""

@@ -11,9 +11,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hfsweep.core.streams import stream
+from hfsweep.core.types import Array
 from hfsweep.datasets import Dataset, Sampler
-from hfsweep.datasets.factors import Array
-from hfsweep.datasets.streams import stream
 from hfsweep.trainer.scaling import moments
 from hfsweep.trainer.supplies import choose_supply
 from hfsweep.trainer.terms.base import Sizes, Term

@@ -12,7 +12,7 @@ from functools import cache
 import torch
 from torch import Tensor
 
-from hfsweep.datasets.gaps import widest_gap_triples
+from hfsweep.core.gaps import widest_gap_triples
 
 log = logging.getLogger(__name__)
 MAX_FUSED_BATCH = 128  # a larger tile would not fit in registers

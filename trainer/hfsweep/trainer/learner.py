@@ -8,8 +8,8 @@ from torch import Tensor
 
 from hfsweep.trainer.adam import Adam
 from hfsweep.trainer.models.base import ImageShape
+from hfsweep.trainer.parallel import shared_out, summed_over_processes
 from hfsweep.trainer.stack import Stack
-from hfsweep.trainer.team import shared_out, sum_over_team
 from hfsweep.trainer.terms.base import Sizes
 from hfsweep.trainer.trial import Trial
 from hfsweep.trainer.vae import VAE, seeded
@@ -22,7 +22,7 @@ class Learner:
         image: ImageShape,
         sizes: Sizes,
         device: torch.device,
-        as_team: bool,
+        data_parallel: bool,
     ) -> None:
         recipe = trials[0].recipe
         models = [VAE(recipe.model, image, trial.seed) for trial in trials]
@@ -30,7 +30,7 @@ class Learner:
         self.decoder = Stack([model.decoder for model in models]).to(device)
         self._model_parameters = {*self.encoder.parameters(), *self.decoder.parameters()}
         self.networks: dict[str, Stack] = {}
-        self._as_team = as_team
+        self._data_parallel = data_parallel
         self._bf16 = recipe.train.precision == "bf16"
         rate: dict[str, Any] = {"lr": [trial.recipe.train.lr for trial in trials]}
         settings: dict[str, dict[str, Any]] = {
@@ -66,7 +66,7 @@ class Learner:
             with torch.autocast(x.device.type, torch.bfloat16, cache_enabled=False):
                 return network.forward(part).float()
 
-        return shared_out(run, x) if self._as_team else run(x)
+        return shared_out(run, x) if self._data_parallel else run(x)
 
     def update(self, loss: Tensor, own_losses: Mapping[str, Tensor]) -> None:
         """Descend `loss` [members]; a term's network with a loss of its own descends only that."""
@@ -80,9 +80,9 @@ class Learner:
                 aim.sum(), inputs, retain_graph=aim is not loss, materialize_grads=True
             )
             gradients.update(zip(inputs, found, strict=True))
-        if self._as_team:  # a term's network saw the whole batch in each process
+        if self._data_parallel:  # a term's network saw the whole batch in each process
             shared = [p for p in gradients if p in self._model_parameters]
-            summed = sum_over_team([gradients[p] for p in shared])
+            summed = summed_over_processes([gradients[p] for p in shared])
             gradients.update(zip(shared, summed, strict=True))
         for adam in self._adams.values():
             adam.step(gradients)

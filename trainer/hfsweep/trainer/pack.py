@@ -24,8 +24,11 @@ class Pack:
         trials: Sequence[Trial],
         device: torch.device | str = "cpu",
         data: Dataset | None = None,
-        as_team: bool = False,
+        as_team: bool = False,  # the released name of `data_parallel`
+        *,
+        data_parallel: bool = False,
     ) -> None:
+        data_parallel = data_parallel or as_team
         recipe = trials[0].recipe
         if any(trial.recipe.shape != recipe.shape for trial in trials):
             raise ValueError(
@@ -35,7 +38,7 @@ class Pack:
         data = data or recipe.dataset.load()
         self.feed = Feed(trials, data, self.device)
         self.learner = Learner(
-            trials, data.description.shape, self.feed.sizes, self.device, as_team
+            trials, data.description.shape, self.feed.sizes, self.device, data_parallel
         )
         self.terms = [
             type(members[0]).packed(members, self.device)
@@ -46,7 +49,7 @@ class Pack:
         self.step = 0
         self.diverged: dict[int, str] = {}  # member -> reason; it rides along, and harms nobody
         self._tuned_step: replay.Step | None = None
-        self._untuned = self.device.type == "cuda" and not as_team
+        self._untuned = self.device.type == "cuda" and not data_parallel
         self.clock = torch.zeros(1, dtype=torch.long, device=self.device)  # `step`, on the device
         self.losses = torch.zeros((BLOCK, len(trials), len(names)), device=self.device)
         self._rows = data.description.training_rows or data.description.rows

@@ -3,17 +3,27 @@
 import gc
 import logging
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
-if TYPE_CHECKING:
-    from hfsweep.trainer.pack import Pack
+from hfsweep.trainer.feed import Feed
+from hfsweep.trainer.learner import Learner
 
 log = logging.getLogger(__name__)
 Step = Callable[[], None]
 TOLERANCE = 0.02  # of a tensor's change in one step; cuDNN may sum in another order each time
+
+
+class Steppable(Protocol):
+    learner: Learner
+    feed: Feed
+    clock: Tensor
+    losses: Tensor
+    step: int
+
+    def device_step(self) -> None: ...
 
 
 def capture(step: Step) -> Step:
@@ -30,7 +40,7 @@ def capture(step: Step) -> Step:
     return graph.replay
 
 
-def checked(pack: "Pack", tune: Callable[[Step], Step]) -> Step | None:
+def checked(pack: Steppable, tune: Callable[[Step], Step]) -> Step | None:
     """`tune(plain step)` if two steps of it agree with two plain ones. The pack is left as it was."""
     live = pack.learner.state() | {"clock": pack.clock, "losses": pack.losses}
     start = {name: tensor.clone() for name, tensor in live.items()}

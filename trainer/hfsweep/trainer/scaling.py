@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from hfsweep.core.types import Array
 from hfsweep.datasets import Dataset
-from hfsweep.datasets.factors import Array
 
 BLOCK_VALUES = 1 << 20
 LEAST_SPREAD = 1e-4  # of a feature's range: one that varies only in unlikely rows must not explode

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hfsweep.core.types import Array
 from hfsweep.datasets import Dataset
-from hfsweep.datasets.factors import Array
 
 
 class Mapped:

@@ -7,8 +7,10 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from hfsweep.datasets import Correlation, InputError, Source
-from hfsweep.datasets.component import Config, digest
+from hfsweep.core.component import Config
+from hfsweep.core.errors import InputError
+from hfsweep.core.hashing import digest
+from hfsweep.datasets import Correlation, Source
 from hfsweep.trainer.models.base import Model
 from hfsweep.trainer.terms.base import Sizes, Term
 from hfsweep.trainer.terms.bernoulli import Bernoulli

@@ -7,9 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from hfsweep.datasets.factors import Array
+from hfsweep.core.streams import stream
+from hfsweep.core.types import Array
 from hfsweep.datasets.source import is_image
-from hfsweep.datasets.streams import stream
 from hfsweep.trainer.models.base import ImageShape, Model
 from hfsweep.trainer.scaling import Scaling
 

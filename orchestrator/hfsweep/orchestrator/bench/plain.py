@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.distributions import Normal, kl_divergence
 
-from hfsweep.datasets.factors import Array
+from hfsweep.core.types import Array
 
 BATCH, LATENTS, PAIRS, BETA, GAMMA = 64, 10, 25, 4.0, 100.0
 METHODS = ("beta-vae", "beta-vae+hfs", "beta-tcvae", "factor-vae")

@@ -3,7 +3,7 @@
 import numpy as np
 from numba import njit
 
-from hfsweep.datasets.factors import Array
+from hfsweep.core.types import Array
 
 
 @njit(cache=True, nogil=True)

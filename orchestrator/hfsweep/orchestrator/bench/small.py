@@ -1,26 +1,21 @@
 """Small dense models on one thread: a pack beside a plain loop, the HFS search, and scoring."""
 
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
-from threadpoolctl import threadpool_limits
 from torch import nn
 
+from hfsweep.core.gaps import widest_gap_triples
 from hfsweep.datasets import Correlation, Dataset
-from hfsweep.datasets.gaps import widest_gap_triples
 from hfsweep.datasets.toy_mixture import ToyMixture
 from hfsweep.metrics import MCC, R2
+from hfsweep.orchestrator.bench.dci_speed import scoring_seconds
 from hfsweep.orchestrator.bench.plain import BATCH
 from hfsweep.orchestrator.bench.scalar_search import scalar_search
 from hfsweep.orchestrator.bench.timing import in_turns, seconds
-from hfsweep.orchestrator.execution.scoring import score_trial
-from hfsweep.orchestrator.execution.training import Trainer
-from hfsweep.orchestrator.spec.sweep import Request
-from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import Pack, Recipe, Term, Training, Trial
 from hfsweep.trainer.arithmetic import cpu_pack_size
 from hfsweep.trainer.models.dense import Dense
@@ -104,13 +99,5 @@ def _search(pack: Pack) -> dict[str, float]:
 
 def _scored_per_minute() -> float:
     """From the stored weights to the stored MCC and R2, at their default sample sizes."""
-    trials, about = (
-        [Trial(recipe(KL(), steps=10), seed) for seed in range(21)],
-        ToyMixture().describe(),
-    )
-    requests = [Request.of(10, "none", Correlation(), metric, about) for metric in (MCC(), R2())]
-    with tempfile.TemporaryDirectory() as folder, threadpool_limits(1):
-        store = Store(folder)
-        list(Trainer(store).train(trials))
-        taken = [seconds(partial(score_trial, store, trial, requests)) for trial in trials]
-    return float(60 / np.mean(taken[1:]))
+    trials = [Trial(recipe(KL(), steps=10), seed) for seed in range(21)]
+    return float(60 / np.mean(scoring_seconds(trials, [MCC(), R2()])[1:]))

@@ -1,11 +1,12 @@
-"""The command line. Commands import what they need when they run, so that `--help` is instant."""
+"""The command line. What is slow to import waits until a command needs it."""
 
 import logging
 import sys
 
 import typer
 
-from hfsweep.orchestrator.cli import bench, data, jobs, score, sweeps
+from hfsweep.core.errors import InputError
+from hfsweep.orchestrator.cli import bench, cluster, datasets, housekeeping, score, sweeps
 from hfsweep.orchestrator.settings import adopt_submitters_settings
 
 app = typer.Typer(
@@ -16,10 +17,11 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.add_typer(sweeps.app)
-app.add_typer(jobs.app)
+app.add_typer(cluster.app)
+app.add_typer(housekeeping.app)
 app.add_typer(score.app)
 app.add_typer(bench.app)
-app.add_typer(data.app, name="data")
+app.add_typer(datasets.app, name="data")
 
 
 def main() -> None:
@@ -30,10 +32,6 @@ def main() -> None:
     adopt_submitters_settings()
     try:
         app(prog_name="hfsweep")
-    except (ValueError, OSError) as error:
-        from hfsweep.datasets import InputError
-
-        if not isinstance(error, InputError | OSError):
-            raise
+    except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)

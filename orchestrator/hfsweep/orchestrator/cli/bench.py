@@ -5,7 +5,9 @@ from typing import Annotated, Any
 
 import typer
 
+from hfsweep.core.errors import choose
 from hfsweep.orchestrator.cli.common import AsJson, listed, print_json, print_table
+from hfsweep.orchestrator.store.store import Store
 
 app = typer.Typer()
 
@@ -22,11 +24,15 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Measure this machine's speed beside plain baselines (about eight minutes)."""
-    import torch
+    import torch  # slow to import
 
-    from hfsweep.datasets.errors import choose
-    from hfsweep.orchestrator.bench import hausdorff, plain, scores, small, training
-    from hfsweep.orchestrator.store.store import Store
+    from hfsweep.orchestrator.bench import (  # slow to import
+        convolutional,
+        dci_speed,
+        hfs_term,
+        plain,
+        small,
+    )
 
     parts = [choose("part", part, SUMMARIES) for part in listed(only)]
     devices = ["cpu", *["cuda"] * torch.cuda.is_available()]
@@ -37,14 +43,14 @@ def bench(
     for part in parts:
         print(f"Timing {part}...", file=sys.stderr)
         if part == "train":
-            results[part] = training.bench_training(device, chosen, pack_size or (), precision)
+            results[part] = convolutional.bench_training(device, chosen, pack_size or (), precision)
             if precision == "float32" and not pack_size:  # or it has not looked for the best size
-                Store().check(create=True).benchmarks().write_json(f"{device}.json", results[part])
+                Store().check(create=True).save_benchmark(device, results[part])
         else:
             on_cpu = {
-                "hfs": hausdorff.bench_hfs,
+                "hfs": hfs_term.bench_hfs,
                 "small": small.bench_small,
-                "dci": scores.bench_scores,
+                "dci": dci_speed.bench_scores,
             }
             results[part] = on_cpu[part]()
         if not as_json:

@@ -1,10 +1,14 @@
 """Arguments and output that several commands share."""
 
 import json
+import sys
 from collections.abc import Sequence
 from typing import Annotated
 
 import typer
+from rich import box
+from rich.console import Console
+from rich.table import Table
 
 Spec = Annotated[str, typer.Argument(help="A YAML file, or a bundled spec such as `quickstart`.")]
 Overrides = Annotated[
@@ -18,15 +22,15 @@ def listed(text: str) -> list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]
 
 
+def say(message: str) -> None:
+    print(message, file=sys.stderr)
+
+
 def print_json(value: object) -> None:
     print(json.dumps(value, indent=2))
 
 
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-
     table = Table(
         *header, title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD
     )

@@ -11,7 +11,7 @@ from shlex import quote
 
 from platformdirs import user_cache_path
 
-from hfsweep.datasets import InputError
+from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.spec.document import MAX_BYTES, read_document
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))

@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from hfsweep.core.errors import choose
 from hfsweep.orchestrator.cli.common import AsJson, listed, print_json, print_table
 
 app = typer.Typer()
@@ -34,12 +35,10 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Score the codes of any model."""
-    from hfsweep import metrics as library
-    from hfsweep.datasets.errors import choose
-    from hfsweep.metrics.scoring import resolve_metrics
+    from hfsweep import metrics as library  # slow to import
 
     trees = {"booster": choose("booster", booster, ("fast", "sklearn"))}
-    chosen = resolve_metrics(
+    chosen = library.scoring.resolve_metrics(
         listed(metrics), train_samples=train_samples, test_samples=test_samples
     )
     chosen = [m.model_copy(update=trees) if isinstance(m, library.DCI) else m for m in chosen]
@@ -61,7 +60,7 @@ def score(
     for name, reason in found.errors.items():
         print(f"{name} failed: {reason}", file=sys.stderr)
     if plot:
-        from hfsweep.metrics.pictures import draw_matrices
+        from hfsweep.metrics.pictures import draw_matrices  # slow to import
 
         draw_matrices(found.details).savefig(plot, dpi=150)
     raise typer.Exit(1 if found.errors else 0)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from hfsweep.datasets.factors import Array
+from hfsweep.core.types import Array
 from hfsweep.orchestrator.report.results import CELL, Results
 from hfsweep.orchestrator.report.selection import CRITERIA, WORST, Cell, compare
 

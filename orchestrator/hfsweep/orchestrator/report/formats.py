@@ -40,6 +40,14 @@ def csv(frame: pd.DataFrame) -> bytes:
     return str(safe.rename(columns=defuse).to_csv(index=False)).encode()
 
 
+def plain(table: Table) -> str:
+    lines = [table.header, *table.rows]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    return "\n".join(
+        [table.title, *("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)]
+    )
+
+
 def markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
     def escape(text: str) -> str:
         return re.sub(r"[\\`*_<>&|~$#]|\](?=\()", r"\\\g<0>", text)

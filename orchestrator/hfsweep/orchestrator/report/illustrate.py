@@ -9,18 +9,24 @@ from functools import partial
 
 from hfsweep.orchestrator.report import formats
 from hfsweep.orchestrator.report.cells import Cells
-from hfsweep.orchestrator.report.figures import models, settings, shifts
+from hfsweep.orchestrator.report.figures import by_setting, latents, shifts
 from hfsweep.orchestrator.report.figures.drawing import Drawn, styled
 
 log = logging.getLogger(__name__)
 OF_SCORES = (
     shifts.transfer,
     shifts.labels,
-    settings.weights,
-    settings.temperatures,
-    settings.metric_correlations,
+    by_setting.weights,
+    by_setting.temperatures,
+    by_setting.metric_correlations,
 )
-OF_MODELS = (models.traversals, models.importance, models.factors, models.supports, models.gallery)
+OF_MODELS = (
+    latents.traversals,
+    latents.importance,
+    latents.factors,
+    latents.supports,
+    latents.gallery,
+)
 
 
 @dataclass(frozen=True)
@@ -31,7 +37,7 @@ class Illustration:
     files: dict[str, bytes]  # by suffix
 
 
-def illustrate(cells: Cells, winners: models.Winners) -> Iterator[Illustration]:
+def illustrate(cells: Cells, winners: latents.Winners) -> Iterator[Illustration]:
     stems: set[str] = set()
     for dataset, trials in cells.trials.groupby("dataset", sort=False):
         stem = re.sub(r"[^A-Za-z0-9-]+", "_", dataset)

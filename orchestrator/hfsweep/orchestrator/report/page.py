@@ -10,18 +10,17 @@ from jinja2 import Template
 from hfsweep.orchestrator.report.formats import Table
 from hfsweep.orchestrator.report.illustrate import Illustration
 from hfsweep.orchestrator.report.results import CELL, Results
+from hfsweep.orchestrator.spec.manifest import Manifest
 
 MAX_FAILURES = 200
 
 
 def render_page(
-    name: str,
-    spec: str,
+    manifest: Manifest,
     sections: dict[str, list[Table]],
     notes: Sequence[str],
     figures: Sequence[Illustration],
     results: Results,
-    lead: str | None,
 ) -> bytes:
     columns = ["trial_id", *CELL, "configuration", "seed", "reason"]
     failed = results.trials.loc[results.trials["reason"] != "", columns].drop_duplicates("trial_id")
@@ -33,8 +32,8 @@ def render_page(
         Path(__file__).with_name("page.html.jinja").read_text("utf-8"), autoescape=True
     )
     page: str = template.render(
-        name=name,
-        spec=spec,
+        name=manifest.name,
+        spec=manifest.spec,
         sections=sections,
         notes=notes,
         failures=Table(f"{len(rows):,} of {len(failed):,}; trials.csv has them all", columns, rows),
@@ -44,7 +43,7 @@ def render_page(
         figures=[
             {
                 "name": f.name,
-                "leads": f.name.startswith(f"{lead}-"),
+                "leads": f.name.startswith(f"{manifest.report.lead}-"),
                 "caption": f.caption,
                 "width": round(96 * f.inches),
                 "png": b64encode(f.files["png"]).decode(),

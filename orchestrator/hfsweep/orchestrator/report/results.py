@@ -1,29 +1,34 @@
 """A sweep's results, read from the store into data frames."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
-from pathlib import Path
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import Any
 
 import pandas as pd
 
+from hfsweep.core.component import restore
+from hfsweep.core.errors import InputError
 from hfsweep.metrics import Metric
-from hfsweep.orchestrator.plan import State, failure_files, outdated_notice, states_of
-from hfsweep.orchestrator.search.study import with_finalists
-from hfsweep.orchestrator.spec.load import load_sweep
-from hfsweep.orchestrator.spec.sweep import Arm, Request, Sweep, parameters
-from hfsweep.orchestrator.store.store import DONE, Store, score_file
-from hfsweep.trainer import Trial
+from hfsweep.orchestrator.planning.loading import load_for
+from hfsweep.orchestrator.planning.notices import state_notices
+from hfsweep.orchestrator.spec.describe import manifest_of
+from hfsweep.orchestrator.spec.load import Spec
+from hfsweep.orchestrator.spec.manifest import Manifest, MetricEntry, Request
+from hfsweep.orchestrator.store.store import Damaged, Store
 
 CELL = ["dataset", "correlation", "method"]
+DAMAGE_NOTICE = (
+    "Some files in the store are damaged, and left out here; `hfsweep run` makes them anew."
+)
 
 
 @dataclass(frozen=True)
 class Results:
     trials: pd.DataFrame  # a row per trial and method, with last scores on the first distribution
     scores: pd.DataFrame  # trial_id, step, evaluation, score, value: every score
-    metrics: dict[str, Metric]  # by the name of each score
+    metrics: Mapping[str, MetricEntry]  # by the name of each score
     setups: dict[str, str]  # trial id -> the versions and device that trained it
     notices: tuple[str, ...] = ()  # what a reader of the scores should know
 
@@ -44,98 +49,101 @@ class Results:
         return trials.drop(columns=list(self.metrics)).join(wide, on=["trial_id", "train.steps"])
 
 
-def load_results(
-    spec: str | Path, overrides: Sequence[str] = (), store: object = None
-) -> pd.DataFrame:
-    """A sweep's `trials.csv` as a data frame, read from the store as it is now."""
+def load_results(spec: Spec, overrides: Sequence[str] = (), store: object = None) -> pd.DataFrame:
+    """A spec's `trials.csv` as a data frame, read from the store as it is now.
+
+    >>> load_results("quickstart")["status"].unique().tolist()
+    ['waiting']
+    """
     opened = Store(store).check()
-    sweep = with_finalists(load_sweep(spec, overrides), opened)
-    return read_results(sweep, opened).trials.drop(columns="recipe")
+    manifest = manifest_of(load_for(opened, spec, overrides))
+    return read_results(manifest, opened).trials.drop(columns="recipe")
 
 
-def read_results(sweep: Sweep, store: Store) -> Results:
-    states = states_of(sweep, store.scan(sweep.trials))
-    found: dict[str, tuple[dict[Request, dict[str, float]], str]] = {}
-    setups: dict[str, str] = {}
-    notices: set[str] = set()
-
-    def read(arms: list[Arm]) -> None:
-        ids = [Trial(arms[0].recipe, seed).id for seed in sweep.seeds]
-        scores, said = _read_seeds(store, {trial_id: states[trial_id] for trial_id in ids})
-        notices.update(f"{arms[0].dataset}: {notice}" for notice in said)
-        setups.update(
-            {key: _setup(store, key) for key in ids if states[key].status in ("done", "trained")}
-        )
-        found.update({key: (scores[key], failure_reason(store, key, states[key])) for key in ids})
-
+def read_results(manifest: Manifest, store: Store) -> Results:
+    reader = _Reader(manifest, store)
     with ThreadPoolExecutor(32 if store.remote else 1) as pool:  # a bucket answers many at once
-        list(pool.map(read, sweep.arms_of.values()))
-    found = {trial_id: found[trial_id] for trial_id in states}
-    every = [
-        (trial_id, request.step, request.evaluation, name, value)
-        for trial_id, (by_request, _) in found.items()
-        for request, scores in by_request.items()
-        for name, value in scores.items()
-    ]
+        list(pool.map(reader.read_recipe, manifest.recipes))
+    every, metric_of = [], dict[str, str]()
+    for trial_id in manifest.trials:
+        for request, values in reader.scores[trial_id].items():
+            every += [
+                (trial_id, request.step, request.evaluation, *item) for item in values.items()
+            ]
+            metric_of |= dict.fromkeys(values, request.metric)
     scores = pd.DataFrame(every, columns=["trial_id", "step", "evaluation", "score", "value"])
-    rows: list[dict[str, Any]] = []
-    settings: dict[str, None] = {}
-    for arm in sweep.arms:
-        cell = {"dataset": arm.dataset, "correlation": arm.correlation, "method": arm.method}
-        own = {"configuration": sweep.varied(arm), "recipe": arm.recipe.id} | parameters(arm.recipe)
-        settings |= dict.fromkeys(own)
-        headline = (
-            arm.recipe.train.steps,
-            next(iter(sweep.evaluations[arm.dataset, arm.correlation])),
+    names = sorted(metric_of, key=lambda name: list(manifest.metrics).index(metric_of[name]))
+    notices = *state_notices(manifest, reader.states.values()), *sorted(reader.notices)
+    metrics = {name: manifest.metrics[metric_of[name]] for name in names}
+    return Results(reader.trial_table(names), scores, metrics, reader.setups, notices)
+
+
+class _Reader:
+    def __init__(self, manifest: Manifest, store: Store) -> None:
+        self._manifest, self._store = manifest, store
+        self.states = store.states(manifest.targets)
+        self.scores: dict[str, dict[Request, dict[str, float]]] = {key: {} for key in self.states}
+        self.setups: dict[str, str] = {}
+        self.notices: set[str] = set()
+        self._reasons: dict[str, str] = {}
+        self._comparing: dict[str, Metric] = {}
+        for name, entry in manifest.metrics.items():
+            try:
+                if entry.compares:
+                    with store.plugins_of(manifest, [entry.record["type"]]):
+                        self._comparing[name] = restore(Metric, entry.record)
+            except InputError as error:
+                self.notices.add(f"The scores of {name} that compare seeds are left out: {error}")
+
+    def read_recipe(self, recipe_id: str) -> None:
+        recipe, dataset = (
+            self._manifest.recipes[recipe_id],
+            self._manifest.arms_of[recipe_id][0].dataset,
         )
-        for seed in sweep.seeds:
-            trial_id = Trial(arm.recipe, seed).id
-            by_request, reason = found[trial_id]
-            row = {"trial_id": trial_id, **cell, "seed": seed, "status": states[trial_id].status}
-            for request, values in by_request.items():
-                row |= values if request[:2] == headline else {}
-            rows.append(row | own | {"reason": reason})
-    metrics = {
-        name: request.metric
-        for by_request, _ in found.values()
-        for request, values in by_request.items()
-        for name in values
-    }
-    names = sorted(metrics, key=lambda name: sweep.metrics.index(metrics[name]))
-    columns = ["trial_id", *CELL, "seed", "status", *settings, *names, "reason"]
-    told = (*filter(None, [outdated_notice(states.values())]), *sorted(notices))
-    trials = pd.DataFrame(rows, columns=columns)
-    return Results(trials, scores, {name: metrics[name] for name in names}, setups, told)
+        for trial_id in recipe.trials:
+            record, state = self._store.trial(trial_id), self.states[trial_id]
+            self._reasons[trial_id] = record.failure(state)
+            if state.status in ("done", "trained"):
+                with suppress(Damaged, FileNotFoundError):
+                    outcome = record.outcome()
+                    software = [
+                        f"{name} {version}" for name, version in outcome["versions"].items()
+                    ]
+                    self.setups[trial_id] = ", ".join([*software, outcome["device"]])
+        for request in recipe.target.requests:
+            files = self._score_files(recipe.trials, request)
+            details = [file["details"] for file in files.values()]
+            metric = self._comparing.get(request.metric)
+            compared = metric.compare(details) if metric and files else [{} for _ in files]
+            for (trial_id, file), more in zip(files.items(), compared, strict=True):
+                self.scores[trial_id][request] = file["scores"] | more
+            self.notices |= {f"{dataset}: {n}" for each in details for n in each.get("notices", ())}
 
+    def _score_files(self, trial_ids: Sequence[str], request: Request) -> dict[str, dict[str, Any]]:
+        files = {}
+        for trial_id in trial_ids:
+            try:
+                if request in self.states[trial_id].scored:
+                    files[trial_id] = self._store.trial(trial_id).score(request)
+            except (Damaged, FileNotFoundError):
+                self.states[trial_id] = replace(self.states[trial_id], status="trained")
+                self.notices.add(DAMAGE_NOTICE)
+        return files
 
-def _read_seeds(
-    store: Store, states: dict[str, State]
-) -> tuple[dict[str, dict[Request, dict[str, float]]], set[str]]:
-    """The scores of one configuration's trials, with those that compare its seeds, and their notices."""
-    notices: set[str] = set()
-    scores: dict[str, dict[Request, dict[str, float]]] = {trial_id: {} for trial_id in states}
-    for request in dict.fromkeys(request for state in states.values() for request in state.scored):
-        files = {
-            trial_id: store.trial(trial_id).read_json(score_file(request.step, request.key))
-            for trial_id, state in states.items()
-            if request in state.scored
-        }
-        compared = request.metric.compare([file["details"] for file in files.values()])
-        for (trial_id, file), more in zip(files.items(), compared, strict=True):
-            scores[trial_id][request] = file["scores"] | more
-            notices.update(file["details"].get("notices", ()))
-    return scores, notices
-
-
-def _setup(store: Store, trial_id: str) -> str:
-    done = store.trial(trial_id).read_json(DONE)
-    return ", ".join(
-        [*(f"{name} {version}" for name, version in done["versions"].items()), done["device"]]
-    )
-
-
-def failure_reason(store: Store, trial_id: str, state: State) -> str:
-    files = failure_files(state)
-    return "; ".join(
-        dict.fromkeys(store.trial(trial_id).read_json(file)["reason"] for file in files)
-    )
+    def trial_table(self, score_names: list[str]) -> pd.DataFrame:
+        manifest, rows, settings = self._manifest, [], dict[str, None]()
+        first = {(c.dataset, c.correlation): next(iter(c.evaluations)) for c in manifest.columns}
+        for arm in manifest.arms:
+            recipe = manifest.recipes[arm.recipe]
+            own = {"configuration": arm.configuration, "recipe": arm.recipe} | recipe.parameters
+            settings |= dict.fromkeys(own)
+            shown = recipe.target.steps, first[arm.dataset, arm.correlation]
+            for trial_id, seed in zip(recipe.trials, manifest.seeds, strict=True):
+                row = {"trial_id": trial_id, "seed": seed, "status": self.states[trial_id].status}
+                for request, values in self.scores[trial_id].items():
+                    if (request.step, request.evaluation) == shown:
+                        row |= values
+                cell = dict(zip(CELL, arm.cell, strict=True))
+                rows.append(row | cell | own | {"reason": self._reasons[trial_id]})
+        columns = ["trial_id", *CELL, "seed", "status", *settings, *score_names, "reason"]
+        return pd.DataFrame(rows, columns=columns)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from hfsweep.datasets.factors import Array
-from hfsweep.datasets.streams import stream
+from hfsweep.core.streams import stream
+from hfsweep.core.types import Array
 
 RESAMPLES = 1000
 WORST = -1e300

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from hfsweep.datasets.errors import InputError, choose
+from hfsweep.core.errors import InputError, choose
 
 _PACKAGE = Path(__file__).parents[2]
 # A wheel carries them inside the package; a checkout has them at its top.

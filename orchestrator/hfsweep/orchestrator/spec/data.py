@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from hfsweep.core.component import find, installed
 from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.cache import data_home
-from hfsweep.datasets.component import find, installed
 from hfsweep.datasets.files import DataFile
 from hfsweep.orchestrator.settings import in_job
 from hfsweep.orchestrator.spec.distributions import read_distribution, read_evaluations, settings_in

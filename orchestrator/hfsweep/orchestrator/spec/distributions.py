@@ -3,9 +3,9 @@
 import logging
 from dataclasses import replace
 
+from hfsweep.core.errors import choose, unknown
 from hfsweep.datasets import Correlation, FactorSpace, Pair, Source, named_correlations
 from hfsweep.datasets.correlation import Region
-from hfsweep.datasets.errors import choose, unknown
 from hfsweep.datasets.named_correlations import confounded
 from hfsweep.orchestrator.spec.item import Item
 

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
-from hfsweep.datasets.errors import InputError
+from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.spec.item import Item
 
 MAX_BYTES = 1_000_000

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from hfsweep.datasets.errors import InputError, choose
+from hfsweep.core.errors import InputError, choose
 from hfsweep.orchestrator.spec.bundled import locate
 from hfsweep.orchestrator.spec.document import read_document
 from hfsweep.orchestrator.spec.item import Item
@@ -13,19 +13,18 @@ SECTIONS = ("model", "train", "resources", "report", "search")  # `extends` merg
 KEYS = (*REQUIRED, *SECTIONS, "seeds", "metrics", "evaluate_on", "extends", "cpu_sized")
 
 
-def read_extended(path: Path, above: tuple[Path, ...] = ()) -> Item:
+def extended(document: Item, folder: Path, above: tuple[Path, ...] = ()) -> Item:
     """The document over the one it `extends`. A list of labels picks among that one's methods."""
-    document = read_document(path)
     own = document.entries(KEYS)
     if "extends" not in own:
         return replace(document, value=own)
     named = own.pop("extends")
     with named.blamed():
-        beside = path.parent / named.text
+        beside = folder / named.text
         other = beside if beside.is_file() else locate(named.text)
-        if other.resolve() in (*above, path.resolve()):
+        if other.resolve() in above:
             raise InputError("specs extend each other in a circle")
-    base = read_extended(other, (*above, path.resolve())).entries()
+    base = extended(read_document(other), other.parent, (*above, other.resolve())).entries()
     for key in SECTIONS:
         if key in own and key in base and all(isinstance(d[key].value, dict) for d in (own, base)):
             own[key] = replace(own[key], value=base[key].value | own[key].value)

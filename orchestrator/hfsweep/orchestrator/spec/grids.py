@@ -8,8 +8,8 @@ from typing import Any, NamedTuple, get_origin
 
 from pydantic import BaseModel
 
-from hfsweep.datasets.component import find, installed
-from hfsweep.datasets.errors import choose
+from hfsweep.core.component import find, installed
+from hfsweep.core.errors import choose
 from hfsweep.orchestrator.spec.item import Item
 from hfsweep.orchestrator.spec.search import Range, Space
 from hfsweep.trainer import Model, Term, Training

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from hfsweep.datasets.errors import InputError, choose
+from hfsweep.core.errors import InputError, choose
 
 M = TypeVar("M", bound=BaseModel)
 

@@ -1,7 +1,7 @@
 """Reading a spec. Everything that can be wrong with it is found here, before any work starts."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, reduce
 from pathlib import Path
@@ -9,14 +9,14 @@ from typing import Any
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from hfsweep.datasets.component import Config
+from hfsweep.core.component import Config, forget_redefinable
 from hfsweep.datasets.files import DataFile
 from hfsweep.metrics.base import Metric
 from hfsweep.orchestrator.spec.bundled import locate
 from hfsweep.orchestrator.spec.cpu_sized import shrink
 from hfsweep.orchestrator.spec.data import Column, entry_keys, read_columns, read_source
-from hfsweep.orchestrator.spec.document import overridden
-from hfsweep.orchestrator.spec.extends import KEYS, REQUIRED, read_extended
+from hfsweep.orchestrator.spec.document import overridden, read_document
+from hfsweep.orchestrator.spec.extends import KEYS, REQUIRED, extended
 from hfsweep.orchestrator.spec.grids import Grid, Point, read_grid
 from hfsweep.orchestrator.spec.item import Item
 from hfsweep.orchestrator.spec.metrics import (
@@ -25,12 +25,14 @@ from hfsweep.orchestrator.spec.metrics import (
     metrics_for,
     read_metrics,
 )
-from hfsweep.orchestrator.spec.models import check_model_fits, default_model
+from hfsweep.orchestrator.spec.model_fit import check_model_fits, default_model
+from hfsweep.orchestrator.spec.python import from_python
 from hfsweep.orchestrator.spec.search import Range, Search, Searching
 from hfsweep.orchestrator.spec.sweep import Arm, Reporting, Resources, Sweep
 from hfsweep.trainer import Recipe
 
 MAX_TRIALS = 1_000_000
+_added: list[str] = []  # to sys.path
 
 
 class Switch(Config):
@@ -42,11 +44,18 @@ class Seeds(Config):
     listed: tuple[NonNegativeInt, ...] = ()
 
 
-def load_sweep(spec: str | Path, overrides: Sequence[str] = ()) -> Sweep:
-    """`spec` is a path, or the name of a spec that comes with hfsweep."""
-    path = locate(spec)
-    document = reduce(overridden, overrides, read_extended(path))
-    sweep = _resolve(document, path.parent.absolute())
+Spec = str | Path | Mapping[Any, Any]
+
+
+def load_sweep(spec: Spec, overrides: Sequence[str] = ()) -> Sweep:
+    """`spec` is a dict, a path, or the name of a spec that comes with hfsweep."""
+    forget_redefinable()
+    if isinstance(spec, Mapping):
+        document, folder = from_python(spec), Path.cwd()
+    else:
+        document, folder = read_document(path := locate(spec)), path.parent.absolute()
+    document = reduce(overridden, overrides, extended(document, folder))
+    sweep = _resolve(document, folder)
     if (asked := document.entries(KEYS).get("cpu_sized")) and asked.build(Switch, {"on": asked}).on:
         metrics = {
             m.reference(): m.model_dump(mode="json", exclude_defaults=True) for m in sweep.metrics
@@ -66,8 +75,7 @@ def _resolve(document: Item, folder: Path) -> Sweep:
         raise top["extends"].error("this can only be given in the file")
     if missing := [key for key in REQUIRED if key not in top or top[key].value in (None, {})]:
         raise document.error(f"`{missing[0]}` is missing or empty")
-    if str(folder) not in sys.path:  # plug-ins lie beside the spec
-        sys.path.append(str(folder))
+    _look_for_plugins_in(folder)
 
     empty = replace(document, value=None)
     seeds = _read_seeds(top.get("seeds", empty))
@@ -113,6 +121,8 @@ def _resolve(document: Item, folder: Path) -> Sweep:
         seeds=tuple(dict.fromkeys(seeds.listed or range(seeds.count))),
         arms=tuple({(a.dataset, a.correlation, a.method, a.recipe.id): a for a in arms}.values()),
         metrics=metrics,
+        datasets={column.dataset: column.source for column in columns},
+        correlations={(c.dataset, c.correlation): c.distribution for c in columns},
         evaluations={(c.dataset, c.correlation): c.evaluations for c in columns},
         resources=top.get("resources", empty).build(Resources),
         searches=tuple(searches),
@@ -126,21 +136,29 @@ def _resolve(document: Item, folder: Path) -> Sweep:
     return sweep
 
 
+def _look_for_plugins_in(folder: Path) -> None:
+    """After what is installed, and in place of an earlier spec's folder."""
+    while _added:
+        if (earlier := _added.pop()) in sys.path:
+            sys.path.remove(earlier)
+    if str(folder) not in sys.path:
+        sys.path.append(str(folder))
+        _added.append(str(folder))
+
+
 def _check_sections_agree(sweep: Sweep, top: dict[str, Item]) -> None:
     rule, workers = sweep.report.selection.removesuffix("-standardized"), sweep.resources.workers
     if rule in ("udr", "hfs") and rule not in {metric.short_name() for metric in sweep.metrics}:
         raise top["report"].error(f"this selection needs {rule} among the metrics")
     if rule in ("udr", "held-out-seeds") and len(sweep.seeds) < 2:
         raise top["report"].error("this selection needs two or more seeds")
-    for recipe in (*(arm.recipe for arm in sweep.arms), *(s.example for s in sweep.searches)):
+    for recipe in sweep.recipes:
         if (batch := recipe.train.batch_size) % workers:
             raise top["resources"].error(
                 f"{workers} workers cannot share a batch of {batch} evenly"
             )
     if workers > 1 and 0 < (sweep.resources.gpu or 0) < 1:
         raise top["resources"].error("several workers need a whole GPU each")
-    if workers > 1 and any(len(search.rungs) > 1 for search in sweep.searches):
-        raise top["resources"].error("a search that prunes needs `workers: 1`")
 
 
 def _read_seeds(item: Item) -> Seeds:

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from hfsweep.datasets.component import find
+from hfsweep.core.component import find
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.spec.data import Column
 from hfsweep.orchestrator.spec.item import Item

@@ -7,9 +7,11 @@ from typing import Any, NamedTuple
 
 from pydantic import Field, PositiveInt
 
+from hfsweep.core.component import Config
+from hfsweep.core.hashing import digest
 from hfsweep.datasets import Correlation
-from hfsweep.datasets.component import Config, digest
 from hfsweep.metrics import Metric
+from hfsweep.orchestrator.spec.manifest import SearchEntry
 from hfsweep.trainer import Recipe
 
 FIRST_SEED = 1000  # so that a configuration is not chosen on the seeds that the table shows
@@ -26,12 +28,34 @@ Space = dict[str, Range | list[Any]]  # a list's values are tried as categories
 
 
 class Searching(Config):
-    budget: int = Field(20, gt=0, le=100_000)  # configurations for each cell
-    seeds: int = Field(1, gt=0, le=1024)  # of each configuration, trained as one pack
-    finalists: PositiveInt = 1  # configurations that go on to the spec's seeds
-    score: str | None = None  # None: the metric's first
-    prune_from_step: PositiveInt | None = None  # ASHA's first rung; None: no early stopping
-    reduction: int = Field(3, ge=2)  # one in so many passes each rung
+    """How ranges are searched."""
+
+    budget: int = Field(
+        20,
+        gt=0,
+        le=100_000,
+        description="Configurations for each cell. Raising it extends the search.",
+    )
+    seeds: int = Field(
+        1,
+        gt=0,
+        le=1024,
+        description="Of each configuration, judged by their median. They count from 1000.",
+    )
+    finalists: PositiveInt = Field(
+        1, description="The best configurations, which run on the spec's seeds and enter the table."
+    )
+    score: str | None = Field(
+        None, description="What to optimise. Default: the metric's first score."
+    )
+    prune_from_step: PositiveInt | None = Field(
+        None, description="The first step at which the worse configurations are stopped."
+    )
+    reduction: int = Field(
+        3,
+        ge=2,
+        description="One in so many goes on from there, and again at so many times the step.",
+    )
 
 
 @dataclass(frozen=True)
@@ -48,6 +72,21 @@ class Search:
         return range(FIRST_SEED, FIRST_SEED + self.settings.seeds)
 
     @property
+    def entry(self) -> SearchEntry:
+        return SearchEntry(self.cell, self.id, self.settings.budget, self.settings.finalists)
+
+    def point_at(self, share: float) -> dict[str, Any]:
+        """So far along every axis."""
+        point = {}
+        for name, axis in self.space.items():
+            if isinstance(axis, Range):
+                value = (1 - share) * axis.low + share * axis.high
+                point[name] = round(value) if axis.whole else value
+            else:
+                point[name] = axis[round(share * (len(axis) - 1))]
+        return point
+
+    @cached_property
     def example(self) -> Recipe:
         point = {
             name: axis.high if isinstance(axis, Range) else axis[0]

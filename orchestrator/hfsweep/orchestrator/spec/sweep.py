@@ -1,44 +1,24 @@
 """A sweep, resolved: what to train, what to score and how to report it."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
-from pydantic import Field, PositiveInt, field_validator
-
-from hfsweep.datasets import Correlation, Description
-from hfsweep.datasets.component import Config, digest
+from hfsweep.core.component import Component, Plugin, plugin_of
+from hfsweep.core.hashing import digest
+from hfsweep.core.snapshot import Snapshot
+from hfsweep.datasets import Correlation, Description, Source
 from hfsweep.metrics.base import Metric
+from hfsweep.orchestrator.spec.manifest import Request
 from hfsweep.orchestrator.spec.search import Search
+from hfsweep.orchestrator.spec.sections import Reporting, Resources
 from hfsweep.trainer import Recipe, Trial
 
-Rule = Literal["oracle", "per-seed", "held-out-seeds", "udr", "hfs", "hfs-standardized"]
-
-
-class Resources(Config):
-    gpu: float | None = Field(None, ge=0, le=1)  # per pack; None: one if there is one
-    cpus: PositiveInt = 1  # per pack, and the number of its threads
-    workers: PositiveInt = 1  # that share out each batch, each with `gpu` and `cpus`
-    pack_size: int | None = Field(None, gt=0, le=1024)  # None: as `hfsweep bench` measured
-    checkpoint_seconds: float = Field(120, ge=0)
-
-    @field_validator("gpu", "pack_size", mode="before")
-    @classmethod
-    def _auto(cls, value: object) -> object:
-        return None if str(value).lower() == "auto" else value
-
-
-class Reporting(Config):
-    score: str | None = None  # of the table; None: the first metric's first score
-    selection: Rule = "oracle"
-    published: Literal["table1", "table5"] = "table1"  # for the three cells in which they differ
-    figures: bool = True
-    note: str = ""
-    lead: (
-        Literal["supports", "traversals", "importance", "gallery", "factors", "weights"] | None
-    ) = None  # the figure that the page opens with
+__all__ = ["Arm", "Measure", "Reporting", "Resources", "Sweep", "parameters"]
 
 
 @dataclass(frozen=True)
@@ -51,37 +31,23 @@ class Arm:
     recipe: Recipe
 
 
-class Request(NamedTuple):
-    """One score file that the sweep wants of a trial."""
+class Measure(NamedTuple):
+    """A metric on a distribution."""
 
-    step: int
-    evaluation: str  # the distribution's label
-    distribution: Correlation
     metric: Metric
-    key: str
+    distribution: Correlation
 
-    @classmethod
-    def of(
-        cls,
-        step: int,
-        evaluation: str,
-        distribution: Correlation,
-        metric: Metric,
-        data: Description,
-    ) -> "Request":
-        """The key hashes all that the score depends on, beside the weights."""
-        parts: list[object] = [distribution.identity(), metric.identity()]
+    def request(self, step: int, evaluation: str, data: Description) -> Request:
+        """Its key hashes all that the score depends on, beside the weights."""
+        metric = self.metric
+        parts: list[object] = [self.distribution.identity(), metric.identity()]
+        first_key = digest(parts)
         if metric.needs_test:
             parts.append("disjoint pools")
         # A trial's id covers the factors' classes, but not their exact values.
         if metric.uses_values or (metric.min_factors and data.space.real):
             parts.append([data.labels, data.space.unordered if metric.uses_values else ()])
-        return cls(step, evaluation, distribution, metric, digest(parts))
-
-    @property
-    def first_key(self) -> str:
-        """The key under which the first release stored it."""
-        return digest([self.distribution.identity(), self.metric.identity()])
+        return Request(step, evaluation, metric.short_name(), digest(parts), first_key)
 
 
 @dataclass(frozen=True)
@@ -91,7 +57,11 @@ class Sweep:
     arms: tuple[Arm, ...]
     searches: tuple[Search, ...]  # `with_finalists` makes arms of their outcome
     metrics: tuple[Metric, ...]
-    evaluations: dict[tuple[str, str], dict[str, Correlation]]  # by dataset and correlation label
+    datasets: dict[str, Source]  # by label
+    correlations: dict[
+        tuple[str, str], Correlation
+    ]  # for training, by dataset and correlation label
+    evaluations: dict[tuple[str, str], dict[str, Correlation]]
     resources: Resources
     report: Reporting
     spec: dict[str, Any]  # as written, with `extends` and `--set` applied
@@ -120,31 +90,56 @@ class Sweep:
         return {trial.id: trial for trial in trials}
 
     @cached_property
-    def requests(self) -> dict[str, list[Request]]:
+    def _wanted(self) -> dict[tuple[str, str], dict[Request, Measure]]:
+        """Of each column's trials, at any step."""
+        wanted: dict[tuple[str, str], dict[Request, Measure]] = {}
+        for column, evaluations in self.evaluations.items():
+            data, wanted[column] = self.datasets[column[0]].describe(), {}
+            metrics = [metric for metric in self.metrics if metric.applies_to(data.space)]
+            for (label, distribution), metric in product(evaluations.items(), metrics):
+                measure = Measure(metric, distribution)
+                wanted[column][measure.request(0, label, data)] = measure
+        return wanted
+
+    @cached_property
+    def measures(self) -> dict[str, Measure]:
+        """By a request's key."""
+        return {r.key: each for column in self._wanted.values() for r, each in column.items()}
+
+    @cached_property
+    def requests(self) -> dict[str, tuple[Request, ...]]:
         """By recipe id."""
-        datasets = {arm.dataset: arm.recipe.dataset for arm in self.arms}
-        described = {label: source.describe() for label, source in datasets.items()}
-        columns = {
-            column: [
-                Request.of(0, label, distribution, metric, described[column[0]])
-                for label, distribution in evaluations.items()
-                for metric in self.metrics
-                if metric.applies_to(described[column[0]].space)
-            ]
-            for column, evaluations in self.evaluations.items()
-            if column[0] in described
-        }
+
+        def of_arms(arms: list[Arm]) -> Iterator[Request]:
+            for arm in arms:
+                wanted = self._wanted[arm.dataset, arm.correlation]
+                for step, request in product(arm.recipe.train.kept_steps, wanted):
+                    yield request._replace(step=step)
+
+        return {key: tuple(dict.fromkeys(of_arms(arms))) for key, arms in self.arms_of.items()}
+
+    @cached_property
+    def recipes(self) -> list[Recipe]:
+        """Its grids' recipes, and one of each search."""
+        return [
+            *(arms[0].recipe for arms in self.arms_of.values()),
+            *(s.example for s in self.searches),
+        ]
+
+    @cached_property
+    def plugins(self) -> dict[type[Component], Plugin]:
+        parts: list[Component] = [*self.metrics, *(search.metric for search in self.searches)]
+        for recipe in self.recipes:
+            parts += [recipe.dataset, recipe.model, *recipe.terms]
         return {
-            recipe_id: list(
-                dict.fromkeys(
-                    wanted._replace(step=step)
-                    for arm in arms
-                    for step in arm.recipe.train.kept_steps
-                    for wanted in columns[arm.dataset, arm.correlation]
-                )
-            )
-            for recipe_id, arms in self.arms_of.items()
+            cls: plugin_of(cls)
+            for cls in {type(part): None for part in parts}
+            if not cls.built_in()
         }
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return Snapshot.of((f for each in self.plugins.values() for f in each.files), self.folder)
 
     def varied(self, arm: Arm) -> str:
         """The settings that tell this arm from its method's others, as `kl.beta=4 hfs.gamma=30`."""

@@ -1,4 +1,4 @@
-"""One driver at a time for a sweep.
+"""One holder at a time: of a sweep, or of the right to remove trials.
 
 Each contender writes its own file and then looks for others, so two can never both see none. That
 needs no locks, which S3 and some shared file systems lack. A lease lapses unless it is renewed.
@@ -10,12 +10,12 @@ import socket
 import threading
 import time
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 import psutil
 
-from hfsweep.orchestrator.store.store import Folder
+from hfsweep.orchestrator.store.folder import Damaged, Folder
 
 RENEW_SECONDS, LAPSE_SECONDS = 5, 45
 
@@ -30,8 +30,8 @@ def holders(folder: Folder) -> dict[str, str]:
     live = {}
     for name in folder.names():
         if name.startswith("lease-"):
-            with suppress(FileNotFoundError):
-                lease = folder.read_json(name)
+            with suppress(FileNotFoundError, Damaged):
+                lease = folder.read_json(name, ["machine", "pid", "expires"])
                 gone = lease["machine"] == _machine() and not psutil.pid_exists(lease["pid"])
                 if lease["expires"] > time.time() and not gone:
                     live[name] = f"process {lease['pid']} on {lease['machine'].split()[0]}"
@@ -54,10 +54,18 @@ class Lease:
                     break
                 self.folder.remove(self.name)
             waiting(next(iter(others.values()), "another driver"))
-            time.sleep(random.uniform(0.5, 1.5))
+            time.sleep(random.SystemRandom().uniform(0.5, 1.5))
         lapsed = {name for name in self.folder.names() if name.startswith("lease-")} - {self.name}
         self.folder.remove(*lapsed)
         self._renewer.start()
+
+    @contextmanager
+    def held(self, waiting: Callable[[str], None]) -> Iterator[None]:
+        self.acquire(waiting)
+        try:
+            yield
+        finally:
+            self.release()
 
     def release(self) -> None:
         self._released.set()

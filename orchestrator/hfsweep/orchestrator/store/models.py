@@ -1,23 +1,26 @@
 """Trained models, from the store."""
 
-from safetensors.torch import load
+import torch
 
-from hfsweep.datasets import InputError
-from hfsweep.datasets.component import restore
-from hfsweep.orchestrator.store.store import TRIAL, Store, steps_of, weights_file
+from hfsweep.core.component import restore
+from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.store.trials import TrialRecord
 from hfsweep.trainer import VAE, Model
 
 
 def load_model(trial_id: str, step: int | None = None, store: object = None) -> VAE:
-    """The trial's model at a kept step (default: the last), on the CPU and in evaluation mode."""
-    opened = store if isinstance(store, Store) else Store(store).check()
-    folder = opened.trial(trial_id)
-    kept = steps_of("weights", folder.names())
-    if not kept:
-        raise InputError(f"{opened.location} has no weights of trial {trial_id}")
-    if step is not None and step not in kept:
-        raise InputError(f"trial {trial_id} kept its weights at steps {kept}, not at {step}")
-    record = folder.read_json(TRIAL)
-    model = VAE(restore(Model, record["model"]), tuple(record["image_shape"]))
-    model.load_state_dict(load(folder.read(weights_file(step or kept[-1]))))
-    return model.eval()
+    """The trial's model at a kept step (default: the last), on the CPU and in evaluation mode.
+
+    >>> spec = {"sweep": "tiny", "data": "toy-mixture", "train": {"steps": 2}, "metrics": "mcc"}
+    >>> results = run(spec | {"methods": {"vae": {"kl": {}}}}, in_process=True)
+    >>> load_model(results.trials["trial_id"][0])(torch.zeros(3, 32)).shape
+    torch.Size([3, 10])
+    """
+    return model_of(Store(store).check().trial(trial_id), step)
+
+
+def model_of(record: TrialRecord, step: int | None = None) -> VAE:
+    weights, description = record.weights(step), record.description()
+    vae = VAE(restore(Model, description["model"]), tuple(description["image_shape"]))
+    vae.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+    return vae.eval()

@@ -1,86 +1,43 @@
-"""The store's layout; docs/architecture.md describes it."""
+"""The store, and where each record lies in it; docs/store.md describes the format."""
 
 import json
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
+from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
-from hfsweep.datasets import InputError
+from hfsweep.core.errors import InputError
+from hfsweep.core.hashing import digest
+from hfsweep.core.snapshot import Snapshot
 from hfsweep.orchestrator.settings import store_location
-from hfsweep.orchestrator.store.files import BucketFiles, Files, LocalFiles
+from hfsweep.orchestrator.spec.manifest import Manifest, Target
+from hfsweep.orchestrator.store.backends import BucketFiles, Files, LocalFiles
+from hfsweep.orchestrator.store.folder import Damaged, Folder
+from hfsweep.orchestrator.store.lease import Lease, holders
+from hfsweep.orchestrator.store.searches import SearchRecord
+from hfsweep.orchestrator.store.sweeps import SweepRecord
+from hfsweep.orchestrator.store.trials import State, TrialRecord, state_of
 
-FORMAT = 1
-TRIAL, DONE, FAILED = "trial.json", "done.json", "failed.json"
-
-
-def checkpoint_file(step: int) -> str:
-    return f"checkpoint-{step}.safetensors"
-
-
-def weights_file(step: int) -> str:
-    return f"weights-{step}.safetensors"
-
-
-def curves_file(step: int) -> str:
-    return f"curves-{step}.json"
-
-
-def score_file(step: int, key: str) -> str:
-    return f"score-{step}-{key}.json"
-
-
-def unscored_file(step: int, key: str) -> str:
-    return f"unscored-{step}-{key}.json"
-
-
-def steps_of(kind: str, names: Iterable[str]) -> list[int]:
-    """The steps, rising, at which there is a "checkpoint", "weights" or "curves" file."""
-    prefix = f"{kind}-"
-    numbers = (name[len(prefix) :].partition(".")[0] for name in names if name.startswith(prefix))
-    return sorted({int(number) for number in numbers if number.isdecimal()})
-
-
-def resumable_steps(names: Iterable[str]) -> list[int]:
-    """The last two checkpoints, with the start counting as one."""
-    return [0, *steps_of("checkpoint", names)][-2:]
-
-
-@dataclass(frozen=True)
-class Folder:
-    files: Files
-    path: str
-
-    def names(self) -> set[str]:
-        return self.files.list(self.path)
-
-    def read(self, name: str) -> bytes:
-        return self.files.read(f"{self.path}/{name}")
-
-    def write(self, name: str, content: bytes) -> None:
-        self.files.write(f"{self.path}/{name}", content)
-
-    def read_json(self, name: str) -> Any:
-        try:
-            return json.loads(self.read(name))
-        except ValueError:
-            path = f"{self.path}/{name}"
-            raise InputError(f"{path} in the store is damaged; delete it and run again") from None
-
-    def write_json(self, name: str, value: object) -> None:
-        self.write(name, json.dumps(value).encode())
-
-    def remove(self, *names: str) -> None:
-        for name in names:
-            self.files.remove(f"{self.path}/{name}")
+__all__ = ["FORMAT", "Damaged", "Store"]
+FORMAT, FORMAT_FILE = 1, "format.json"
+MAX_NAME, SHORTENED = 255, "%%"  # bytes of a folder's name, and what no quoted name holds
 
 
 class Store:
-    def __init__(self, location: object = None) -> None:
-        """A folder or an `s3://` address; by default `HFSWEEP_STORE`. Nothing is touched yet."""
-        self.location = str(location or store_location()).removeprefix("file://").rstrip("/")
-        self.remote = "://" in self.location
+    def __init__(self, location: object = None, writable: bool = True) -> None:
+        """A folder or an `s3://` address; by default `HFSWEEP_STORE`. Nothing is touched yet.
+
+        What is written to a store that is not `writable` is dropped.
+        """
+        given = location.location if isinstance(location, Store) else location
+        text = str(given or store_location()).removeprefix("file://").rstrip("/")
+        self.remote = "://" in text
+        self.location: str = text if self.remote else str(Path(text).expanduser().absolute())
+        self.damaged: set[str] = set()  # the files that this process has found so
+        self._writable = writable
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Store, (self.location,)  # each machine connects with its own credentials
@@ -92,31 +49,157 @@ class Store:
     def check(self, create: bool = False) -> "Store":
         try:
             try:
-                version = json.loads(self.files.read("format.json"))["format"]
-            except FileNotFoundError:
+                version = json.loads(self.files.read(FORMAT_FILE))["format"]
+            except (
+                FileNotFoundError,
+                ValueError,
+                KeyError,
+                TypeError,
+            ):  # there has been one format
                 version = FORMAT
                 if create:
-                    self.files.write("format.json", json.dumps({"format": FORMAT}).encode())
-        except (OSError, ValueError, KeyError) as error:
+                    self.files.write(FORMAT_FILE, json.dumps({"format": FORMAT}).encode())
+        except OSError as error:
             raise InputError(f"cannot use the store {self.location}: {error}") from None
         if version != FORMAT:
             raise InputError(f"the store {self.location} has format {version}; upgrade hfsweep")
         return self
 
-    def trial(self, trial_id: str) -> Folder:
-        return Folder(self.files, f"trials/{trial_id}")
+    def folder(self, path: str) -> Folder:
+        return Folder(self.files, path, self.damaged, self._writable)
 
-    def sweep(self, name: str) -> Folder:
-        return Folder(self.files, f"sweeps/{quote(name, safe='+').replace('.', '%2E')}")
+    # Trials
 
-    def search(self, search_id: str) -> Folder:
-        return Folder(self.files, f"searches/{search_id}")
+    def trial(self, trial_id: str) -> TrialRecord:
+        if not trial_id.isalnum():
+            raise InputError(f"{trial_id!r} is no trial's id")
+        return TrialRecord(self.folder(f"trials/{trial_id}"))
 
-    def benchmarks(self) -> Folder:
-        return Folder(self.files, "bench")
+    def trial_ids(self) -> set[str]:
+        return {name for name in self.files.list("trials") if name.isalnum()}
 
-    def scan(self, trial_ids: Iterable[str]) -> dict[str, set[str]]:
-        """The names of each trial's files, which tell its whole state."""
-        wanted = list(trial_ids)
-        found = self.files.list_each("trials", set(wanted))
-        return {trial_id: found.get(trial_id, set()) for trial_id in wanted}
+    def states(self, targets: Mapping[str, Target]) -> dict[str, State]:
+        """By trial id, from one listing."""
+        names = self.files.list_each("trials", set(targets))
+        return {key: state_of(names.get(key, set()), target) for key, target in targets.items()}
+
+    def trial_sizes(self) -> Counter[str]:
+        sizes: Counter[str] = Counter()
+        for path, size in self.files.sizes("trials").items():
+            sizes[path.partition("/")[0]] += size
+        return sizes
+
+    def damaged_files(self, repair: bool) -> list[str]:
+        """Reads every record."""
+        for record in map(self.trial, self.trial_ids()):
+            record.repair() if repair else record.damaged_files()
+        for search_id in self.files.list("searches"):
+            self.search(search_id).attempts()
+        for sweep in self.sweeps():
+            sweep.status()
+            if (manifest := sweep.manifest()) and manifest.plugins:
+                with suppress(Damaged, FileNotFoundError):
+                    self.snapshot(manifest.plugins)
+        found = sorted(self.damaged)
+        for path in found if repair else ():
+            if not path.startswith("trials/"):
+                self.files.remove(path)
+        return found
+
+    def take_damaged_trials(self) -> set[str]:
+        """Those in which this process has met a damaged file since it was last asked."""
+        found = {path.split("/")[1] for path in self.damaged if path.startswith("trials/")}
+        self.damaged.clear()
+        return found
+
+    # Sweeps and searches
+
+    def sweep(self, name: str) -> SweepRecord:
+        return SweepRecord(self.folder(sweep_path(name)), name, self.location)
+
+    def sweeps(self) -> list[SweepRecord]:
+        found = []
+        for entry in self.files.list("sweeps"):
+            record = SweepRecord(self.folder(f"sweeps/{entry}"), unquote(entry), self.location)
+            if SHORTENED in entry and (manifest := record.manifest()):
+                record.name = manifest.name
+            found += [record] if record.exists() else []
+        return sorted(found, key=lambda record: record.name)
+
+    def search(self, search_id: str) -> SearchRecord:
+        return SearchRecord(self.folder(f"searches/{search_id}"))
+
+    def removal_lease(self, waiting: Callable[[str], None]) -> AbstractContextManager[None]:
+        """Held while trials are removed. A driver saves its manifest and then waits for `remover`,
+        so either the remover sees that manifest, or the driver sees what was removed."""
+        return Lease(self.folder("removal")).held(waiting)
+
+    def remover(self) -> str | None:
+        return next(iter(holders(self.folder("removal")).values()), None)
+
+    # Plug-ins
+
+    def save_snapshot(self, snapshot: Snapshot) -> None:
+        if snapshot.files:
+            self.folder("plugins").write(f"{snapshot.id}.zip", snapshot.to_zip())
+
+    def snapshot(self, snapshot_id: str) -> Snapshot:
+        def parser(content: bytes) -> Snapshot:
+            if (found := Snapshot.from_zip(content)).id != snapshot_id:
+                raise ValueError("it holds other files")
+            return found
+
+        return self.folder("plugins").parse(f"{snapshot_id}.zip", parser)
+
+    def plugins_of(
+        self, manifest: Manifest, references: Iterable[str]
+    ) -> AbstractContextManager[None]:
+        """Inside, these components can be restored as they were when the sweep ran."""
+        own = [name for name in references if ":" in name and not name.startswith("hfsweep.")]
+        if own and not manifest.trusted:
+            raise InputError(
+                f"this needs the imported plug-in {own[0]}; read it, then import the archive "
+                "again with --trust-plugins"
+            )
+        if own and manifest.plugins:
+            with suppress(FileNotFoundError):  # a spec that has not run has none stored
+                return self.snapshot(manifest.plugins).importable()
+        return nullcontext()
+
+    def aliases(self) -> dict[str, str]:
+        """The plug-ins whose trials the first release stored under a hash of their text."""
+        folder, found = self.folder("aliases"), dict[str, str]()
+        for name in folder.names():
+            with suppress(Damaged):
+                found |= folder.read_json(name)
+        return found
+
+    def save_aliases(self, aliases: Mapping[str, str]) -> None:
+        for meaning, text in aliases.items():
+            self.folder("aliases").write_json(f"{digest(meaning)}.json", {meaning: text})
+
+    # Others
+
+    def benchmark(self, device: str) -> dict[str, Any] | None:
+        with suppress(FileNotFoundError, Damaged):
+            return self.folder("bench").read_json(f"{device}.json", ["training_flops_per_second"])
+        return None
+
+    def save_benchmark(self, device: str, result: Mapping[str, Any]) -> None:
+        self.folder("bench").write_json(f"{device}.json", result)
+
+    @property
+    def mlflow_database(self) -> Path:
+        return Path(self.location, "mlflow.db")
+
+    @property
+    def mlflow_artifacts(self) -> str:
+        root = f"{self.location}/mlflow-artifacts"
+        return root if self.remote else Path(root).as_uri()
+
+
+def sweep_path(name: str) -> str:
+    quoted = quote(name, safe="+").replace(".", "%2E")
+    if len(quoted) > MAX_NAME:
+        quoted = f"{quoted[:200]}{SHORTENED}{digest(name)}"
+    return f"sweeps/{quoted}"

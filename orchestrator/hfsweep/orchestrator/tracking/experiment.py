@@ -1,20 +1,24 @@
 """A sweep's MLflow experiment: one run for each key, and what each was last told."""
 
 import re
+import shutil
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
-from mlflow.entities import Metric, Param, RunTag
+from mlflow.entities import Metric, Param, RunTag, ViewType
 
 from hfsweep.orchestrator.store.store import Store
-from hfsweep.orchestrator.tracking.server import artifact_root, connect, is_server
+from hfsweep.orchestrator.tracking.server import connect, is_server
 
 KEY, WINS, NOTE = "trial_id", "winner", "mlflow.note.content"
 CONTENT, CURVES, SCORES = "hfsweep.content", "hfsweep.curves_until", "hfsweep.scores"
+TRAINING, SUPERSEDED = "hfsweep.training", "superseded"
+OTHER_SPEC, TRAINED_AGAIN = "by another spec", "by a new training"
 
 
 @dataclass(slots=True)
@@ -26,12 +30,20 @@ class Run:
     curves_until: int
     scores: str  # a short hash of each score file that it shows
     wins: str  # the cells in which it is the best trial
+    training: str  # tells one training of its trial from another
 
     @classmethod
     def of(cls, run: Any) -> "Run":
         info, tags = run.info, run.data.tags
         written = tags.get(CONTENT, ""), int(tags.get(CURVES, 0)), tags.get(SCORES, "")
-        return cls(info.run_id, info.start_time, info.status, *written, tags.get(WINS, ""))
+        return cls(
+            info.run_id,
+            info.start_time,
+            info.status,
+            *written,
+            tags.get(WINS, ""),
+            tags.get(TRAINING, ""),
+        )
 
 
 class Experiment:
@@ -39,16 +51,18 @@ class Experiment:
 
     def __init__(self, name: str, store: Store, uri: str) -> None:
         self._client = connect(uri, store)
-        self._id = self._open(name, None if is_server(uri) else artifact_root(store))
+        self._id = self._open(name, None if is_server(uri) else store.mlflow_artifacts)
         self.runs: dict[str, Run] = {}
-        page: Any = None
-        while page is None or page.token:
-            page = self._client.search_runs([self._id], page_token=page and page.token)
-            for run in page:
-                if (key := run.data.tags.get(KEY)) in self.runs:
-                    self._client.delete_run(run.info.run_id)
-                elif key:
-                    self.runs[key] = Run.of(run)
+        self._superseded: dict[str, Run] = {}
+        for run in _all_runs(self._client, self._id):
+            key, tags = run.data.tags.get(KEY), run.data.tags
+            if key and run.info.lifecycle_stage == "deleted":
+                if tags.get(SUPERSEDED) == OTHER_SPEC:
+                    self._superseded[key] = Run.of(run)
+            elif key in self.runs:
+                self._client.delete_run(run.info.run_id)
+            elif key:
+                self.runs[key] = Run.of(run)
 
     def _open(self, name: str, artifacts: str | None) -> str:
         found = self._client.get_experiment_by_name(name)
@@ -63,10 +77,24 @@ class Experiment:
         self._client.set_experiment_tag(self._id, NOTE, markdown)
 
     def run(self, key: str, name: str) -> Run:
+        if key not in self.runs and key in self._superseded:
+            self.runs[key] = self._superseded.pop(key)
+            self._client.restore_run(self.runs[key].id)
+            self._client.delete_tag(self.runs[key].id, SUPERSEDED)
         if key not in self.runs:
             created = self._client.create_run(self._id, tags={KEY: key}, run_name=name)
             self.runs[key] = Run.of(created)
         return self.runs[key]
+
+    def supersede(self, key: str, why: str) -> None:
+        """The run stays, among MLflow's deleted ones, and comes back if its trial does."""
+        run = self.runs.pop(key)
+        self.set_wins(run, "")
+        self.set_status(run, "KILLED" if run.status == "RUNNING" else run.status)
+        self._client.set_tag(run.id, SUPERSEDED, why)
+        self._client.delete_run(run.id)
+        if why == OTHER_SPEC:
+            self._superseded[key] = run
 
     def log(
         self,
@@ -111,6 +139,31 @@ class Experiment:
         for run in self.runs.values():
             if run.status == "RUNNING":
                 self.set_status(run, "KILLED")
+
+
+def _all_runs(client: Any, experiment_id: str) -> Iterator[Any]:
+    page = client.search_runs([experiment_id], run_view_type=ViewType.ALL)
+    yield from page
+    while page.token:
+        page = client.search_runs(
+            [experiment_id], run_view_type=ViewType.ALL, page_token=page.token
+        )
+        yield from page
+
+
+def remove_experiment(name: str, store: Store, uri: str) -> None:
+    """With its artifacts in the store. It is renamed, as a deleted experiment keeps its name taken."""
+    client = connect(uri, store)
+    if (found := client.get_experiment_by_name(name)) is None:
+        return
+    if found.artifact_location == store.mlflow_artifacts and not store.remote:
+        root = Path(unquote(store.mlflow_artifacts.removeprefix("file://")))
+        for run in _all_runs(client, found.experiment_id):
+            shutil.rmtree(root / run.info.run_id, ignore_errors=True)
+    if found.lifecycle_stage == "deleted":
+        client.restore_experiment(found.experiment_id)
+    client.rename_experiment(found.experiment_id, f"{name} (removed, {found.experiment_id})")
+    client.delete_experiment(found.experiment_id)
 
 
 def allowed(name: str) -> str:

@@ -3,25 +3,33 @@
 import logging
 import os
 import re
+import sqlite3
 import sys
+from contextlib import closing, suppress
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NoReturn
 from urllib.parse import quote
 
 from filelock import FileLock
+from platformdirs import user_cache_path
 
-from hfsweep.datasets import InputError
+from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.settings import NO_TELEMETRY, default_environment
-from hfsweep.orchestrator.store.files import LocalFiles
+from hfsweep.orchestrator.store.backends import LocalFiles
 from hfsweep.orchestrator.store.store import Store
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
-DATABASE = "mlflow.db"
+ARTIFACT_COLUMNS = {
+    "experiments": "artifact_location",
+    "runs": "artifact_uri",
+    "logged_models": "artifact_location",
+}
 ENVIRONMENT = NO_TELEMETRY | {
-    # The defaults block for minutes when the server is down; the feeder does its own retrying.
+    # The defaults block for minutes when the server is down; the tracker does its own retrying.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
     "MLFLOW_HTTP_REQUEST_TIMEOUT": "60",
     "MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT": "true",
@@ -36,7 +44,7 @@ def tracking_uri(store: Store) -> str:
         return uri
     if store.remote:
         raise InputError(f"the store {store.location} is remote, so set MLFLOW_TRACKING_URI")
-    return _database_in(store.location)
+    return _uri_of(store.mlflow_database)
 
 
 def public_uri(store: Store) -> str:
@@ -44,8 +52,8 @@ def public_uri(store: Store) -> str:
     return without_secrets(os.environ.get("HFSWEEP_MLFLOW_URL") or tracking_uri(store))
 
 
-def _database_in(folder: str) -> str:
-    return f"sqlite:///{quote(folder)}/{DATABASE}"
+def _uri_of(database: Path) -> str:
+    return f"sqlite:///{quote(str(database))}"
 
 
 def is_server(uri: str) -> bool:
@@ -58,7 +66,7 @@ def without_secrets(text: str) -> str:
 
 def import_mlflow() -> "type[MlflowClient]":
     default_environment(ENVIRONMENT)
-    from mlflow import MlflowClient
+    from mlflow import MlflowClient  # it reads its environment on import, and is slow
 
     logging.getLogger("alembic").setLevel(logging.WARNING)
     return MlflowClient
@@ -70,23 +78,52 @@ def connect(uri: str, store: Store) -> "MlflowClient":
     if is_server(uri) or store.remote:
         return import_mlflow()(uri)
     # Two processes must not both make the schema.
-    with FileLock(Path(store.location, "mlflow.lock")):
+    with FileLock(store.mlflow_database.with_suffix(".lock")):
+        if uri == _uri_of(store.mlflow_database):
+            _follow_move(store)
         return import_mlflow()(uri)
 
 
 def _make_database_whole(uri: str) -> None:
     """MLflow's migrations are not atomic in SQLite: cut short, they leave a file it cannot open."""
-    from sqlalchemy import make_url
+    from sqlalchemy import make_url  # slow to import
 
     file = Path(make_url(uri).database or "")
     if file.exists():
         return
-    with FileLock(file.with_suffix(".lock")), TemporaryDirectory() as scratch:
+    with FileLock(file.with_suffix(".lock")):
         if not file.exists():
-            import_mlflow()(_database_in(scratch))
             folder = LocalFiles(str(file.parent))
             folder.remove(f"{file.name}-journal")  # a deleted database's would be played into this
-            folder.write(file.name, Path(scratch, DATABASE).read_bytes())
+            folder.write(file.name, _empty_database())
+
+
+def _empty_database() -> bytes:
+    """The migrations take seconds, so their result is kept."""
+    cache, name = LocalFiles(str(user_cache_path("hfsweep"))), f"mlflow-{version('mlflow')}.db"
+    with suppress(OSError):
+        return cache.read(name)
+    with TemporaryDirectory() as scratch:
+        import_mlflow()(_uri_of(Path(scratch, name)))
+        content = Path(scratch, name).read_bytes()
+    with suppress(OSError):
+        cache.write(name, content)
+    return content
+
+
+def _follow_move(store: Store) -> None:
+    """MLflow records where artifacts lie by absolute paths, and has no call to change them."""
+    here = store.mlflow_artifacts
+    with closing(sqlite3.connect(store.mlflow_database, timeout=60)) as database, database:
+        places = database.execute("SELECT DISTINCT artifact_location FROM experiments").fetchall()
+        for (old,) in places:
+            if old != here and old.rpartition("/")[2] == here.rpartition("/")[2]:
+                for table, column in ARTIFACT_COLUMNS.items():
+                    database.execute(
+                        f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
+                        f"WHERE substr({column}, 1, length(:old)) = :old",
+                        {"old": old, "new": here},
+                    )
 
 
 def serve(store: Store, port: int) -> NoReturn:
@@ -99,12 +136,7 @@ def serve(store: Store, port: int) -> NoReturn:
             print(f"{experiment.name}: http://127.0.0.1:{port}/#/{page}")
     print("Starting MLflow's UI; Ctrl-C ends it.", flush=True)
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
-    options += ["--default-artifact-root", artifact_root(store)]
+    options += ["--default-artifact-root", store.mlflow_artifacts]
     options += ["--uvicorn-opts", "--log-level warning"]
     environment = os.environ | {"MLFLOW_BACKEND_STORE_URI": uri}
     os.execve(sys.executable, [sys.executable, "-m", "mlflow", "server", *options], environment)
-
-
-def artifact_root(store: Store) -> str:
-    root = f"{store.location}/mlflow-artifacts"
-    return root if store.remote else Path(root).as_uri()

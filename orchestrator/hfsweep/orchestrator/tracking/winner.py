@@ -6,29 +6,29 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-import torch
 from matplotlib import colormaps
 from PIL import Image
 
-from hfsweep.datasets.factors import Array
-from hfsweep.datasets.inputs import checked_rows
+from hfsweep.core.types import Array
+from hfsweep.orchestrator.report.best_trial import BestTrial
 from hfsweep.orchestrator.report.figures.drawing import visible
-from hfsweep.orchestrator.report.winners import Winner
+from hfsweep.orchestrator.report.trained import encode_rows
 from hfsweep.orchestrator.store.models import load_model
-from hfsweep.orchestrator.store.store import TRIAL, Store, weights_file
+from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import VAE
-from hfsweep.trainer.vae import as_input
 
 
-def save_artifacts(winner: Winner, folder: Path) -> None:
-    from mlflow import pyfunc
+def save_artifacts(winner: BestTrial, folder: Path) -> None:
+    from mlflow import pyfunc  # slow to import
 
     _picture(winner.traversal_pictures).save(folder / "traversals.png")
-    steps = winner.sweep.trials[winner.trial_id].recipe.train.steps
     with TemporaryDirectory() as scratch:
-        store = Store(Path(scratch, "store")).check(create=True)  # of this one trial
-        for name in (TRIAL, weights_file(steps)):
-            store.trial(winner.trial_id).write(name, winner.store.trial(winner.trial_id).read(name))
+        store, steps = (
+            Store(Path(scratch, "store")).check(create=True),
+            winner.parameters["train.steps"],
+        )
+        store.trial(winner.trial_id).describe(winner.record.description())
+        store.trial(winner.trial_id).save_weights(steps, winner.record.weights(steps))
         pyfunc.save_model(
             str(folder / "model"), __name__, store.location, pip_requirements=["torch"]
         )
@@ -50,10 +50,7 @@ class Encoder:
 
     def predict(self, images: Any, params: Any = None) -> Array:
         """Raw rows, or uint8 images [batch, height, width, channels] -> the posterior's means."""
-        with torch.inference_mode():
-            return np.asarray(
-                self.vae(as_input(checked_rows(images, self.vae.shape, self.features))).numpy()
-            )
+        return encode_rows(self.vae, images, self.features)
 
     def get_raw_model(self) -> VAE:
         return self.vae
@@ -62,6 +59,6 @@ class Encoder:
 def _load_pyfunc(path: str) -> Encoder:
     """MLflow calls this, by this module's name: stored models depend on both staying."""
     store = Store(path)
-    (trial_id,) = store.files.list("trials")
-    features = store.trial(trial_id).read_json(TRIAL).get("features", ())
+    (trial_id,) = store.trial_ids()
+    features = store.trial(trial_id).description().get("features", ())
     return Encoder(load_model(trial_id, store=store), tuple(features))

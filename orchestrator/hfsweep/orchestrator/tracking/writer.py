@@ -1,65 +1,81 @@
 """Brings MLflow's runs into line with the store. Doing it twice changes nothing."""
 
 import time
+from contextlib import suppress
 from functools import partial
 
 from mlflow.entities import Metric
 
-from hfsweep.datasets.component import digest
-from hfsweep.orchestrator.plan import State, state_of
+from hfsweep.core.hashing import digest
 from hfsweep.orchestrator.report.build import Report
 from hfsweep.orchestrator.report.cells import Key
-from hfsweep.orchestrator.spec.sweep import Sweep, parameters
-from hfsweep.orchestrator.store import store as layout
-from hfsweep.orchestrator.store.store import Folder, Store
-from hfsweep.orchestrator.tracking.experiment import CURVES, NOTE, SCORES, Experiment, Run, allowed
+from hfsweep.orchestrator.spec.manifest import ArmEntry, Manifest, Target
+from hfsweep.orchestrator.store.store import Damaged, Store
+from hfsweep.orchestrator.store.trials import Curves, State, TrialRecord
+from hfsweep.orchestrator.tracking import experiment
+from hfsweep.orchestrator.tracking.experiment import Experiment, Run, allowed
 from hfsweep.orchestrator.tracking.winner import save_artifacts
-from hfsweep.trainer import Trial
 
 MAX_NOTE = 4900  # characters; MLflow refuses a tag of over 5,000
+SUMMARY = "summary"
 
 
 class Writer:
-    def __init__(self, sweep: Sweep, store: Store, uri: str) -> None:
-        self._sweep, self._store = sweep, store
-        self.experiment = Experiment(sweep.name, store, uri)
+    def __init__(self, manifest: Manifest, store: Store, uri: str) -> None:
+        self._manifest, self._store = manifest, store
+        self.experiment = Experiment(manifest.name, store, uri)
+        for key in self.experiment.runs.keys() - {SUMMARY, *manifest.trials}:
+            self.experiment.supersede(key, experiment.OTHER_SPEC)
 
     def write_trial(self, trial_id: str, live: bool) -> None:
         """`live` says that the driver is still working on the sweep."""
-        trial, folder = self._sweep.trials[trial_id], self._store.trial(trial_id)
-        names = folder.names()
-        if layout.TRIAL not in names:
-            return None
-        state, tags = state_of(self._sweep, trial, names), self._labels(trial)
-        curves = layout.steps_of("curves", names)[-1:]
-        scored = [(request.step, request.evaluation, request.key) for request in state.scored]
-        content = digest([tags, curves, scored, state.status, len(state.unscorable)])
-        run = self.experiment.run(trial_id, self._name(trial))
-        if run.content != content:
-            metrics = []
-            if curves and curves[0] > run.curves_until:
-                try:
-                    metrics += _curve_points(folder.read_json(layout.curves_file(curves[0])), run)
-                except FileNotFoundError:  # the worker has just replaced it
-                    return self.write_trial(trial_id, live)
-            metrics += self._new_scores(folder, state, trial, run)
-            settings = {} if run.content else parameters(trial.recipe) | {"seed": trial.seed}
-            reason = folder.read_json(layout.FAILED)["reason"] if state.status == "failed" else ""
-            run.curves_until = max([run.curves_until, *curves])
-            tags |= {"status": state.status, "reason": reason[:1000], CURVES: str(run.curves_until)}
-            self.experiment.log(run, content, metrics, settings, tags | {SCORES: run.scores[:5000]})
-        unsettled = "RUNNING" if live else "KILLED"
-        status = {"done": "FINISHED", "failed": "FAILED"}.get(state.status, unsettled)
-        return self.experiment.set_status(run, status)
+        record = self._store.trial(trial_id)
+        if not record.has_description():
+            return
+        recipe_id, seed = self._manifest.trials[trial_id]
+        arms, recipe = self._manifest.arms_of[recipe_id], self._manifest.recipes[recipe_id]
+        state, tags = record.state(recipe.target), _labels(arms)
+        with suppress(Damaged, FileNotFoundError):  # it is written once a run has repaired it
+            training = _training(record, state)
+            run = self._run(trial_id, _name(arms[0], seed), training)
+            curves_until = record.curves_step()
+            scored = [(request.step, request.evaluation, request.key) for request in state.scored]
+            content = digest([tags, curves_until, scored, state.status, len(state.unscorable)])
+            if run.content != content:
+                metrics = (
+                    _curve_points(record.curves(), run) if curves_until > run.curves_until else []
+                )
+                metrics += _new_scores(record, state, recipe.target, run)
+                run.curves_until, run.training = max(run.curves_until, curves_until), training
+                tags |= {
+                    "status": state.status,
+                    "reason": record.failure(state)[:1000] if state.status == "failed" else "",
+                    experiment.CURVES: str(run.curves_until),
+                    experiment.SCORES: run.scores[:5000],
+                    experiment.TRAINING: training,
+                }
+                settings = {} if run.content else recipe.parameters | {"seed": seed}
+                self.experiment.log(run, content, metrics, settings, tags)
+            unsettled = "RUNNING" if live else "KILLED"
+            status = {"done": "FINISHED", "failed": "FAILED"}.get(state.status, unsettled)
+            self.experiment.set_status(run, status)
+
+    def _run(self, trial_id: str, name: str, training: str) -> Run:
+        """A run's curves and scores are those of one training, so another gets a new run."""
+        run = self.experiment.run(trial_id, name)
+        if (run.training or run.scores) and run.training != training:
+            self.experiment.supersede(trial_id, experiment.TRAINED_AGAIN)
+            return self.experiment.run(trial_id, name)
+        return run
 
     def write_summary(self, report: Report) -> None:
-        run = self.experiment.run("summary", "Summary: table and figures")
+        run = self.experiment.run(SUMMARY, "Summary: table and figures")
         if run.content != report.content:
             self.experiment.attach(run, report.save_to)
             fits = len(report.markdown) < MAX_NOTE
             note = report.markdown if fits else "See table.md among the artifacts."
             self.experiment.describe(note)
-            self.experiment.log(run, report.content, [], {}, {NOTE: note})
+            self.experiment.log(run, report.content, [], {}, {experiment.NOTE: note})
         self.experiment.set_status(run, "FINISHED")
 
     def write_winners(self, report: Report) -> None:
@@ -72,36 +88,41 @@ class Writer:
                 self.experiment.attach(run, partial(save_artifacts, report.winners[won[0]]))
             self.experiment.set_wins(run, "; ".join(" ".join(key) for key in won))
 
-    def _labels(self, trial: Trial) -> dict[str, str]:
-        arms = self._sweep.arms_of[trial.recipe.id]
-        tags = {
-            label: ", ".join(dict.fromkeys(getattr(arm, label) for arm in arms))
-            for label in ("dataset", "correlation", "method")
-        }
-        return tags | {f"method.{allowed(arm.method)}": arm.method for arm in arms}
 
-    def _name(self, trial: Trial) -> str:
-        arm = self._sweep.arms_of[trial.recipe.id][0]
-        parts = arm.method, self._sweep.varied(arm), arm.dataset, arm.correlation
-        return " ".join([*filter(None, parts), f"seed={trial.seed}"])
-
-    def _new_scores(self, folder: Folder, state: State, trial: Trial, run: Run) -> list[Metric]:
-        """Stamped with the time now, so that after a change of settings MLflow shows the new value."""
-        first, now = self._sweep.requests[trial.recipe.id][0].evaluation, time.time_ns() // 10**6
-        shown, marks, metrics = run.scores.split(), [], []
-        for request in state.scored:
-            prefix = "" if request.evaluation == first else f"on {request.evaluation}/"
-            marks.append(digest([prefix, request.step, request.key], 8))
-            if marks[-1] not in shown:
-                scores = folder.read_json(layout.score_file(request.step, request.key))["scores"]
-                metrics += [
-                    Metric(allowed(prefix + k), v, now, request.step) for k, v in scores.items()
-                ]
-        run.scores = " ".join(marks)
-        return metrics
+def _training(record: TrialRecord, state: State) -> str:
+    return str(record.outcome().get("finished", "")) if state.status in ("trained", "done") else ""
 
 
-def _curve_points(curves: dict[str, list[float]], run: Run) -> list[Metric]:
+def _labels(arms: list[ArmEntry]) -> dict[str, str]:
+    tags = {
+        label: ", ".join(dict.fromkeys(getattr(arm, label) for arm in arms))
+        for label in ("dataset", "correlation", "method")
+    }
+    return tags | {f"method.{allowed(arm.method)}": arm.method for arm in arms}
+
+
+def _name(arm: ArmEntry, seed: int) -> str:
+    parts = arm.method, arm.configuration, arm.dataset, arm.correlation
+    return " ".join([*filter(None, parts), f"seed={seed}"])
+
+
+def _new_scores(record: TrialRecord, state: State, target: Target, run: Run) -> list[Metric]:
+    """Stamped with the time now, so that after a change of settings MLflow shows the new value."""
+    first, now = target.requests[0].evaluation, time.time_ns() // 10**6
+    shown, marks, metrics = run.scores.split(), [], []
+    for request in state.scored:
+        prefix = "" if request.evaluation == first else f"on {request.evaluation}/"
+        marks.append(digest([prefix, request.step, request.key], 8))
+        if marks[-1] not in shown:
+            scores = record.score(request)["scores"]
+            metrics += [
+                Metric(allowed(prefix + k), v, now, request.step) for k, v in scores.items()
+            ]
+    run.scores = " ".join(marks)
+    return metrics
+
+
+def _curve_points(curves: Curves, run: Run) -> list[Metric]:
     # A fixed time stamp lets MLflow recognise a point that it already has.
     steps = curves.pop("step")
     return [

@@ -6,7 +6,7 @@ from typing import ClassVar
 from pydantic import Field
 from torch import nn
 
-from hfsweep.datasets.component import Component
+from hfsweep.core.component import Component
 from hfsweep.datasets.source import Shape, is_image
 
 ImageShape = Shape  # (height, width, channels), or (features,)

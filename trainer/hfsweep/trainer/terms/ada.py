@@ -11,8 +11,9 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from hfsweep.datasets import Description, InputError, Sampler
-from hfsweep.datasets.factors import Array
+from hfsweep.core.errors import InputError
+from hfsweep.core.types import Array
+from hfsweep.datasets import Description, Sampler
 from hfsweep.trainer.batch import Batch
 from hfsweep.trainer.terms.base import PerMember, Sizes, Term
 from hfsweep.trainer.terms.gaussian import log_likelihood

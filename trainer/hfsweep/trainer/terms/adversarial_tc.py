@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from pydantic import PositiveFloat, PositiveInt
 from torch import nn
 
-from hfsweep.datasets.factors import Array
+from hfsweep.core.types import Array
 from hfsweep.trainer.batch import Batch
 from hfsweep.trainer.models.base import kaiming
 from hfsweep.trainer.terms.base import Adversarial, Sizes, Term, Weight

@@ -10,9 +10,9 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from hfsweep.core.component import Component
+from hfsweep.core.types import Array
 from hfsweep.datasets import Description, Sampler
-from hfsweep.datasets.component import Component
-from hfsweep.datasets.factors import Array
 from hfsweep.trainer.batch import Batch
 
 # Members of a pack may differ in fields of these types: in `loss` they are tensors [members].

@@ -6,7 +6,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from hfsweep.datasets import Description, InputError
+from hfsweep.core.errors import InputError
+from hfsweep.datasets import Description
 from hfsweep.trainer.batch import Batch
 from hfsweep.trainer.terms.base import Sizes, Term
 

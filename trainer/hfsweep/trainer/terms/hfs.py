@@ -4,7 +4,7 @@ import numpy as np
 from pydantic import PositiveInt
 from torch import Tensor
 
-from hfsweep.datasets.factors import Array
+from hfsweep.core.types import Array
 from hfsweep.trainer.batch import Batch
 from hfsweep.trainer.hausdorff import pair_columns, widest_gaps
 from hfsweep.trainer.terms.base import Sizes, Term, Weight

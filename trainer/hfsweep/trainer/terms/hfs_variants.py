@@ -7,7 +7,7 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
-from hfsweep.datasets.factors import Array
+from hfsweep.core.types import Array
 from hfsweep.trainer.batch import Batch
 from hfsweep.trainer.hausdorff import pair_columns
 from hfsweep.trainer.terms.base import Sizes, Term, Weight

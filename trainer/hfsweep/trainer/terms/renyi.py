@@ -8,7 +8,7 @@ import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
 
-from hfsweep.datasets.factors import Array
+from hfsweep.core.types import Array
 from hfsweep.trainer.batch import Batch, log_normal, log_prior
 from hfsweep.trainer.terms.base import Sizes, Term
 from hfsweep.trainer.terms.gaussian import log_likelihood

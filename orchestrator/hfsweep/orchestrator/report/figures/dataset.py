@@ -6,9 +6,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure, SubFigure
 
+from hfsweep.core.streams import stream
+from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation, Dataset, Sampler
-from hfsweep.datasets.factors import MISSING, Array
-from hfsweep.datasets.streams import stream
+from hfsweep.datasets.factors import MISSING
 from hfsweep.metrics.representation import standardized
 from hfsweep.orchestrator.report.figures.drawing import COLOURS, show_grid, styled
 
@@ -87,7 +88,7 @@ def _traversal(data: Dataset, start: int, column: int) -> Array:
 
 def _ticks(data: Dataset, column: int) -> tuple[list[int], list[str]]:
     values = data.description.space.values[column]
-    at = list(range(0, len(values), -(-len(values) // 6)))
+    at = list(range(0, len(values), math.ceil(len(values) / 6)))
     return at, [
         f"{values[i]:.3g}" if isinstance(values[i], float) else str(values[i])[:12] for i in at
     ]
@@ -97,7 +98,7 @@ def _marginals(part: SubFigure, data: Dataset, chances: Array) -> None:
     space = data.description.space
     part.suptitle("Marginals in training (dashed: uniform)", size="medium")
     for column, (name, size) in enumerate(zip(space.names, space.sizes, strict=True)):
-        axes = part.add_subplot(-(-len(space.names) // 6), 6, column + 1, xlabel=name)
+        axes = part.add_subplot(math.ceil(len(space.names) / 6), 6, column + 1, xlabel=name)
         shares = np.bincount(data.factors[:, column].astype(int) + 1, chances, size + 1)[
             1:
         ]  # less the missing
@@ -116,7 +117,7 @@ def _joint_tables(
         joint = np.zeros((space.sizes[a], space.sizes[b]))
         np.add.at(joint, (data.factors[:, a], data.factors[:, b]), chances)
         axes = part.add_subplot(
-            -(-len(pairs) // 5), 5, index + 1, ylabel=first, xlabel=second, facecolor="0.7"
+            math.ceil(len(pairs) / 5), 5, index + 1, ylabel=first, xlabel=second, facecolor="0.7"
         )
         image = axes.imshow(
             np.ma.masked_equal(joint, 0), "Blues", aspect="auto", origin="lower", vmin=0

@@ -1,0 +1,159 @@
+"""What datasets, models, terms and metrics share: strict settings, a name and an identity."""
+
+import importlib
+import inspect
+import traceback
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo, field_validator
+
+from hfsweep.core.errors import InputError, choose
+from hfsweep.core.hashing import digest
+from hfsweep.core.interactive import fingerprint, is_interactive
+from hfsweep.core.plugin_source import SourceFile, import_as_on_disk, sources_of
+
+
+def _as_names(value: object) -> object:
+    """One name stands for a list of one, and YAML reads a column named 7 as a number."""
+    names = value if isinstance(value, list | tuple) else [value]
+    return [str(name) if isinstance(name, int | float) else name for name in names]
+
+
+Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
+
+
+class Config(BaseModel):
+    """Frozen settings that refuse unknown keys."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        validate_default=True,
+        validate_by_name=True,
+    )
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _true_is_not_one(cls, value: object, info: ValidationInfo) -> object:
+        annotation = cls.model_fields[str(info.field_name)].annotation
+        if isinstance(value, bool) and annotation in (int, float):
+            raise ValueError("expected a number")
+        return value
+
+
+class Component(Config):
+    """A part that a spec names, by its entry point or as `package.module:Class`."""
+
+    group: ClassVar[str]  # of entry points
+    name: ClassVar[str] = ""
+    revision: ClassVar[int] = 1  # raise it when results change
+
+    @classmethod
+    def built_in(cls) -> bool:
+        return cls.__module__.startswith("hfsweep.")
+
+    @classmethod
+    def short_name(cls) -> str:
+        own_name = cls.built_in() or "name" in vars(cls)
+        return cls.name if own_name else cls.__name__.lower()
+
+    @classmethod
+    def reference(cls) -> str:
+        """The name under which `find` gives this class in any process."""
+        return cls.name if cls.built_in() else f"{cls.__module__}:{cls.__qualname__}"
+
+    def identity(self) -> dict[str, Any]:
+        """All that results depend on. Defaults stay out, so that a new field changes no id."""
+        kind = self.name if self.built_in() else plugin_of(type(self)).kind
+        settings = self.model_dump(mode="json", exclude_defaults=True)
+        return {"kind": kind, "revision": self.revision, "settings": settings}
+
+    def record(self) -> dict[str, Any]:
+        """The form kept in the store, which `restore` reads."""
+        return {"type": self.reference(), "settings": self.model_dump(mode="json")}
+
+
+C = TypeVar("C", bound=Component)
+
+
+class Plugin(NamedTuple):
+    """A user's class. Editing its code must not reuse its results; moving or renaming its file may."""
+
+    by_meaning: str
+    by_text: str  # as the first release hashed it, comments and all
+    files: tuple[SourceFile, ...]
+
+    @property
+    def kind(self) -> str:
+        return aliases.get(self.by_meaning, self.by_meaning)
+
+
+aliases: dict[str, str] = {}  # for the store in use: the plug-ins that it knows by their text
+_plugins: dict[type, Plugin] = {}
+_interactive: dict[str, type] = {}
+
+
+def plugin_of(cls: type) -> Plugin:
+    if cls not in _plugins:
+        own = [base for base in cls.__mro__ if issubclass(base, Component) and not base.built_in()]
+        modules = {base.__module__ for base in own if not is_interactive(base)}
+        files = tuple({file.path: file for name in modules for file in sources_of(name)}.values())
+        meaning, text = (
+            digest(sorted(getattr(f, kind) for f in files)) for kind in ("meaning", "text")
+        )
+        if is_interactive(cls):
+            meaning = text = digest([meaning, fingerprint(cls)])
+        _plugins[cls] = Plugin(f"{cls.__qualname__}@{meaning}", f"{cls.__qualname__}@{text}", files)
+    return _plugins[cls]
+
+
+def register(cls: type[Component]) -> str:
+    """The name under which `find` gives this class, even if it cannot be imported."""
+    if not cls.built_in() and is_interactive(cls):
+        _interactive[cls.reference()] = cls
+    return cls.reference()
+
+
+def forget_redefinable() -> None:
+    """A name at the top of a notebook means what it is bound to now, not at an earlier run."""
+    for reference in [name for name in _interactive if "<locals>" not in name]:
+        del _interactive[reference]
+
+
+@cache
+def installed(group: str) -> dict[str, EntryPoint]:
+    return {point.name: point for point in entry_points(group=group)}
+
+
+def find(base: type[C], reference: str) -> type[C]:
+    kind = base.group.removeprefix("hfsweep.").removesuffix("s")
+    if ":" not in reference:
+        reference = installed(base.group)[choose(kind, reference, installed(base.group))].value
+    try:
+        found = _interactive.get(reference) or _imported(*reference.split(":", 1))
+    except Exception as error:  # a plug-in's own code may raise anything
+        frames = traceback.extract_tb(error.__traceback__)
+        inner = [frame for frame in frames if frame.name == "<module>"]
+        place = f" ({inner[-1].filename}:{inner[-1].lineno})" if inner else ""
+        raise InputError(
+            f"cannot import {reference}: {type(error).__name__}: {error}{place}"
+        ) from error
+    if not (isinstance(found, type) and issubclass(found, base)) or inspect.isabstract(found):
+        raise InputError(f"{reference} is not a complete subclass of {base.__name__}")
+    if not found.built_in():
+        if is_interactive(found):  # the values that it names may have changed
+            _plugins.pop(found, None)
+        plugin_of(found)  # now, before another edit
+    return found
+
+
+def _imported(module: str, attribute: str) -> object:
+    is_fixed = module == "__main__" or module.startswith("hfsweep.")
+    return getattr((importlib.import_module if is_fixed else import_as_on_disk)(module), attribute)
+
+
+def restore(base: type[C], record: dict[str, Any]) -> C:
+    return find(base, record["type"]).model_validate(record["settings"])

@@ -1,0 +1,132 @@
+"""The id of a class that has no file of its own: one from a notebook, a script or a function."""
+
+import ast
+import hashlib
+import inspect
+import pickle
+import sys
+import textwrap
+from collections.abc import Iterator, Mapping
+from functools import cached_property, partial
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+from pydantic import BaseModel
+
+from hfsweep.core.errors import InputError
+from hfsweep.core.hashing import digest
+from hfsweep.core.plugin_source import canonical
+
+COLLECTING = {"append", "add", "extend", "update", "write"}
+
+
+def is_interactive(thing: Any) -> bool:
+    module = sys.modules.get(thing.__module__)
+    has_file = thing.__module__ != "__main__" and getattr(module, "__file__", None)
+    return not has_file or "<locals>" in thing.__qualname__
+
+
+def fingerprint(cls: type) -> str:
+    """Of its code and defaults, and of the functions, classes and values that these name."""
+    return digest(_describe(cls, set()))
+
+
+def _describe(value: Any, seen: set[int]) -> object:
+    describe = partial(_describe, seen=seen)
+    if isinstance(value, str | bytes | int | float | complex | None):
+        return repr(value)
+    if isinstance(value, ModuleType):
+        return value.__name__
+    if isinstance(value, staticmethod | classmethod):
+        return describe(value.__func__)
+    if isinstance(value, property | cached_property):
+        return describe(value.fget if isinstance(value, property) else value.func)
+    if hasattr(value, "__array__") and not isinstance(value, type):
+        array = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value)
+        content = repr(array.tolist()).encode() if array.dtype.hasobject else array.tobytes()
+        return [array.shape, hashlib.sha256(content).hexdigest()]
+    if id(value) in seen:
+        return "again"
+    seen = seen | {id(value)}
+    describe = partial(_describe, seen=seen)
+    if isinstance(value, type | FunctionType) and not _is_users(value):
+        return f"{value.__module__}.{value.__qualname__}"
+    if isinstance(value, type):
+        return [value.__name__, describe(value.__bases__), describe(_members(value))]
+    if isinstance(value, FunctionType):
+        code, named = _code_and_names(value)
+        return [code, describe([value.__defaults__, value.__kwdefaults__, named])]
+    if isinstance(value, Mapping):
+        return [[describe(key), describe(each)] for key, each in value.items()]
+    if isinstance(value, list | tuple | set | frozenset):
+        items = [describe(each) for each in value]
+        return items if isinstance(value, list | tuple) else sorted(items, key=digest)
+    if getattr(value, "__dict__", None) and not isinstance(value, partial):
+        return describe([type(value), vars(value)])
+    try:
+        return hashlib.sha256(pickle.dumps(value, protocol=5)).hexdigest()
+    except Exception:  # a lock or an open file, which decides no result
+        return type(value).__name__
+
+
+def _is_users(thing: Any) -> bool:
+    """A library's code counts by its name."""
+    file = getattr(sys.modules.get(thing.__module__), "__file__", None) or ""
+    package = str(thing.__module__).partition(".")[0]
+    library = package in (*sys.stdlib_module_names, "hfsweep") or "-packages" in file
+    return thing.__module__ == "__main__" or not library
+
+
+def _members(cls: type) -> dict[str, object]:
+    machinery = ("_abc_", "model_config", "model_post_init")
+    members = {
+        name: value
+        for name, value in vars(cls).items()
+        if not name.startswith(machinery)
+        and (not name.startswith("__") or isinstance(value, FunctionType))
+    }
+    if issubclass(cls, BaseModel):
+        members |= {name: field.get_default() for name, field in cls.model_fields.items()}
+        members |= {name: each.get_default() for name, each in cls.__private_attributes__.items()}
+    return members
+
+
+def _code_and_names(function: FunctionType) -> tuple[object, dict[str, object]]:
+    compiled = list(_nested(function.__code__))
+    named = {
+        name: function.__globals__[name]
+        for code in compiled
+        for name in code.co_names
+        if name in function.__globals__
+    }
+    cells = zip(function.__code__.co_freevars, function.__closure__ or (), strict=True)
+    try:
+        named |= {name: cell.cell_contents for name, cell in cells}
+    except ValueError:
+        raise InputError(
+            f"{function.__qualname__} names a variable that has no value yet"
+        ) from None
+    try:
+        tree = ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))
+    except (OSError, SyntaxError):  # typed at a prompt that keeps no source
+        constants = [
+            [repr(c) for c in code.co_consts if type(c) is not CodeType] for code in compiled
+        ]
+        return [[(code.co_code.hex(), code.co_names) for code in compiled], constants], named
+    logs = set(_collected(tree))  # what it writes to is its output, not its input
+    return canonical(tree), {name: value for name, value in named.items() if name not in logs}
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _nested(constant)
+
+
+def _collected(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        match node:
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), method))) if method in COLLECTING:
+                yield name

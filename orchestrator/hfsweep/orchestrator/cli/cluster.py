@@ -1,0 +1,147 @@
+"""Commands that start, watch and stop a sweep, on a cluster or here."""
+
+import os
+import sys
+import time
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from hfsweep.core.errors import InputError
+from hfsweep.orchestrator.cli import sweeps
+from hfsweep.orchestrator.cli.common import AsJson, Overrides, Spec, print_json
+from hfsweep.orchestrator.cli.ray_wrapper import install
+from hfsweep.orchestrator.executors.ray.jobs import cluster_jobs
+from hfsweep.orchestrator.settings import jobs_address
+from hfsweep.orchestrator.spec.document import read_document
+from hfsweep.orchestrator.spec.extends import extended
+from hfsweep.orchestrator.store.store import Store
+
+app = typer.Typer()
+Target = Annotated[str | None, typer.Argument(help="A sweep's name or spec file, or a job's id.")]
+START_SECONDS = 90  # that `submit` waits to see the cluster accept the sweep
+
+
+@app.command()
+def submit(
+    spec: Spec,
+    overrides: Overrides = None,
+    retry_failed: sweeps.RetryFailed = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Follow the job to its end.")] = False,
+) -> None:
+    """Run a sweep as a Ray job that outlives this terminal."""
+    if not (address := jobs_address()):
+        print("RAY_ADDRESS is not set, so this runs here, in this terminal.", file=sys.stderr)
+        return sweeps.run(spec, overrides, retry_failed)
+    from hfsweep.orchestrator.spec.load import load_sweep  # slow to import
+
+    sweep = load_sweep(spec, overrides or ())
+    with cluster_jobs(address) as jobs:
+        job = jobs.submit(sweep, ["--retry-failed"] * retry_failed)
+        deadline = time.monotonic() + START_SECONDS
+        print(f"Submitted {job}.\nDashboard: {jobs.dashboard}/#/jobs/{job}", flush=True)
+        for text in jobs.follow(job):
+            print(text, end="", flush=True)
+            if not wait and (
+                "MLflow: " in text or "Waiting for" in text or time.monotonic() > deadline
+            ):
+                print("It goes on without this terminal: see `hfsweep status`, `logs` and `stop`.")
+                break
+        code = jobs.exit_status(job)
+    raise typer.Exit(code)
+
+
+@app.command()
+def status(target: Target = None, as_json: AsJson = False) -> None:
+    """Show what is done, running, failed and waiting."""
+
+    name = _name(target)
+    if address := jobs_address():
+        with cluster_jobs(address) as jobs:
+            if name and name.startswith("hfsweep-"):
+                name = jobs.find(name).metadata["hfsweep.sweep"]
+            output, code = jobs.ask(["status", *["--json"] * as_json, "--", *filter(None, [name])])
+        print(output, end="", file=sys.stderr if code == 2 else sys.stdout)
+        raise typer.Exit(code)
+    store = Store().check()
+    records = [store.sweep(name)] if name else store.sweeps()
+    found = [each for record in records if (each := record.status())]
+    if not found:
+        raise InputError(f"{store.location} has no sweep{f' named {name!r}' if name else ''} yet")
+    if as_json:
+        rows = [asdict(each) | {"seconds_left": each.seconds_left} for each in found]
+        print_json(rows[0] if name else rows)
+    for each in [] if as_json else found:
+        at_rest = "finished" if each.complete else "not running"
+        state = f"run by {each.driver}" if each.driver else at_rest
+        print("\n".join([f"{each.sweep} ({state}): {each.line()}", *each.failure_lines()]))
+    raise typer.Exit(0 if all(each.complete for each in found) else 1)
+
+
+@app.command()
+def logs(
+    target: Target = None,
+    follow: Annotated[
+        bool, typer.Option("--follow", "-f", help="Go on until the job ends.")
+    ] = False,
+) -> None:
+    """Print a submitted sweep's log."""
+
+    if not (address := jobs_address()):
+        raise InputError("RAY_ADDRESS is not set; a local run writes its log to its own terminal")
+    with cluster_jobs(address) as jobs:
+        job = jobs.find(_name(target)).submission_id
+        for text in jobs.follow(job) if follow else [jobs.log(job)]:
+            print(text, end="", flush=True)
+
+
+@app.command()
+def stop(target: Target = None) -> None:
+    """Stop a sweep at a checkpoint."""
+
+    if address := jobs_address():
+        with cluster_jobs(address) as jobs:
+            name = jobs.find(_name(target)).metadata["hfsweep.sweep"]
+            while not (job := jobs.find(name)).status.is_terminal():  # a second one may be waiting
+                jobs.stop(job.submission_id)
+    else:
+        name = _stop_here(_name(target))
+    print(f"{name} is stopped. Run or submit it again to go on.")
+
+
+@app.command()
+def shell_init(
+    folder: Annotated[
+        Path | None, typer.Option(help="For the wrapper. Default: the cache.")
+    ] = None,
+) -> None:
+    """Make `ray submit SPEC` work: eval "$(hfsweep shell-init)"."""
+
+    print(install(folder))
+
+
+def _stop_here(name: str | None) -> str:
+    """Stop the running sweep, and wait until its driver has ended."""
+    running = [
+        each for each in Store().check().sweeps() if name in (None, each.name) and each.driver()
+    ]
+    if not running:
+        raise InputError(f"{name} is not running" if name else "no sweep is running")
+    if len(running) > 1:
+        names = ", ".join(record.name for record in running)
+        raise InputError(f"several sweeps are running; name one of {names}")
+    while running[0].driver():
+        running[0].withdraw_tokens()
+        time.sleep(0.5)
+    return running[0].name
+
+
+def _name(target: str | None) -> str | None:
+    if not target or not os.path.isfile(target):
+        return target
+    document = extended(read_document(Path(target)), Path(target).parent)
+    if "sweep" not in document.entries():
+        raise document.error("`sweep` is missing")
+    return document.entries()["sweep"].label()

@@ -1,0 +1,115 @@
+"""`hfsweep data`: get, convert and look at datasets."""
+
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from hfsweep.core.component import find, installed
+from hfsweep.core.errors import choose
+from hfsweep.datasets import Source
+from hfsweep.datasets.cache import data_home
+from hfsweep.orchestrator.cli.common import AsJson, print_json, print_table
+from hfsweep.orchestrator.spec.distributions import read_distribution
+from hfsweep.orchestrator.spec.document import parse
+from hfsweep.orchestrator.spec.item import Item
+
+if TYPE_CHECKING:
+    from hfsweep.datasets.benchmarks import Benchmark
+
+app = typer.Typer(help="Get, convert and look at datasets.", no_args_is_help=True)
+Name = Annotated[str, typer.Argument(help="A benchmark, as in `hfsweep data list`.")]
+PAPER_DRAWS, PICTURE = 300_000 * 64, Path("dataset.png")
+
+
+def _benchmark(name: str) -> "Benchmark":
+    from hfsweep.datasets.benchmarks import BENCHMARKS  # slow to import
+
+    return BENCHMARKS[choose("benchmark", name, BENCHMARKS)]()
+
+
+@app.command("list")
+def list_datasets(as_json: AsJson = False) -> None:
+    """Show the datasets that have a name, and which are ready."""
+    from hfsweep.datasets.benchmarks import Benchmark  # slow to import
+
+    rows: list[dict[str, Any]] = []
+    for name in installed(Source.group):
+        source = find(Source, name)()
+        about, stored = source.describe(), isinstance(source, Benchmark)
+        rows.append(
+            {
+                "name": name,
+                "ready": source.is_ready(),
+                "images": about.rows,
+                "rows": about.rows,
+                "bytes": about.nbytes * stored,
+                "licence": source.licence,
+                "factors": dict(zip(about.space.names, about.space.sizes, strict=True)),
+            }
+        )
+    if as_json:
+        print_json(rows)
+        return
+    cells = [
+        [
+            r["name"],
+            "yes" if r["ready"] else "no",
+            f"{r['images']:,}",
+            f"{r['bytes'] / 1e9:.1f}",
+            r["licence"],
+        ]
+        for r in rows
+    ]
+    print_table(f"In {data_home()}", ["name", "ready", "rows", "GB", "licence"], cells)
+
+
+@app.command()
+def fetch(name: Name) -> None:
+    """Download a benchmark and convert it."""
+    benchmark = _benchmark(name)
+    print(f"{benchmark.name} is ready: {benchmark.load().description.rows:,} images.")
+
+
+@app.command("import")
+def import_file(
+    name: Name, path: Annotated[Path, typer.Argument(help="Its file, or their folder.")]
+) -> None:
+    """Convert a benchmark's file that you already have."""
+    benchmark = _benchmark(name)
+    already = "was ready already, so the file was not read" if benchmark.is_ready() else "is ready"
+    print(f"{benchmark.name} {already}: {benchmark.load_from(path).description.rows:,} images.")
+
+
+@app.command()
+def show(
+    dataset: Annotated[str, typer.Argument(help="A name, a path, or a spec's entry as YAML.")],
+    correlation: Annotated[
+        str, typer.Option(help="A name, or an inline setting as YAML.")
+    ] = "none",
+    draws: Annotated[int, typer.Option(min=1, help="Training's steps x batch size.")] = PAPER_DRAWS,
+    out: Annotated[Path, typer.Option(help="The picture: .png, .pdf or .svg.")] = PICTURE,
+    as_json: AsJson = False,
+) -> None:
+    """Draw what training would see, and count what it would not."""
+    from hfsweep.orchestrator.report.figures.dataset import coverage, draw_dataset  # slow to import
+    from hfsweep.orchestrator.spec.data import read_source  # slow to import
+
+    choose("picture format", out.suffix, (".png", ".pdf", ".svg"))
+    source = read_source(
+        parse(dataset, "DATASET")
+        if dataset.startswith("{")
+        else Item(dataset, dataset, "DATASET", 0)
+    )
+    name, distribution = read_distribution(parse(correlation, "--correlation"), source)
+    data = source.load()
+    for note in data.description.notes:
+        print(f"{source.label()}: {note}.", file=sys.stderr)
+    facts = coverage(data, distribution, draws)
+    text = (
+        "{rows:,} {kind}, effective sample size {effective_sample_size:,.0f}. In {draws:,} draws, training "
+        "never sees {images_never_drawn:.1%} of the rows and {cells_never_seen:.1%} of the factor grid's cells."
+    ).format(draws=draws, kind="images" if data.description.is_image else "vectors", **facts)
+    draw_dataset(data, distribution, f"{source.label()}, {name}\n{text}", out)
+    print_json(facts | {"picture": str(out)}) if as_json else print(f"{text}\nPicture: {out}")

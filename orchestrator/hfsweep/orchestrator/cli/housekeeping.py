@@ -1,0 +1,206 @@
+"""Commands that look after the store."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from hfsweep.core.errors import InputError, unknown
+from hfsweep.datasets.checksums import damaged_data, discard
+from hfsweep.orchestrator.cli.common import AsJson, print_json, print_table, say
+from hfsweep.orchestrator.spec.document import to_yaml
+from hfsweep.orchestrator.store import archive, removal
+from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.store.sweeps import SweepRecord
+
+app = typer.Typer()
+Name = Annotated[str, typer.Argument(help="A sweep, as in `hfsweep ls`.")]
+
+
+def _record(name: str, store: Store) -> SweepRecord:
+    if not store.sweep(name).exists():
+        raise unknown("sweep", name, [record.name for record in store.sweeps()])
+    return store.sweep(name)
+
+
+def _size(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
+
+
+@app.command()
+def ls(as_json: AsJson = False) -> None:
+    """List the sweeps, with their dates and sizes."""
+    store, rows = Store().check(), list[dict[str, Any]]()
+    sizes = store.trial_sizes()
+    for record in store.sweeps():
+        manifest, status, held = record.manifest(), record.status(), removal.holdings(record, store)
+        own = held.trials if held else set()
+        states = store.states(manifest.targets).values() if manifest else ()
+        rows.append(
+            {
+                "sweep": record.name,
+                "last_run": manifest.provenance["time"] if manifest else None,
+                "trials": len(manifest.trials) if manifest else len(own),
+                "done": sum(s.status == "done" for s in states)
+                if manifest
+                else status and status.done,
+                "bytes": record.size() + sum(sizes.get(trial_id, 0) for trial_id in own),
+                "running": bool(record.driver()),
+                "git": manifest.provenance["git"] if manifest else None,
+            }
+        )
+    if as_json:
+        print_json(rows)
+        return
+    cells = [
+        [
+            row["sweep"] + " (running)" * row["running"],
+            row["last_run"] or "",
+            f"{row['done'] or 0:,}/{row['trials']:,}",
+            _size(row["bytes"]),
+        ]
+        for row in rows
+    ]
+    print_table(f"In {store.location}", ["sweep", "last run", "done", "size"], cells)
+    print(f"All trials take {_size(sum(sizes.values()))}; one that sweeps share counts in each.")
+
+
+@app.command()
+def show(
+    trial: Annotated[str, typer.Argument(help="A trial's id, or its first characters.")],
+    as_json: AsJson = False,
+) -> None:
+    """Show all that produced a trial's scores."""
+    store = Store().check()
+    matches = sorted(key for key in store.trial_ids() if key.startswith(trial))
+    if len(matches) != 1:
+        raise InputError(f"{len(matches) or 'no'} trials in {store.location} begin with {trial!r}")
+    record, sweeps = store.trial(matches[0]), {}
+    for manifest in filter(None, (each.manifest() for each in store.sweeps())):
+        if record.id in manifest.trials:
+            arms = manifest.arms_of[manifest.trials[record.id][0]]
+            code = {"plugins": manifest.plugin_files} if manifest.plugin_files else {}
+            sweeps[manifest.name] = (
+                {"cells": [list(a.cell) for a in arms]} | manifest.provenance | code
+            )
+    facts = record.history() | {"sweeps": sweeps}
+    print_json(facts) if as_json else print(to_yaml(facts), end="")
+
+
+@app.command()
+def rm(
+    name: Name,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    weights: Annotated[
+        bool, typer.Option("--weights", help="Drop only the weights of trials that won no cell.")
+    ] = False,
+) -> None:
+    """Remove a sweep, its MLflow experiment, and the trials that no other sweep uses."""
+
+    def refuse(holder: str) -> None:
+        raise InputError(f"{holder} is running {name}; stop it first")
+
+    store = Store().check()
+    record = _record(name, store)
+    with record.lease(refuse):
+        if weights:
+            _drop_weights(record, store, yes)
+            return
+        own = removal.only_its_own(record, store).trials
+        size = record.size() + sum(store.trial(trial_id).size() for trial_id in own)
+        print(
+            f"This removes {name}, its report and MLflow experiment, and {len(own):,} trials "
+            f"that no other sweep uses ({_size(size)})."
+        )
+        _confirm(yes, "With --weights, only the weights of trials that won no cell would go.")
+        from hfsweep.orchestrator.tracking.tracker import forget_sweep  # slow to import
+
+        try:
+            forget_sweep(name, store)
+        except Exception as error:  # MLflow is only a view
+            say(f"Its MLflow experiment is still there: {type(error).__name__}")
+        with store.removal_lease(lambda holder: None):
+            removal.remove_sweep(record, store)
+    print(f"{name} is removed.")
+
+
+def _drop_weights(record: SweepRecord, store: Store, yes: bool) -> None:
+    from hfsweep.orchestrator import api  # slow to import
+
+    agreed = api.losing_trials(record, store)
+    size = sum(store.trial(trial_id).weight_bytes() for trial_id in agreed)
+    print(
+        f"This drops the weights of {len(agreed):,} trials that won no cell of any sweep ({_size(size)})."
+    )
+    _confirm(yes, "Their scores stay, but a new metric would train them again.")
+    with store.removal_lease(lambda holder: None):
+        for trial_id in agreed & api.losing_trials(record, store):
+            store.trial(trial_id).drop_weights()
+    print("They are dropped.")
+
+
+def _confirm(yes: bool, remark: str) -> None:
+    if yes:
+        return
+    print(remark)
+    if not sys.stdin.isatty() or not typer.confirm("Go on?"):
+        sys.exit("Nothing was removed; --yes does it without asking.")
+
+
+@app.command()
+def export(
+    name: Name, file: Annotated[Path, typer.Argument(help="The archive, a tar file.")]
+) -> None:
+    """Write a sweep, with its trials and plug-ins, to one archive."""
+    store = Store().check()
+    if not (manifest := _record(name, store).manifest()):
+        from hfsweep.orchestrator import api  # slow to import
+
+        manifest = api.find_manifest(name, (), store)
+    count = archive.export_sweep(manifest, store, file)
+    print(
+        f"{file} holds {name} and {count:,} trials ({_size(file.stat().st_size)}), but no dataset."
+    )
+
+
+@app.command("import")
+def import_archive(
+    file: Annotated[Path, typer.Argument(help="From `hfsweep export`.")],
+    name: Annotated[str | None, typer.Option(help="Another name for the sweep.")] = None,
+    trust_plugins: Annotated[
+        bool, typer.Option("--trust-plugins", help="Let reports run its plug-ins' code.")
+    ] = False,
+) -> None:
+    """Add an exported sweep to the store."""
+    manifest = archive.import_sweep(file, Store(), name, trust_plugins)
+    print(f"{manifest.name} is imported. `hfsweep report` and `hfsweep sync` take that name.")
+    if manifest.plugin_files and not manifest.trusted:
+        print(
+            f"Its plug-ins ({', '.join(manifest.plugin_files)}) will not run without --trust-plugins."
+        )
+
+
+@app.command()
+def verify(
+    repair: Annotated[
+        bool, typer.Option("--repair", help="Remove them, so that a run makes them anew.")
+    ] = False,
+) -> None:
+    """Find damaged files in the store and in the converted data."""
+    store = Store().check()
+    found = store.damaged_files(repair)
+    for folder in damaged_data():
+        found.append(str(folder))
+        if repair:
+            discard(folder)
+    for path in found:
+        print(f"damaged: {path}")
+    if not found:
+        print(
+            f"No damage in the {len(store.trial_ids()):,} trials of {store.location}, or in the converted data."
+        )
+    elif repair:
+        print("They are removed; `hfsweep run` makes them anew.")
+    else:
+        sys.exit("`hfsweep verify --repair` removes them; then `hfsweep run` makes them anew.")

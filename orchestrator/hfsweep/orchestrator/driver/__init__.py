@@ -1,0 +1,1 @@
+"""One run of a sweep: its lease, loop and progress."""

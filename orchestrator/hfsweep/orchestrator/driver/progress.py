@@ -1,0 +1,93 @@
+"""The state of every goal, kept current from the workers' updates."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Iterable
+
+from hfsweep.orchestrator.planning.goals import Goals, states_of
+from hfsweep.orchestrator.store.status import Status
+from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.store.trials import State
+from hfsweep.orchestrator.work.tasks import Update
+
+RATE_SECONDS = 300
+
+
+class Progress:
+    def __init__(self, name: str, goals: Goals, store: Store, to_search: int) -> None:
+        self._name, self.goals, self._store, self.to_search = name, goals, store, to_search
+        self.states: dict[str, State] = {}
+        self.running: dict[str, int] = {}  # id -> step
+        self._counts: Counter[str] = Counter()
+        self._reasons: dict[str, str] = {}
+        self._steps_left = 0
+        self._history: deque[tuple[float, int]] = deque()  # times, and the model-steps until then
+        for trial_id, state in states_of(goals, store).items():
+            self._set(trial_id, state)
+
+    @property
+    def untrained(self) -> int:
+        return self._counts["waiting"] + self._counts["started"]
+
+    @property
+    def unscored(self) -> int:
+        return self._counts["trained"]
+
+    @property
+    def needs_training(self) -> bool:
+        return bool(self.untrained or self.to_search)
+
+    def opening_line(self) -> str:
+        searching = f"{self.to_search:,} configurations to search; " if self.to_search else ""
+        return (
+            f"{self._name}: {searching}{len(self.states):,} trials, {self.untrained:,} to train, "
+            f"{self.untrained + self.unscored:,} to score."
+        )
+
+    def update(self, update: Update) -> None:
+        self.refresh(update.changed)
+        self.running |= update.steps
+        if update.trained:
+            now, before = time.monotonic(), self._history[-1][1] if self._history else 0
+            self._history.append((now, before + update.trained))
+            while self._history[0][0] < now - RATE_SECONDS:
+                self._history.popleft()
+
+    def refresh(self, trial_ids: Iterable[str]) -> None:
+        for trial_id in trial_ids:
+            self.running.pop(trial_id, None)
+            self._count(trial_id, -1)
+            self._set(trial_id, self._store.trial(trial_id).state(self.goals[trial_id].target))
+
+    def _set(self, trial_id: str, state: State) -> None:
+        self.states[trial_id] = state
+        self._count(trial_id, 1)
+        if reason := self._store.trial(trial_id).failure(state):
+            self._reasons[trial_id] = reason
+
+    def _count(self, trial_id: str, sign: int) -> None:
+        state = self.states[trial_id]
+        self._counts[state.status] += sign
+        if state.untrained:
+            self._steps_left += sign * (self.goals[trial_id].target.until - state.step)
+
+    def status(self) -> Status:
+        unsaved = sum(step - self.states[key].step for key, step in self.running.items())
+        rate = 0.0
+        if len(self._history) > 1:
+            (began, before), (_, after) = self._history[0], self._history[-1]
+            rate = (after - before) / max(time.monotonic() - began, 1)
+        running = sum(self.states[key].untrained for key in self.running)
+        return Status(
+            sweep=self._name,
+            trials=len(self.states),
+            done=self._counts["done"],
+            running=running,
+            scoring=self.unscored,
+            failed=self._counts["failed"],
+            to_search=self.to_search,
+            waiting=self.untrained - running,
+            steps_left=max(0, self._steps_left - unsaved),
+            steps_per_second=rate,
+            failures=dict(self._reasons),
+        )

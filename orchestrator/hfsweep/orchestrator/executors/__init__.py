@@ -1,0 +1,1 @@
+"""Where tasks run: on Ray, or in this process."""

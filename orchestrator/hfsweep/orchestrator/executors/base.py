@@ -1,0 +1,21 @@
+"""The driver hands tasks to an executor, and gets events back."""
+
+from abc import ABC, abstractmethod
+
+from hfsweep.orchestrator.work.tasks import Event, Task
+
+
+class Executor(ABC):
+    device: str  # on which packs train
+
+    @abstractmethod
+    def slots(self) -> int:
+        """How many packs can train at once."""
+
+    @abstractmethod
+    def submit(self, task: Task) -> None:
+        """In time its `Ended` follows, after all its other events, and exactly once."""
+
+    @abstractmethod
+    def poll(self) -> list[Event]:
+        """What has happened since the last call. It returns within a moment, or a few steps."""

@@ -1,0 +1,157 @@
+"""Sweeps as Ray jobs, which outlive the terminal."""
+
+import json
+import logging
+import os
+import shutil
+import tempfile
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from shlex import join
+from typing import TYPE_CHECKING, Any
+
+from hfsweep.core.errors import InputError
+from hfsweep.datasets.cache import data_home
+from hfsweep.orchestrator.settings import GIT, JOB, NO_TELEMETRY, default_environment
+from hfsweep.orchestrator.spec.document import to_yaml
+from hfsweep.orchestrator.spec.provenance import git_state
+from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.tracking.server import without_secrets
+
+if TYPE_CHECKING:
+    from hfsweep.orchestrator.spec.sweep import Sweep
+
+SHIPPED_BYTES = 90 << 20  # Ray takes a working folder of up to 100 MiB
+STOP_SECONDS = 300  # to checkpoint, before Ray kills the driver
+
+
+@contextmanager
+def cluster_jobs(address: str) -> Iterator["Jobs"]:
+    default_environment(NO_TELEMETRY)
+    from ray.exceptions import AuthenticationError  # Ray reads its environment on import
+
+    try:
+        yield Jobs(address)
+    except AuthenticationError:
+        raise InputError(
+            f"{address} refused the token; set RAY_AUTH_TOKEN to the cluster's"
+        ) from None
+    except (ConnectionError, RuntimeError) as error:
+        raise InputError(f"the cluster at {address} did not answer as expected: {error}") from None
+
+
+class Jobs:
+    def __init__(self, address: str) -> None:
+        from ray.job_submission import JobSubmissionClient  # Ray reads its environment on import
+
+        for name in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
+            logging.getLogger(name).setLevel(logging.WARNING)
+        self._client = JobSubmissionClient(address)
+        self.dashboard: str = self._client.get_address()
+
+    def submit(self, sweep: "Sweep", flags: list[str]) -> str:
+        with tempfile.TemporaryDirectory() as folder:
+            _stage(sweep, Path(folder))
+            runtime = {
+                "working_dir": folder,
+                "env_vars": {GIT: json.dumps(git_state(sweep.folder) or {})},
+            }
+            command = ["run", "spec.yaml", *flags]
+            return self._start(command, runtime, {"hfsweep.sweep": sweep.name})
+
+    def ask(self, command: list[str]) -> tuple[str, int]:
+        """Run a short command on the head, which sees the store. Gives its output and exit status."""
+        job = self._start(command, {}, {})
+        output = "".join(self.follow(job))
+        status = self._client.get_job_info(job).driver_exit_code
+        self._client.delete_job(job)
+        return output, 1 if status is None else status
+
+    def find(self, target: str | None) -> Any:
+        """The job with that id, or of that sweep (default: any): a running one, or else the newest."""
+        ours: list[Any] = [
+            job for job in self._client.list_jobs() if "hfsweep.sweep" in (job.metadata or {})
+        ]
+        found = [
+            job
+            for job in ours
+            if target in (None, job.submission_id, job.metadata["hfsweep.sweep"])
+        ]
+        if not found:
+            raise InputError(
+                f"the cluster has no job{f' of {target!r}' if target else ' of hfsweep'}"
+            )
+        running = {job.metadata["hfsweep.sweep"] for job in found if not job.status.is_terminal()}
+        if len(running) > 1:
+            raise InputError(
+                f"several sweeps are running; name one of {', '.join(sorted(running))}"
+            )
+        return max(found, key=lambda job: (not job.status.is_terminal(), job.start_time or 0))
+
+    def log(self, job: str) -> str:
+        lines = self._client.get_job_logs(job).splitlines(keepends=True)
+        return "".join(
+            line
+            for line in lines
+            if "INFO job_manager.py" not in line
+            and not line.startswith("Running entrypoint for job")
+        )
+
+    def follow(self, job: str) -> Iterator[str]:
+        """What is new in the log, about once a second until the job ends."""
+        seen, ended = 0, False
+        while not ended:
+            time.sleep(1)
+            ended, text = self._client.get_job_status(job).is_terminal(), self.log(job)
+            yield text[seen:]
+            seen = len(text)
+
+    def exit_status(self, job: str) -> int:
+        """0 while it runs."""
+        info = self._client.get_job_info(job)
+        if info.status in ("PENDING", "RUNNING", "SUCCEEDED"):
+            return 0
+        return 2 if info.driver_exit_code == 2 else 1
+
+    def stop(self, job: str) -> None:
+        self._client.stop_job(job)
+        while not self._client.get_job_status(job).is_terminal():
+            time.sleep(1)
+
+    def _start(self, command: list[str], runtime: dict[str, Any], metadata: dict[str, str]) -> str:
+        # Anyone with the token can read these, so an address with a password stays here.
+        fallback = {
+            "HFSWEEP_STORE": Store().location,
+            "MLFLOW_TRACKING_URI": os.environ.get("MLFLOW_TRACKING_URI"),
+        }
+        variables = {
+            JOB: json.dumps({k: v for k, v in fallback.items() if v and v == without_secrets(v)}),
+            "RAY_JOB_STOP_WAIT_TIME_S": str(STOP_SECONDS),
+            "PYTHONUNBUFFERED": "1",
+        }
+        return self._client.submit_job(
+            entrypoint=f"exec hfsweep {join(command)}",
+            submission_id=f"hfsweep-{uuid.uuid4().hex[:10]}",
+            runtime_env=runtime | {"env_vars": runtime.get("env_vars", {}) | variables},
+            metadata=metadata,
+        )
+
+
+def _stage(sweep: "Sweep", folder: Path) -> None:
+    """The resolved spec, its plug-ins, and the data files that fit. The others must be on the cluster."""
+    sweep.snapshot.write_to(folder)
+    entries, room = [dict(entry) for entry in sweep.spec["data"]], SHIPPED_BYTES
+    for index, entry in enumerate(entries):
+        if not (path := Path(entry["dataset"])).is_absolute():
+            continue
+        size = sum(file.stat().st_size for file in (path.rglob("*") if path.is_dir() else [path]))
+        if size <= room:
+            room, entry["dataset"] = room - size, f"shipped-data/{index}/{path.name}"
+            (folder / entry["dataset"]).parent.mkdir(parents=True)
+            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, folder / entry["dataset"])
+        elif path.is_relative_to(data_home()):  # the cluster looks in its own HFSWEEP_DATA
+            entry["dataset"] = str(path.relative_to(data_home()))
+    (folder / "spec.yaml").write_text(to_yaml(sweep.spec | {"data": entries}), "utf-8")

@@ -1,0 +1,135 @@
+"""A cluster's nodes: waiting for them, checking them before any work, and telling when one is lost."""
+
+import os
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from hfsweep.core.errors import InputError
+from hfsweep.datasets import Source
+from hfsweep.orchestrator.executors.capacity import (
+    Node,
+    count_slots,
+    require_slot,
+    with_gpu_decided,
+)
+from hfsweep.orchestrator.executors.ray.remote import Parcel
+from hfsweep.orchestrator.spec.sections import Resources
+from hfsweep.orchestrator.work.faults import in_a_line
+from hfsweep.orchestrator.work.tasks import Loss, WorkerConfig
+from hfsweep.trainer.devices import require_gpu
+
+JOIN_SECONDS = 15  # for workers that were started together with the head
+MANY = 256  # nodes of a type without a limit
+Say = Callable[[str], None]
+
+
+def worker_nodes() -> dict[str, Node]:
+    """The live nodes that take work, by id."""
+    return {
+        n["NodeID"]: n["Resources"] for n in ray.nodes() if n["Alive"] and n["Resources"].get("CPU")
+    }
+
+
+def on_node(node_id: str, soft: bool = False) -> dict[str, Any]:
+    """Options that put a task or actor on that node, however busy it is."""
+    return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft)}
+
+
+def node_types() -> list[Node]:
+    """That an autoscaler may start, once it has told Ray."""
+    config = ray._private.state.state.get_cluster_config()
+    groups = config.node_group_configs if config else []
+    counts = [MANY if group.max_count < 0 else min(group.max_count, MANY) for group in groups]
+    return [
+        dict(g.resources) for g, count in zip(groups, counts, strict=True) for _ in range(count)
+    ]
+
+
+def await_capacity(config: WorkerConfig, say: Say) -> Resources:
+    """Refuses a pack that no node can hold, now or after autoscaling: Tune would wait for ever.
+
+    A cluster with no worker and no known node type may be about to scale from zero, so it is asked
+    for a worker, and waited for until the sweep is stopped.
+    """
+    deadline, request = time.monotonic() + JOIN_SECONDS, None
+    while True:
+        nodes = [node for node in (*worker_nodes().values(), *node_types()) if node.get("CPU")]
+        resources = with_gpu_decided(config.resources, nodes)
+        if count_slots(resources, nodes) or config.is_withdrawn():
+            break
+        if nodes and time.monotonic() >= deadline:
+            require_slot(resources, nodes, "the cluster")
+        if not nodes:
+            deadline = time.monotonic() + JOIN_SECONDS
+            request = request or ray.util.placement_group([bundle_of(resources)])
+            say(
+                f"Waiting for a worker with {resources.cpus} CPU and {resources.gpu:g} GPU: the "
+                "cluster has none, and has not said which kinds it can start."
+            )
+        time.sleep(1)
+    if request:
+        ray.util.remove_placement_group(request)
+    return resources
+
+
+def bundle_of(resources: Resources) -> dict[str, float]:
+    return {"CPU": resources.cpus} | ({"GPU": resources.gpu} if resources.gpu else {})
+
+
+def prepare_nodes(config: WorkerConfig, sources: Sequence[Source]) -> None:
+    """First every node must see the store and be able to use its GPUs; then each prepares the data."""
+    # Nodes that share a disk each unpack a job's folder over the last one's. So these workers are
+    # not reused, and the driver enters its folder again afterwards.
+    folder, nodes = os.getcwd(), worker_nodes()
+    task = ray.remote(max_calls=1)(_prepare)
+    hosts = {node["NodeID"]: node["NodeManagerHostname"] for node in ray.nodes()}
+    parcel, answers = Parcel.of(config, sources), {}
+    for node, has in nodes.items():
+        uses_gpu = bool(config.resources.gpu and has.get("GPU"))
+        answers[task.options(**on_node(node)).remote(parcel, uses_gpu)] = node
+    while answers:  # the first problem is told at once
+        (answer,), _ = ray.wait(list(answers))
+        node = answers.pop(answer)
+        try:
+            problem = ray.get(answer)
+        except ray.exceptions.RayTaskError as error:
+            problem = in_a_line(error.cause)
+        except ray.exceptions.RayError:
+            continue  # the node has just left
+        if problem:
+            raise InputError(f"node {hosts.get(node, node)}: {problem}")
+    os.chdir(folder)
+
+
+def _prepare(sources: Parcel[Sequence[Source]], uses_gpu: bool) -> str:
+    config = sources.config
+    if config.is_withdrawn():
+        return (
+            f"it does not see the driver's store at {config.store.location}; "
+            "set HFSWEEP_STORE to a shared folder or an s3:// address"
+        )
+    config.store.sweep(config.sweep).renew_token(config.token)  # it can write, too
+    try:
+        unprepared = sources.open()
+        if uses_gpu:
+            require_gpu()
+        for source in unprepared:
+            source.load()
+    except InputError as error:
+        return str(error)
+    return ""
+
+
+def loss_from(error: BaseException | None, node: str | None, hung: bool) -> Loss:
+    """`node` is where the task had reported from, if it had begun."""
+    if isinstance(error, ray.exceptions.RayTaskError):
+        return Loss("machine", in_a_line(error.cause))
+    if not node:
+        return Loss("machine", "a worker did not start")
+    if not any(each["NodeID"] == node and each["Alive"] for each in ray.nodes()):
+        return Loss("node")
+    return Loss("hang" if hung else "exit")

@@ -1,0 +1,1 @@
+"""What is missing, in which packs, at what cost, and a search's next configurations."""

@@ -1,0 +1,111 @@
+"""What a sweep will cost, for `hfsweep plan`."""
+
+from collections import Counter
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import torch
+
+from hfsweep.orchestrator.planning.changes import set_aside
+from hfsweep.orchestrator.planning.goals import grid_goals, states_of
+from hfsweep.orchestrator.planning.limits import disk_notice
+from hfsweep.orchestrator.planning.notices import state_notices
+from hfsweep.orchestrator.planning.searching import attempts_left
+from hfsweep.orchestrator.spec.describe import manifest_of
+from hfsweep.orchestrator.spec.sweep import Sweep
+from hfsweep.orchestrator.store.store import Store
+from hfsweep.trainer import VAE, Recipe, Sizes
+from hfsweep.trainer.arithmetic import flops_per_step
+
+SMALL_FILES = 40_000  # bytes of a trial's settings, curves and scores
+
+
+@dataclass(frozen=True)
+class Estimate:
+    sweep: str
+    trials: int
+    cells: int
+    done: int
+    failed: int
+    to_train: int
+    to_score: int
+    to_search: int  # configurations; they and their finalists are not in the other figures yet
+    model_steps: int  # still to train
+    disk_bytes: int  # of the store when the sweep is finished
+    hours: float | None  # of one device, for what is still to train
+    device: str | None
+    notice: str | None
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def text(self) -> str:
+        hours = "unknown; `hfsweep bench` on the training machine measures its speed"
+        if self.hours is not None:
+            hours = f"about {self.hours:,.2f} hours on one {self.device}, at the speed that bench measured"
+        lines = [
+            f"{self.sweep}: {self.trials:,} trials in {self.cells:,} cells",
+            f"  {self.done:,} done, {self.failed:,} failed, {self.to_train:,} to train "
+            f"({self.model_steps:,} model-steps), {self.to_score:,} to score",
+            f"  and first {self.to_search:,} configurations to search, not counted here"
+            * bool(self.to_search),
+            f"  disk: about {self.disk_bytes / 1e9:,.2f} GB in the store when finished",
+            f"  time: {hours}",
+        ]
+        return "\n".join(filter(None, [*lines, self.notice]))
+
+
+def estimate(sweep: Sweep, store: Store) -> Estimate:
+    states, manifest = states_of(grid_goals(sweep), store), manifest_of(sweep)
+    counts = Counter(state.status for state in states.values())
+    untrained = [trial for key, trial in sweep.trials.items() if states[key].untrained]
+    examples = {arm.recipe.shape: arm.recipe for arm in sweep.arms}
+    trials = Counter(trial.recipe.shape for trial in sweep.trials.values())
+    steps: Counter[object] = Counter()
+    for trial in untrained:
+        steps[trial.recipe.shape] += trial.recipe.train.steps - states[trial.id].step
+    gpu = sweep.resources.gpu
+    devices = ("cuda", "cpu") if gpu is None else ("cuda" if gpu else "cpu",)
+    speed = next(filter(None, map(store.benchmark, devices)), None)
+    hours = None
+    if speed:
+        flops = sum(steps[shape] * flops_per_step(recipe) for shape, recipe in examples.items())
+        hours = flops / speed["training_flops_per_second"] / 3600
+    notices = state_notices(manifest, states.values())
+    sizes = {shape: _bytes(sweep, recipe) for shape, recipe in examples.items()}
+    if too_full := disk_notice(store, sum(sizes[trial.recipe.shape] for trial in untrained)):
+        notices.append(too_full)
+    if earlier := set_aside(manifest, store):
+        notices.append(earlier.notice())
+    return Estimate(
+        sweep=sweep.name,
+        trials=len(states),
+        cells=len({(arm.dataset, arm.correlation, arm.method) for arm in sweep.arms}),
+        done=counts["done"],
+        failed=counts["failed"],
+        to_train=len(untrained),
+        to_score=len(untrained) + counts["trained"],
+        to_search=attempts_left(sweep, store),
+        model_steps=steps.total(),
+        disk_bytes=sum(trials[shape] * size for shape, size in sizes.items()),
+        hours=hours,
+        device=speed["device"] if speed else None,
+        notice="\n".join(notices) or None,
+    )
+
+
+def _bytes(sweep: Sweep, recipe: Recipe) -> int:
+    def size(module: torch.nn.Module | None) -> int:
+        return sum(tensor.nbytes for tensor in module.state_dict().values()) if module else 0
+
+    weights = size(VAE(recipe.model, recipe.dataset.describe().shape))
+    total = SMALL_FILES + weights * len(recipe.train.kept_steps)
+    if recipe.train.keep_optimizer:
+        sizes = Sizes(recipe.train.batch_size, recipe.model.latents)
+        total += 3 * (weights + sum(size(term.network(sizes)) for term in recipe.terms))
+    encodings = {
+        (request.step, request.evaluation, sweep.measures[request.key].metric.needs_test)
+        for request in sweep.requests[recipe.id]
+    }
+    numbers = max(2 * metric.train_samples + metric.test_samples for metric in sweep.metrics)
+    return total + len(encodings) * numbers * recipe.model.latents * 4

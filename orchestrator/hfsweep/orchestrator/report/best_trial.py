@@ -1,0 +1,113 @@
+"""Each cell's best trial, with what its stored weights and codes can show."""
+
+import logging
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from hfsweep.core.errors import InputError
+from hfsweep.core.types import Array
+from hfsweep.metrics import Representation
+from hfsweep.metrics.information import mutual_information
+from hfsweep.metrics.scoring import as_representation
+from hfsweep.orchestrator.report.cells import Key
+from hfsweep.orchestrator.report.summary import Summary
+from hfsweep.orchestrator.report.trained import TrainedModel
+from hfsweep.trainer.vae import as_input
+
+log = logging.getLogger(__name__)
+STOPS = 7  # of a traversal or an interpolation
+ACTIVE = 0.05  # of the largest deviation among the latents
+
+
+def best_trials(summary: Summary) -> dict[Key, "BestTrial"]:
+    """Those whose model and codes can be read: the tables matter more."""
+    found, problems = {}, {}
+    for key in summary.cells.groups:
+        if trial_id := summary.cells.best_trial(key):
+            best = BestTrial(summary.manifest, summary.store, trial_id)
+            try:
+                if best.model and best.scored:
+                    found[key] = best
+            except (InputError, FileNotFoundError) as error:
+                problems[key] = error
+    if problems:
+        first = next(iter(problems.values()))
+        log.warning("The best models of %d cells are not drawn: %s", len(problems), first)
+    return found
+
+
+class BestTrial(TrainedModel):
+    @property
+    def tied_factors(self) -> tuple[str, ...]:
+        """The first pair that its training correlated."""
+        pairs = self._column.training.pairs
+        return pairs[0][:2] if pairs else ()
+
+    @cached_property
+    def _scores(self) -> list[dict[str, Any]]:
+        """Of its last step, on the first distribution."""
+        target = self._recipe.target
+        shown = target.steps, target.requests[0].evaluation
+        scored = self.record.state(target).scored
+        return [self.record.score(r) for r in scored if (r.step, r.evaluation) == shown]
+
+    @cached_property
+    def scored(self) -> Representation:
+        """The rows that its first metric was fitted on."""
+        arrays = self.record.codes(self._scores[0])
+        names, codes = arrays["factor_names"].tolist(), arrays["codes"]
+        rows, _ = as_representation(codes, arrays["factors"], None, None, names, ())
+        return rows.head(len(codes), 0)
+
+    @property
+    def codes(self) -> Array:
+        return self.scored.codes
+
+    @cached_property
+    def importance(self) -> tuple[Array, list[str]] | None:
+        """DCI's matrix [latents, factors] and its factors, if it was scored."""
+        details = [file["details"] for file in self._scores if "importance" in file["details"]]
+        return (np.array(details[0]["importance"]), details[0]["factors"]) if details else None
+
+    @cached_property
+    def latents(self) -> dict[str, int]:
+        """Each factor -> the latent that tells most about it, one each while there are enough.
+        Without factors, the liveliest latents."""
+        spread = self.codes.std(0)
+        if not self.scored.factor_names:
+            return {f"latent {rank + 1}": int(z) for rank, z in enumerate(np.argsort(-spread)[:6])}
+        # A latent that the decoder ignores can still follow a factor faintly.
+        active = spread >= ACTIVE * spread.max()
+        information = mutual_information(self.codes, self.scored.factors) * active[:, None]
+        best = information.argmax(0)
+        for latent, factor in zip(*linear_sum_assignment(information, maximize=True), strict=True):
+            best[factor] = latent if active[latent] else best[factor]
+        return dict(zip(self.scored.factor_names, best.tolist(), strict=True))
+
+    def stops(self, latent: int) -> Array:
+        low, high = np.quantile(self.codes[:, latent], [0.01, 0.99])
+        return np.asarray(np.linspace(low, high, STOPS))
+
+    @cached_property
+    def traversals(self) -> list[Array]:
+        """From the first scored row, each of `latents` across its range."""
+        moved = np.eye(self.codes.shape[1], dtype=bool)
+        return [
+            self.model.generate(np.where(moved[z], self.stops(z)[:, None], self.codes[0]))
+            for z in self.latents.values()
+        ]
+
+    @property
+    def traversal_pictures(self) -> list[Array]:
+        """For vectors, the change from the middle stop, which is what the latent does."""
+        strips = [self.drawable(strip) for strip in self.traversals]
+        return [strip - strip[STOPS // 2] if strip.ndim == 2 else strip for strip in strips]
+
+    def drawable(self, observations: Array) -> Array:
+        """Vectors are standardised, so that all features share one scale of colours."""
+        if observations.ndim > 2:
+            return observations
+        return self.model.standardize(as_input(observations)).numpy()

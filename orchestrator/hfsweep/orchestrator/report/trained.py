@@ -1,0 +1,86 @@
+"""A finished trial, for use: its model, and the data that it was scored on."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from hfsweep.core.component import restore
+from hfsweep.core.errors import InputError
+from hfsweep.core.hashing import digest
+from hfsweep.core.streams import stream
+from hfsweep.core.types import Array
+from hfsweep.datasets import Dataset, Sampler, Source
+from hfsweep.datasets.inputs import checked_rows
+from hfsweep.orchestrator.spec.manifest import Manifest
+from hfsweep.orchestrator.store.models import model_of
+from hfsweep.orchestrator.store.store import Store
+from hfsweep.trainer import VAE
+from hfsweep.trainer.vae import as_input
+
+AT_ONCE = 256  # rows
+
+
+class TrainedModel:
+    """One trial of a sweep, as `SweepResults.best` gives it.
+
+    >>> spec = {"sweep": "tiny", "data": "toy-mixture", "train": {"steps": 2}, "metrics": "mcc"}
+    >>> best = run(spec | {"methods": {"vae": {"kl": {}}}}, in_process=True).best()
+    >>> observations, factors = best.sample(500)
+    >>> best.encode(observations).shape, best.decode(np.zeros((2, 10))).shape, factors.shape
+    ((500, 10), (2, 32), (500, 4))
+    """
+
+    def __init__(self, manifest: Manifest, store: Store, trial_id: str) -> None:
+        self.trial_id, self._manifest, self._store = trial_id, manifest, store
+        recipe_id, self.seed = manifest.trials[trial_id]
+        self._arm, self._recipe = manifest.arms_of[recipe_id][0], manifest.recipes[recipe_id]
+        self._column = manifest.column(self._arm.dataset, self._arm.correlation)
+        self.record, self.parameters = store.trial(trial_id), self._recipe.parameters
+
+    def __repr__(self) -> str:
+        about = [*self._arm.cell, self._arm.configuration, f"seed {self.seed}"]
+        return f"<trial {self.trial_id}: {', '.join(filter(None, about))}>"
+
+    @cached_property
+    def model(self) -> VAE:
+        """The torch module, on the CPU."""
+        with self._store.plugins_of(self._manifest, [self.record.description()["model"]["type"]]):
+            return model_of(self.record, self._recipe.target.steps)
+
+    def encode(self, observations: Any) -> Array:
+        """Raw rows, or uint8 images [n, height, width, channels] -> the posterior's means."""
+        return encode_rows(self.model, observations, self.record.description().get("features", ()))
+
+    def decode(self, codes: ArrayLike) -> Array:
+        """Codes [n, latents] -> observations in the form that `encode` takes."""
+        z, latents = np.asarray(codes), self.parameters["model.latents"]
+        if z.ndim != 2 or z.shape[1] != latents:
+            raise InputError(f"the codes must be [rows, {latents}], not {list(z.shape)}")
+        return self.model.generate(z)
+
+    def sample(self, count: int, seed: int = 0) -> tuple[Array, Array]:
+        """Observations and their factors' values, drawn as for the table's scores."""
+        data, distribution = self.dataset(), next(iter(self._column.evaluations.values()))
+        rows = Sampler(data, distribution).draw(stream(seed, "sample"), count)
+        return data.observations(rows), data.factor_values(rows)
+
+    def dataset(self, download: bool = True) -> Dataset:
+        """The data that it was trained on."""
+        entry = self._manifest.datasets[self._arm.dataset]
+        with self._store.plugins_of(self._manifest, [entry.record["type"]]):
+            source = restore(Source, entry.record)
+            if source.built_in() and digest(source.identity()) != entry.id:
+                raise InputError(f"{self._arm.dataset} has changed since this trial was trained")
+            if not (download or source.is_ready()):
+                raise InputError(f"{self._arm.dataset} is not downloaded")
+            return source.load()
+
+
+def encode_rows(vae: VAE, observations: Any, features: tuple[str, ...]) -> Array:
+    rows = checked_rows(observations, vae.shape, features)
+    with torch.inference_mode():
+        parts = [vae(as_input(rows[at : at + AT_ONCE])) for at in range(0, len(rows) or 1, AT_ONCE)]
+    return torch.cat(parts).numpy()

@@ -1,1 +1,0 @@
-"""Searching ranges with Optuna, in place of a grid."""

@@ -1,0 +1,124 @@
+"""A sweep as plain data. Reports, MLflow and housekeeping need neither its YAML file nor its code."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from hfsweep.datasets import Correlation
+from hfsweep.orchestrator.spec.sections import Reporting
+
+Cell = tuple[str, str, str]  # dataset, correlation, method
+
+
+class Request(NamedTuple):
+    """One result of a metric that is wanted of a trial."""
+
+    step: int
+    evaluation: str  # the distribution's label
+    metric: str
+    key: str
+    first_key: str  # under which the first release stored it
+
+
+class Target(NamedTuple):
+    """What is wanted of a trial. A search wants it trained `until` a step before its last."""
+
+    steps: int
+    until: int
+    requests: tuple[Request, ...]
+
+
+@dataclass(frozen=True)
+class RecipeEntry:
+    trials: tuple[str, ...]  # an id for each seed
+    parameters: dict[str, Any]
+    target: Target
+
+
+@dataclass(frozen=True)
+class ArmEntry:
+    dataset: str
+    correlation: str
+    method: str
+    recipe: str
+    configuration: str  # the settings that tell it from its method's others
+
+    @property
+    def cell(self) -> Cell:
+        return self.dataset, self.correlation, self.method
+
+
+@dataclass(frozen=True)
+class ColumnEntry:
+    dataset: str
+    correlation: str
+    training: Correlation
+    evaluations: dict[str, Correlation]  # the table shows the first
+
+
+@dataclass(frozen=True)
+class DatasetEntry:
+    record: dict[str, Any]
+    kind: str
+    id: str
+
+
+@dataclass(frozen=True)
+class MetricEntry:
+    record: dict[str, Any]
+    fractions: bool
+    lower_is_better: bool
+    min_factors: int
+    needs_test: bool
+    compares: bool  # it has further scores, from all seeds together
+
+
+@dataclass(frozen=True)
+class SearchEntry:
+    cell: Cell
+    id: str
+    budget: int
+    finalists: int
+
+
+@dataclass(frozen=True)
+class Manifest:
+    name: str
+    spec: str  # as YAML, with `extends` and `--set` applied
+    seeds: tuple[int, ...]
+    arms: tuple[ArmEntry, ...]
+    recipes: dict[str, RecipeEntry]
+    columns: tuple[ColumnEntry, ...]
+    datasets: dict[str, DatasetEntry]
+    metrics: dict[str, MetricEntry]
+    searches: tuple[SearchEntry, ...]
+    report: Reporting
+    plugins: str  # the id of their snapshot
+    plugin_files: dict[str, str]  # a hash of each one's meaning
+    provenance: dict[str, Any]  # when it ran, with which versions, from which git commit
+    trusted: bool = True  # an imported sweep's plug-ins do not run until the user says so
+
+    @cached_property
+    def trials(self) -> dict[str, tuple[str, int]]:
+        """By id: its recipe and seed, seed after seed."""
+        return {
+            recipe.trials[index]: (recipe_id, seed)
+            for index, seed in enumerate(self.seeds)
+            for recipe_id, recipe in self.recipes.items()
+        }
+
+    @cached_property
+    def targets(self) -> dict[str, Target]:
+        return {key: self.recipes[recipe].target for key, (recipe, _) in self.trials.items()}
+
+    @cached_property
+    def arms_of(self) -> dict[str, list[ArmEntry]]:
+        """By recipe id: one recipe may serve several methods."""
+        arms = defaultdict(list)
+        for arm in self.arms:
+            arms[arm.recipe].append(arm)
+        return dict(arms)
+
+    def column(self, dataset: str, correlation: str) -> ColumnEntry:
+        return next(c for c in self.columns if (c.dataset, c.correlation) == (dataset, correlation))

@@ -1,0 +1,2 @@
+def spec_schema() -> dict[str, object]:
+    return {}

@@ -1,0 +1,62 @@
+"""The `resources` and `report` of a spec."""
+
+from typing import Literal
+
+from pydantic import Field, PositiveFloat, PositiveInt, field_validator
+
+from hfsweep.core.component import Config
+
+Rule = Literal["oracle", "per-seed", "held-out-seeds", "udr", "hfs", "hfs-standardized"]
+Lead = Literal["supports", "traversals", "importance", "gallery", "factors", "weights"]
+
+
+class Resources(Config):
+    """What a pack needs. None of it changes a trial's id."""
+
+    gpu: float | None = Field(
+        None,
+        ge=0,
+        le=1,
+        description="GPUs for a pack: 0, a fraction or 1. `auto` takes one if there is one.",
+    )
+    cpus: PositiveInt = Field(1, description="CPUs and threads for a pack.")
+    workers: PositiveInt = Field(
+        1,
+        description="Processes that share out each batch through Ray Train, each with `gpu` and "
+        "`cpus`. For large models or batches: starting them takes many seconds a pack.",
+    )
+    pack_size: int | None = Field(
+        None,
+        gt=0,
+        le=1024,
+        description="Trials trained as one fused model. `auto` chooses by the work and the device.",
+    )
+    checkpoint_seconds: float = Field(
+        120,
+        ge=0,
+        description="Between checkpoints; stretched if saving would take over 2% of the time.",
+    )
+    stall_seconds: PositiveFloat = Field(
+        1800, le=1e8, description="So long without a training step, or in one metric, is a hang."
+    )
+
+    @field_validator("gpu", "pack_size", mode="before")
+    @classmethod
+    def _auto(cls, value: object) -> object:
+        return None if str(value).lower() == "auto" else value
+
+
+class Reporting(Config):
+    """What the table shows."""
+
+    score: str | None = Field(
+        None, description="The table's score. Default: DCI-D, or else the first."
+    )
+    selection: Rule = Field("oracle", description="Which trials speak for a cell.")
+    published: Literal["table1", "table5"] = Field(
+        "table1",
+        description="Whose published figures to show, in the three cells where they differ.",
+    )
+    figures: bool = Field(True, description="Whether to draw figures.")
+    note: str = Field("", description="Text to put under the table.")
+    lead: Lead | None = Field(None, description="A figure that the page opens with.")

@@ -1,0 +1,59 @@
+"""Removing a sweep, or its losers' weights, without harm to any other."""
+
+from dataclasses import dataclass
+
+from hfsweep.core.errors import InputError
+from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.store.sweeps import SweepRecord
+
+
+@dataclass(frozen=True)
+class Holdings:
+    """What a sweep uses."""
+
+    trials: set[str]
+    searches: set[str]
+
+
+def holdings(record: SweepRecord, store: Store) -> Holdings | None:
+    """None if nothing says: its record is damaged, or the first release left no report."""
+    if manifest := record.manifest():
+        searches = {search.id for search in manifest.searches}
+        tried = {t for key in searches for a in store.search(key).attempts() for t in a.trials}
+        return Holdings({*manifest.trials, *tried}, searches)
+    reported = record.reported_trials()
+    return None if reported is None else Holdings(reported, set())
+
+
+def others_holdings(record: SweepRecord, store: Store) -> dict[str, Holdings]:
+    found = {}
+    for other in store.sweeps():
+        if other.name != record.name:
+            if (held := holdings(other, store)) is None:
+                raise InputError(
+                    f"nothing says which trials the sweep {other.name} uses; run or report its spec "
+                    "first, or remove it first"
+                )
+            found[other.name] = held
+    return found
+
+
+def only_its_own(record: SweepRecord, store: Store) -> Holdings:
+    own = holdings(record, store)
+    if own is None:
+        return Holdings(set(), set())
+    others = others_holdings(record, store).values()
+    return Holdings(
+        own.trials.difference(*(each.trials for each in others)) & store.trial_ids(),
+        own.searches.difference(*(each.searches for each in others)),
+    )
+
+
+def remove_sweep(record: SweepRecord, store: Store) -> None:
+    """With the store's removal lease held. The record goes last, so a killed removal can be repeated."""
+    own = only_its_own(record, store)
+    for trial_id in own.trials:
+        store.trial(trial_id).remove()
+    for search_id in own.searches:
+        store.search(search_id).remove()
+    record.remove()

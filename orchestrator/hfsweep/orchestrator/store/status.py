@@ -1,0 +1,54 @@
+"""A sweep's progress as its driver last wrote it down. Reading it needs neither spec nor torch."""
+
+import time
+from dataclasses import dataclass, field, replace
+from datetime import timedelta
+
+
+@dataclass(frozen=True)
+class Status:
+    sweep: str
+    trials: int
+    done: int
+    running: int
+    scoring: int  # trained, and waiting for scores
+    failed: int
+    waiting: int
+    to_search: int  # configurations
+    steps_left: int
+    steps_per_second: float
+    failures: dict[str, str]  # trial id -> reason, of failed trials and failed metrics
+    driver: str | None = None
+    time: float = field(default_factory=time.time)
+
+    @property
+    def seconds_left(self) -> int | None:
+        known = self.steps_per_second and self.steps_left
+        return round(self.steps_left / self.steps_per_second) if known else None
+
+    @property
+    def complete(self) -> bool:
+        return self.done == self.trials and not self.failures and not self.to_search
+
+    def line(self, short: bool = False) -> str:
+        """`short` fits beside a bar on a narrow terminal."""
+        counts = {name: getattr(self, name) for name in ("running", "scoring", "failed", "waiting")}
+        parts = [f"{self.done:,}/{self.trials:,} done"]
+        parts += [f"{count:,} {name}" for name, count in counts.items() if count or not short]
+        parts += [f"{self.to_search:,} configurations to search"] * bool(self.to_search)
+        if self.seconds_left is not None:
+            left = timedelta(seconds=self.seconds_left)
+            pace = f"{self.steps_per_second:,.0f} model-steps/s, {left} of training left"
+            parts.append(f"{left} left" if short else pace)
+        return ", ".join(parts)
+
+    def at_rest(self) -> "Status":
+        """As it stands once its driver has ended."""
+        return replace(self, running=0, waiting=self.waiting + self.running, steps_per_second=0)
+
+    def failure_lines(self, most: int = 10) -> list[str]:
+        lines = [
+            f"  {trial_id}: {reason}" for trial_id, reason in list(self.failures.items())[:most]
+        ]
+        hidden = len(self.failures) - most
+        return [*lines, f"  and {hidden:,} more; trials.csv has them all"] if hidden > 0 else lines

@@ -1,0 +1,115 @@
+"""A sweep's record: what it was when it last ran, how far it is, and its report."""
+
+import csv
+import io
+import json
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager, suppress
+from dataclasses import asdict, replace
+from functools import cache
+
+from pydantic import TypeAdapter
+
+from hfsweep.orchestrator.spec.manifest import Manifest
+from hfsweep.orchestrator.store.folder import Damaged, Folder
+from hfsweep.orchestrator.store.lease import Lease, holders
+from hfsweep.orchestrator.store.status import Status
+
+MANIFEST, STATUS, REPORT = "manifest.json", "status.json", "report"
+TOKEN = "running-"  # driver and workers go on only while their file of this name is there
+
+
+@cache
+def _adapter() -> TypeAdapter[Manifest]:
+    return TypeAdapter(Manifest)
+
+
+def manifest_from_bytes(content: bytes) -> Manifest:
+    return _adapter().validate_json(content)
+
+
+def manifest_to_bytes(manifest: Manifest) -> bytes:
+    return _adapter().dump_json(manifest)
+
+
+class SweepRecord:
+    def __init__(self, folder: Folder, name: str, location: str) -> None:
+        self._folder, self._report, self.name = folder, folder.below(REPORT), name
+        self.report_location = f"{location}/{self._report.path}"
+
+    def exists(self) -> bool:
+        return bool(self._folder.names() & {MANIFEST, STATUS, REPORT})
+
+    def manifest(self) -> Manifest | None:
+        """None if it is damaged, or if the sweep last ran under the first release."""
+        with suppress(FileNotFoundError, Damaged):
+            return self._folder.parse(MANIFEST, manifest_from_bytes)
+        return None
+
+    def save_manifest(self, manifest: Manifest) -> None:
+        self._folder.write(MANIFEST, manifest_to_bytes(manifest))
+
+    def reported_spec(self) -> bytes | None:
+        with suppress(FileNotFoundError):
+            return self._report.read("spec.yaml")
+        return None
+
+    def reported_trials(self) -> set[str] | None:
+        with suppress(FileNotFoundError, KeyError, ValueError, csv.Error):
+            rows = csv.DictReader(io.StringIO(self._report.read("trials.csv").decode()))
+            return {row["trial_id"] for row in rows}
+        return None
+
+    def report(self) -> dict[str, bytes]:
+        return {name: self._report.read(name) for name in self._report.names()}
+
+    def save_report(self, files: Mapping[str, bytes]) -> None:
+        for name, content in files.items():
+            self._report.write(name, content)
+        self._report.remove(*self._report.names() - files.keys())
+
+    def status(self) -> Status | None:
+        try:
+            status = self._folder.parse(STATUS, lambda content: Status(**json.loads(content)))
+        except (FileNotFoundError, Damaged):
+            return None
+        return replace(status, driver=driver) if (driver := self.driver()) else status.at_rest()
+
+    def save_status(self, status: Status) -> None:
+        with suppress(OSError):  # the work matters more than its summary
+            self._folder.write_json(STATUS, asdict(status))
+
+    def driver(self) -> str | None:
+        """Who is running it."""
+        return next(iter(holders(self._folder).values()), None)
+
+    def lease(self, waiting: Callable[[str], None]) -> AbstractContextManager[None]:
+        return Lease(self._folder).held(waiting)
+
+    @contextmanager
+    def token(self) -> Iterator[str]:
+        """A killed driver's workers stop too, as theirs is withdrawn."""
+        self.withdraw_tokens()
+        token = f"{TOKEN}{uuid.uuid4().hex}"
+        self._folder.write(token, b"")
+        try:
+            yield token
+        finally:
+            self._folder.remove(token)
+
+    def has_token(self, token: str) -> bool:
+        return token in self._folder.names()
+
+    def renew_token(self, token: str) -> None:
+        self._folder.write(token, b"")
+
+    def withdraw_tokens(self) -> None:
+        self._folder.remove(*(name for name in self._folder.names() if name.startswith(TOKEN)))
+
+    def size(self) -> int:
+        return sum(self._folder.sizes().values())
+
+    def remove(self) -> None:
+        self._report.remove_all()
+        self._folder.remove(STATUS, MANIFEST)

@@ -1,0 +1,142 @@
+"""A checkpoint as the metrics see it. Every trial on a dataset is shown the same rows."""
+
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from hfsweep.core.errors import InputError
+from hfsweep.core.streams import stream
+from hfsweep.core.types import Array
+from hfsweep.datasets import Correlation
+from hfsweep.metrics.representation import Representation
+from hfsweep.orchestrator.work.open_data import drawn_rows, opened, pooled_rows
+from hfsweep.trainer import VAE, Recipe
+from hfsweep.trainer.terms.bernoulli import cross_entropy
+from hfsweep.trainer.terms.renyi import log_weights
+from hfsweep.trainer.vae import as_input
+
+# Rows are always encoded in so many, so that a code does not depend on how many are asked for.
+IMAGE_CHUNK, VECTOR_CHUNK = 50, 1000
+
+
+class Probe:
+    """With rows to test on, both kinds come from pools that share no row. A metric that tests
+    nothing draws from all rows."""
+
+    def __init__(
+        self, recipe: Recipe, model: VAE, distribution: Correlation, train: int, test: int
+    ) -> None:
+        self._recipe, self._model, self._distribution = recipe, model, distribution
+        self._data, self._sizes = opened(recipe.dataset), (train, test)
+
+    @cached_property
+    def _rows(self) -> tuple[Array, Array]:
+        train, test = self._sizes
+        if not test:
+            return drawn_rows(self._recipe.dataset, self._distribution, train), np.empty(0, int)
+        fit_pool, test_pool = pooled_rows(self._recipe.dataset, self._distribution)
+        return fit_pool[:train], test_pool[:test]
+
+    @cached_property
+    def _posterior(self) -> tuple[Array, Array]:
+        both = self._map(lambda inputs: torch.cat(self._model.encode(inputs), 1), self._rows[0])
+        codes, logvar = np.split(both, 2, axis=1)
+        return codes, logvar
+
+    @cached_property
+    def representation(self) -> Representation:
+        data, (fit, test), codes = self._data, self._rows, self._posterior[0]
+        codes_test = self._map(self._model, test) if len(test) else codes[:0]
+        if not (np.isfinite(codes).all() and np.isfinite(codes_test).all()):
+            raise ArithmeticError("the model gives codes that are not finite")
+        space = data.description.space
+        return Representation(
+            codes,
+            data.factors[fit],
+            codes_test,
+            data.factors[test],
+            space.names,
+            model=self,
+            values=data.factor_values(fit),
+            values_test=data.factor_values(test),
+            real=space.real,
+            unordered=space.unordered,
+            rows=fit,
+            rows_test=test,
+        )
+
+    def arrays(self) -> dict[str, Array]:
+        """In the form that `hfsweep score` reads."""
+        data = self.representation
+        values, values_test = map(_narrowed, data.numbers())
+        return {
+            "codes": data.codes,
+            "logvar": self._posterior[1],
+            "factors": values,
+            "codes_test": data.codes_test,
+            "factors_test": values_test,
+            "factor_names": np.array(data.factor_names, str),
+            "unordered": np.array(data.unordered, str),
+            "rows": _narrowed(self._rows[0]),
+            "rows_test": _narrowed(self._rows[1]),
+        }
+
+    def training_codes(self, rows: int) -> Array:
+        training = self._recipe.correlation
+        if training == self._distribution:
+            return self._posterior[0][:rows]
+        return self._map(self._model, drawn_rows(self._recipe.dataset, training, rows))
+
+    def log_variances(self, rows: int) -> Array:
+        if self._recipe.model.discrete:
+            raise InputError("the model's latents are not Gaussian")
+        return self._posterior[1][:rows]
+
+    def log_weights(self, rows: int, samples: int) -> Array:
+        rng = stream(0, "importance samples")
+        sigma = getattr(self._recipe.terms[0], "sigma", None)
+        inputs = self._model.standardize(as_input(self._data.observations(self._rows[0][:rows])))
+        means = torch.from_numpy(self._posterior[0][:rows])
+        logvars = torch.from_numpy(self.log_variances(rows))
+        decode = self._model.decode if self._data.description.is_image else self._model.decoder
+        weights = []
+        with torch.inference_mode():
+            for one in zip(inputs.split(1), means.split(1), logvars.split(1), strict=True):
+                noise = rng.standard_normal((1, samples, means.shape[1]), np.float32)
+                parts = torch.from_numpy(noise).split(100, 1)
+                weights.append(torch.cat([log_weights(decode, *one, p, sigma) for p in parts], 1))
+        return torch.cat(weights).numpy()
+
+    def reconstruction_errors(self, rows: int) -> Array:
+        def error(inputs: Tensor) -> Tensor:
+            decoded, target = (
+                self._model.decoder(self._model(inputs)),
+                self._model.standardize(inputs),
+            )
+            if self._data.description.is_image:
+                return cross_entropy(decoded, target)
+            return torch.sum((decoded - target) ** 2, dim=1)
+
+        return self._map(error, self._rows[0][:rows])
+
+    def _map(self, function: Callable[[Tensor], Tensor], rows: Array) -> Array:
+        """A row that recurs is computed once."""
+        distinct, first, places = np.unique(rows, return_index=True, return_inverse=True)
+        order = first.argsort()
+        chunk = IMAGE_CHUNK if self._data.description.is_image else VECTOR_CHUNK
+        padded = np.pad(distinct[order], (0, -len(distinct) % chunk), "edge")
+        with torch.inference_mode():
+            parts = [
+                function(as_input(self._data.observations(p))) for p in padded.reshape(-1, chunk)
+            ]
+        return np.asarray(torch.cat(parts).numpy()[order.argsort()[places]])
+
+
+def _narrowed(numbers: Array) -> Array:
+    """In the smallest usual type that holds them exactly."""
+    with np.errstate(all="ignore"):
+        forms = (numbers.astype(dtype) for dtype in (np.int8, np.int16, np.int32, np.float32))
+        return next((each for each in forms if np.array_equal(each, numbers, True)), numbers)

@@ -1,0 +1,177 @@
+"""Training a pack, with its checkpoints. Each member has its own record, so a rerun can regroup them."""
+
+import os
+import socket
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+
+from hfsweep.core.types import Array
+from hfsweep.orchestrator.spec.provenance import TRAINING, versions
+from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.work.faults import in_a_line, is_machines_fault
+from hfsweep.orchestrator.work.open_data import opened
+from hfsweep.orchestrator.work.tasks import Update
+from hfsweep.trainer import Pack, Trial
+from hfsweep.trainer.pack import State
+
+REPORT_SECONDS = 2
+SAVING_SHARE = 0.02  # of the time, at most
+
+
+@dataclass(frozen=True)
+class Trainer:
+    store: Store
+    device: str = "cpu"
+    checkpoint_seconds: float = 120
+    stopping: Callable[[], bool] = lambda: False
+    clock: Callable[[], float] = time.monotonic
+    data_parallel: bool = False
+
+    def train(self, trials: Sequence[Trial], until: int | None = None) -> Iterator[Update]:
+        """Bring each trial to that step or record its failure, unless `stopping()` comes first.
+
+        Faults of the machine or the store are raised.
+        """
+        until = until or trials[0].recipe.train.steps
+        data, groups = opened(trials[0].recipe.dataset), [list(trials)]
+        while groups and not self.stopping():
+            group = groups.pop()
+            cohort, states = self._resume(group, until)
+            if not cohort:
+                continue
+            if rest := [trial for trial in group if trial not in cohort]:
+                groups.append(rest)
+            yield Update(steps={t.id: int(states[0]["step"]) if states else 0 for t in cohort})
+            try:
+                pack = Pack(cohort, self.device, data, data_parallel=self.data_parallel)
+                if states:
+                    pack.restore(states)
+                    states.clear()
+                yield from _Run(self, pack).to(until)
+                continue
+            except Exception as error:
+                if not self._may_be_a_members_fault(error, cohort):
+                    raise
+                reason, trace = in_a_line(error), traceback.format_exc()
+            pack = None  # type: ignore[assignment]  # its memory is needed for the halves
+            if half := len(cohort) // 2:
+                groups += [cohort[half:], cohort[:half]]
+                notice = f"Halving a pack of {len(cohort)} after {reason.partition(':')[0]}."
+                yield Update(changed=[trial.id for trial in cohort], notice=notice)
+            else:
+                record_failure(self.store, cohort[0], reason, trace)
+                yield Update(changed=[cohort[0].id])
+
+    def _may_be_a_members_fault(self, error: Exception, cohort: list[Trial]) -> bool:
+        if self.data_parallel:  # a lost process looks like any error to the others
+            return False
+        if isinstance(error, torch.OutOfMemoryError):  # a GPU too full for one may be in use
+            return len(cohort) > 1
+        return not is_machines_fault(error)
+
+    def _resume(self, trials: list[Trial], until: int) -> tuple[list[Trial], list[State]]:
+        """The unfinished trials that can go on in lockstep, and their states (none at step 0)."""
+        while True:
+            available = {}
+            for trial in trials:
+                steps = self.store.trial(trial.id).resumable_steps(trial.recipe.train.steps)
+                if steps and steps[-1] < until:
+                    available[trial] = steps
+            step = min((steps[-1] for steps in available.values()), default=0)
+            cohort = [trial for trial, steps in available.items() if step in steps]
+            found = [self.store.trial(trial.id).checkpoint(step) for trial in cohort if step]
+            if None not in found:
+                return cohort, [_tensors(state) for state in found if state]
+
+
+class _Run:
+    """One pack, from its present step."""
+
+    def __init__(self, trainer: Trainer, pack: Pack) -> None:
+        self._trainer, self._pack, self._clock = trainer, pack, trainer.clock
+        self._began = self._clock()
+        self._saved_step, self._save_at = pack.step, self._began + trainer.checkpoint_seconds
+        self._members = {i: trainer.store.trial(trial.id) for i, trial in enumerate(pack.trials)}
+        for index, record in self._members.items():
+            record.describe(pack.trials[index].record())
+
+    def to(self, until: int) -> Iterator[Update]:
+        pack = self._pack
+        while self._members:
+            kept_step = next(step for step in pack.train.kept_steps if step > pack.step)
+            update = Update(trained=self._advance(kept_step) * len(self._members))
+            update.changed += self._drop_diverged()
+            ends = pack.step == until or self._trainer.stopping()
+            due = self._clock() >= self._save_at
+            if pack.step == kept_step:
+                for index, record in self._members.items():
+                    record.save_weights(pack.step, _arrays(pack.weights(index)))
+            if ends or due or pack.step == kept_step:
+                self._save()
+                update.changed += [record.id for record in self._members.values()]
+            if ends:
+                self._members.clear()
+            update.steps = {record.id: pack.step for record in self._members.values()}
+            yield update
+
+    def _advance(self, until: int) -> int:
+        """Until it is time to report or to save. Gives the steps taken."""
+        before, pause_at = self._pack.step, min(self._clock() + REPORT_SECONDS, self._save_at)
+        self._pack.advance(until, lambda: self._clock() >= pause_at)
+        return self._pack.step - before
+
+    def _drop_diverged(self) -> list[str]:
+        pack = self._pack
+        diverged = sorted(pack.diverged.keys() & self._members.keys())
+        if len(diverged) > 1 and pack.device.type == "cuda":
+            # Some grouped kernels pad with zeros, and 0 x NaN could cross between members.
+            raise FloatingPointError("several members diverged at once")
+        for index in diverged:
+            curves = pack.curves.of(index, pack.step)
+            self._members.pop(index).diverge(pack.step, curves, pack.diverged[index])
+        return [pack.trials[index].id for index in diverged]
+
+    def _save(self) -> None:
+        pack, began = self._pack, self._clock()
+        for index, record in self._members.items():
+            curves = pack.curves.of(index, pack.step)
+            if pack.step < pack.train.steps:
+                record.save_checkpoint(
+                    pack.step, _arrays(pack.state(index)), curves, self._saved_step
+                )
+            else:
+                state = _arrays(pack.state(index)) if pack.train.keep_optimizer else None
+                record.finish(pack.step, curves, self._outcome(began), state)
+        now, interval = self._clock(), self._trainer.checkpoint_seconds
+        self._saved_step = pack.step
+        self._save_at = now + (max(interval, (now - began) / SAVING_SHARE) if interval else 0)
+
+    def _outcome(self, now: float) -> dict[str, object]:
+        device = self._pack.device
+        return {
+            "device": torch.cuda.get_device_name(device) if device.type == "cuda" else "cpu",
+            "host": socket.gethostname(),
+            "process": os.getpid(),
+            "pack_size": len(self._pack.trials),
+            "threads": torch.get_num_threads(),
+            "seconds": now - self._began,  # of the attempt that finished it
+            "finished": time.time(),
+            "versions": versions(TRAINING),
+        }
+
+
+def record_failure(store: Store, trial: Trial, reason: str, trace: str = "") -> None:
+    store.trial(trial.id).describe(trial.record())
+    store.trial(trial.id).fail(reason, trace)
+
+
+def _arrays(state: State) -> dict[str, Array]:
+    return {name: tensor.numpy() for name, tensor in state.items()}
+
+
+def _tensors(arrays: dict[str, Array]) -> State:
+    return {name: torch.from_numpy(array) for name, array in arrays.items()}

@@ -1,0 +1,45 @@
+"""A task, performed in this process."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from logging.handlers import BufferingHandler
+
+from hfsweep.orchestrator.work.evaluation import score_trial
+from hfsweep.orchestrator.work.faults import fatal_message
+from hfsweep.orchestrator.work.tasks import Fatal, ScoreTask, Task, Update, WorkerConfig
+from hfsweep.orchestrator.work.training import Trainer
+from hfsweep.trainer.devices import require_gpu
+
+
+def trainer_for(config: WorkerConfig) -> Trainer:
+    device = "cuda" if config.resources.gpu else "cpu"
+    return Trainer(config.store, device, config.resources.checkpoint_seconds, config.is_withdrawn)
+
+
+def perform(trainer: Trainer, task: Task) -> Iterator[Update | Fatal]:
+    """Its warnings become notices. An error that another attempt may not meet is raised."""
+    log, warnings, thread = (
+        logging.getLogger("hfsweep"),
+        BufferingHandler(1000),
+        threading.get_ident(),
+    )
+    warnings.addFilter(lambda record: record.levelno >= logging.WARNING and record.thread == thread)
+    log.addHandler(warnings)
+    try:
+        if isinstance(task, ScoreTask):
+            updates = score_trial(trainer.store, task)
+        else:
+            if trainer.device == "cuda":
+                require_gpu()
+            updates = trainer.train(task.trials, task.until)
+        for update in updates:
+            yield from (Update(notice=record.getMessage()) for record in warnings.buffer)
+            warnings.flush()
+            yield update
+    except Exception as error:
+        if not (message := fatal_message(error)):
+            raise
+        yield Fatal(message)
+    finally:
+        log.removeHandler(warnings)

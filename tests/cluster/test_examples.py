@@ -1,0 +1,43 @@
+"""The examples, as their files say to run them."""
+
+import shutil
+import subprocess
+import sys
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+from support.sweeps import ROOT, command, report_csv
+
+pytestmark = pytest.mark.cluster
+
+
+def test_the_plugins():
+    command("run", ROOT / "examples/plugins/sweep.yaml", "--in-process")
+    table = report_csv("table.csv", "plugins")
+    assert list(table["method"]) == ["beta-vae", "decorrelated"] * 2
+    assert table["median"].min() > 30
+
+
+def test_from_a_folder_of_images_to_a_table():
+    shutil.copytree(ROOT / "examples/own-images", "example")
+    subprocess.run([sys.executable, "example/make_images.py"], check=True)
+    command("run", "example/sweep.yaml", "--in-process")
+    assert list(report_csv("table.csv", "plants")["n"]) == [2] * 4
+    assert set(report_csv("scores.csv", "plants")["evaluation"]) == {"none", "held-out"}
+
+
+def test_the_search():
+    command("run", ROOT / "examples/search.yaml", "--in-process")
+    assert set(report_csv("search.csv", "search")["state"]) == {"complete", "pruned"}
+    baseline, hfs = report_csv("table.csv", "search")["median"]
+    assert hfs > baseline + 10
+
+
+def test_the_notebook():
+    notebook = nbformat.read(ROOT / "examples/notebook.ipynb", 4)
+    NotebookClient(notebook, timeout=900).execute()
+    shown = [out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", ())]
+    assert any("<table" in data.get("text/html", "") for data in shown)
+    assert any("image/png" in data for data in shown)

@@ -1,0 +1,97 @@
+"""The real MLflow, as a view of the store."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+
+from hfsweep.orchestrator.store.store import Store
+from support.sweeps import command, mlflow_runs, small, synced, trials_of, without_ray
+from support.vectors import tiny
+
+
+def runs_in(store="runs"):
+    return mlflow_runs(f"sqlite:///{Store(store).mlflow_database}", "small")
+
+
+def test_each_trial_is_a_run_and_another_specs_are_superseded_until_they_return():
+    trials = tiny(methods={"vae": {"kl": {"beta": [1, 1e300]}}}).trials
+    client, runs = runs_in()
+    assert runs.keys() == {*trials["trial_id"], "summary"}
+    for trial in trials.query("status == 'done'").itertuples():
+        run = runs[trial.trial_id]
+        assert (run.info.status, run.data.params["seed"]) == ("FINISHED", str(trial.seed))
+        assert np.isclose(run.data.metrics["mcc"], trial.mcc)
+        assert len(client.get_metric_history(run.info.run_id, "loss/kl")) == 6
+    assert runs[trials["trial_id"][3]].info.status == "FAILED"
+    assert "table.tex" in [file.path for file in client.list_artifacts(runs["summary"].info.run_id)]
+
+    other = tiny(methods={"vae": {"kl": {"beta": 2}}}).trials
+    assert runs_in()[1].keys() == {*other["trial_id"], "summary"}
+    old = client.get_run(runs[trials["trial_id"][0]].info.run_id)
+    assert "superseded" in old.data.tags
+    tiny(methods={"vae": {"kl": {"beta": 1}}})
+    back = runs_in()[1][trials["trial_id"][0]]
+    assert (back.info.run_id, "superseded" in back.data.tags) == (old.info.run_id, False)
+
+
+def test_a_trial_that_is_trained_again_gets_a_new_run():
+    trial_id = tiny().trials["trial_id"][0]
+    first = runs_in()[1][trial_id].info.run_id
+    Path("runs/trials", trial_id, "weights-6.safetensors").write_bytes(b"")
+    tiny()
+    client, runs = runs_in()
+    assert runs[trial_id].info.run_id != first
+    assert len(client.get_metric_history(runs[trial_id].info.run_id, "mcc")) == 1
+
+
+def test_a_copy_keeps_its_artifacts_and_leaves_the_original_alone(monkeypatch):
+    tiny()
+    shutil.copytree("runs", "my copy é")
+    before = {file: file.read_bytes() for file in Path("runs").rglob("*") if file.is_file()}
+    tiny("seeds=3", store="my copy é")
+    assert {file: file.read_bytes() for file in Path("runs").rglob("*") if file.is_file()} == before
+    shutil.rmtree("runs")
+    client, runs = runs_in("my copy é")
+    table = client.download_artifacts(runs["summary"].info.run_id, "trials.csv", ".")
+    assert len(Path(table).read_text().splitlines()) == 1 + 6
+
+    monkeypatch.setenv("HFSWEEP_STORE", "my copy é")
+    command("rm", "small", "--yes")
+    assert client.get_experiment_by_name("small") is None
+    assert not list(Path("my copy é/mlflow-artifacts").iterdir())
+
+
+def test_three_checkpoints_become_three_points_and_sync_rebuilds_them():
+    sweep = small(
+        "train.keep_steps=[2, 4]", "methods.again={kl: {beta: 1}}", "evaluate_on=[none, conf-v1]"
+    )
+    store, trial = without_ray(sweep), next(iter(sweep.trials.values()))
+    wanted = [
+        request for request in sweep.requests[trial.recipe.id] if request.evaluation == "none"
+    ]
+    stored = [(r.step, store.trial(trial.id).score(r)["scores"]["mig"]) for r in wanted]
+    for _ in range(2):
+        client, runs = synced(sweep, store)
+        run = runs[trial.id]
+        curve = client.get_metric_history(run.info.run_id, "mig")
+        assert [(point.step, point.value) for point in curve] == stored
+        assert "on conf-v1/mig" in run.data.metrics
+        assert run.data.tags["method"] == "beta-vae, again"
+        client.delete_run(run.info.run_id)
+    assert [step for step, _ in stored] == [2, 4, 6]
+
+
+def test_a_long_wait_for_mlflow_shows_its_progress(monkeypatch):
+    monkeypatch.setattr("hfsweep.orchestrator.tracking.tracker.QUIET_SECONDS", 0)
+    sweep, said = small("seeds=1"), []
+    synced(sweep, without_ray(sweep), say=said.append)
+    assert said == [f"Bringing MLflow up to date: {count}/2 trials." for count in (1, 2)]
+
+
+def test_mlflow_shows_the_score_of_the_present_settings():
+    for samples in (200, 400, 200):
+        sweep = small("seeds=1", f"metrics.mig.train_samples={samples}")
+        runs = synced(sweep, store := without_ray(sweep))[1]
+        for trial in trials_of(sweep, store).itertuples():
+            assert runs[trial.trial_id].data.metrics["mig"] == trial.mig

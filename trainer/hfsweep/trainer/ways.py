@@ -1,0 +1,5 @@
+from hfsweep.trainer.trial import Recipe
+
+
+def gpu_pack_size(recipe: Recipe) -> int:
+    return 32
