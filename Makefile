@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: demo ui test test-cluster test-wheel lint gpu-check cluster cluster-down
+.PHONY: demo ui test test-cluster test-wheel lint reference gpu-check cluster cluster-down
 
 demo: $(READY)
 	$(BIN)/hfsweep run sweeps/demo.yaml
@@ -18,8 +18,11 @@ test: $(READY)
 test-cluster: $(READY)
 	IN_PRIVATE_NAMESPACES=1 unshare --net --mount sh -c 'ip link set lo up && $(BIN)/pytest -m cluster $(ARGS)'
 
-test-wheel:
-	PYTHON=$(PYTHON) tests/wheel.sh
+test-wheel: $(READY)
+	tests/wheel.sh
+
+reference: $(READY)
+	$(BIN)/python docs/make_reference.py > docs/reference.md
 
 lint: $(READY)
 	$(BIN)/ruff check .

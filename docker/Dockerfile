@@ -4,6 +4,8 @@ FROM ${BASE}
 
 # cpu or cuda. The CUDA build of torch brings its own libraries; the host supplies the driver.
 ARG DEVICE=cpu
+# With cuda: another build than the default, which needs driver 580; cu126 runs from driver 525.
+ARG TORCH_BACKEND=""
 
 # Without these, and the empty file in HOME below, Ray and MLflow call outside hosts.
 ENV RAY_USAGE_STATS_ENABLED=0 \
@@ -22,7 +24,8 @@ RUN python3 -m venv /opt/venv \
     && pip install --no-cache-dir uv==0.13.8 \
     && case "$DEVICE" in \
          cpu) export UV_TORCH_BACKEND=cpu ;; \
-         cuda) apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev \
+         cuda) if [ -n "$TORCH_BACKEND" ]; then export UV_TORCH_BACKEND="$TORCH_BACKEND"; fi \
+               && apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev \
                && rm -rf /var/lib/apt/lists/* ;; \
          *) echo "DEVICE must be cpu or cuda" && exit 1 ;; \
        esac \

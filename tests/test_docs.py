@@ -1,19 +1,25 @@
-"""The docs' specs load, their examples run, and their links lead somewhere.
+"""The docs' specs load, their examples run, and their links lead somewhere. The cluster tests run examples/."""
 
-A `py` block needs the quickstart's store, so wheel.sh runs it. The cluster tests run examples/.
-"""
-
+import doctest
+import inspect
+import json
 import re
+import runpy
 import shlex
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from jsonschema import Draft202012Validator
 from typer.testing import CliRunner
 
 from hfsweep.orchestrator.cli import app
+from hfsweep.orchestrator.spec.document import read_document
 from hfsweep.orchestrator.spec.load import load_sweep
-from support.sweeps import ROOT, small
+from hfsweep.orchestrator.spec.schema import SECTIONS, components
+from support.sweeps import ROOT, command, small
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCKS = [
@@ -23,13 +29,14 @@ BLOCKS = [
 ]
 
 
+@pytest.mark.usefixtures("no_mlflow")
 @pytest.mark.parametrize(("language", "text"), BLOCKS)
 def test_example(language, text):
     if language == "yaml":
         sweep = small(text=text)
         assert sweep.arms or sweep.searches
     else:
-        exec(text, {})
+        exec(text, {"__name__": "__main__"})
 
 
 def commands(*names):
@@ -61,3 +68,43 @@ def test_a_named_spec_is_there(arguments, monkeypatch):
 def test_links(page):
     targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text("utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_reference_is_current_and_every_setting_is_described():
+    generated = runpy.run_path(ROOT / "docs/make_reference.py")["reference"]()
+    assert generated == (ROOT / "docs/reference.md").read_text("utf-8"), "run `make reference`"
+    for cls in (*SECTIONS.values(), *(c for kind in components().values() for c in kind.values())):
+        assert cls.__doc__, cls
+        assert [name for name, field in cls.model_fields.items() if not field.description] == []
+
+
+def test_the_schema_takes_every_bundled_spec_and_no_typo():
+    Draft202012Validator.check_schema(schema := json.loads(command("schema").stdout))
+    validator = Draft202012Validator(schema)
+    for file in (*ROOT.glob("sweeps/*.yaml"), *ROOT.glob("examples/**/*.yaml")):
+        validator.validate(read_document(file).plain())
+    demo = read_document(ROOT / "sweeps/demo.yaml").plain()
+    for typo in (
+        {"seds": 1},
+        {"train": {"steps": "many"}},
+        {"methods": {"a": {"kl": {"betta": 1}}}},
+    ):
+        assert not validator.is_valid(demo | typo)
+
+
+PACKAGES = [
+    import_module(f"hfsweep.{name}") for name in ("datasets", "metrics", "trainer", "orchestrator")
+]
+PUBLIC = {name: getattr(package, name) for package in PACKAGES for name in package.__all__}
+
+
+@pytest.mark.usefixtures("no_mlflow")
+@pytest.mark.parametrize("name", [name for name in PUBLIC if name not in ("Weight", "PerMember")])
+def test_a_public_name_has_a_docstring_and_a_class_an_example_that_runs(name):
+    built_in = {
+        cls.__name__: cls for kind in [*components().values()][::-1] for cls in kind.values()
+    }
+    names = built_in | PUBLIC | {"np": np, "torch": torch, "nn": torch.nn, "__name__": "__main__"}
+    examples = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, 0)
+    assert examples.examples or not inspect.isclass(PUBLIC[name])
+    assert doctest.DocTestRunner().run(examples).failed == 0

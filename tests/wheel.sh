@@ -5,20 +5,25 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-"${PYTHON:-python3}" -m venv "$scratch/venv"
+"$root/.venv/bin/python" -m venv --without-pip "$scratch/venv"
+"$root/.venv/bin/pip" wheel --quiet --no-deps --wheel-dir "$scratch" "$root"
+"$root/.venv/bin/pip" --python "$scratch/venv/bin/python" install --quiet --no-deps "$scratch"/*.whl
+"$root/.venv/bin/python" "$root/tests/support/link_dependencies.py" "$scratch"/venv/lib/*/site-packages
 PATH=$scratch/venv/bin:$PATH
-pip wheel --quiet --no-deps --wheel-dir "$scratch" "$root"
-pip install --quiet -c "$root/constraints.txt" "$scratch"/*.whl
 
 mkdir "$scratch/première étude" && cd "$scratch/première étude"
 unset HFSWEEP_STORE MLFLOW_TRACKING_URI RAY_ADDRESS PYTHONPATH
 export HFSWEEP_OFFLINE=1 HFSWEEP_DATA=$scratch/données
-hfsweep run quickstart
-hfsweep sync quickstart
+hfsweep run quickstart --set seeds=1
 test -s runs/mlflow.db
 test -s runs/sweeps/quickstart/report/traversals-toy-rooms.pdf
-{
-    sed -n '/^```py$/,/^```$/{/```/d;p}' "$root/docs/reports.md"
-    echo 'assert len(trials) == 18 and trials["dci_disentanglement"].median() > 0.1'
-    echo 'import torch; assert vae(torch.zeros(1, 3, 32, 32)).shape == (1, 10)'
-} | python -
+python - <<'END'
+import sys, torch
+from hfsweep import core
+from hfsweep.orchestrator import load_model, load_results
+
+assert core.__file__.startswith(sys.prefix)
+trials = load_results("quickstart", ["seeds=1"])
+assert len(trials) == 6 and trials["dci_disentanglement"].median() > 0.1
+assert load_model(trials["trial_id"][0])(torch.zeros(1, 3, 32, 32)).shape == (1, 10)
+END

@@ -213,9 +213,8 @@ def test_a_second_driver_waits_and_stop_ends_the_first():
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(run, spec, in_process=True)
         wait_for(lambda: Path("runs/trials").exists())
-        assert "is running this sweep" in str(
-            pytest.raises(OSError, command, "sync", "small").value
-        )
+        with pytest.raises(OSError, match="is running this sweep"):
+            command("sync", "small")
         assert "stop it first" in command("rm", "small", "--yes", status=2).stderr
         assert "is stopped" in command("stop").stdout
         assert not first.result().complete

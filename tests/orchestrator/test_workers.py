@@ -145,6 +145,7 @@ data:
   - {{dataset: s.h5, correlation: pairs3-v1}}
   - {{dataset: m.npz, factor_sizes: {miniatures.MPI3D_SIZES}, correlation: pairs2-v2}}
 train: {{steps: 2, batch_size: 4}}
+resources: {{gpu: 0}}
 metrics: {{dci: {{train_samples: 50, test_samples: 20}}}}
 """)
     single = [
@@ -183,7 +184,7 @@ def test_packs_are_even_and_every_worker_gets_one(best, slots, sizes):
 
 
 def test_interrupted_packs_are_not_mixed():
-    sweep = small("seeds=4")
+    sweep = small("seeds=4", "train.steps=100")
     # A short pack, and a torn one.
     steps = [(10, 20)] * 2 + [(30, 40)] * 2 + [(40, 50)] + [(60, 70)] * 3
     names = [{"trial.json", *(f"checkpoint-{step}.safetensors" for step in each)} for each in steps]

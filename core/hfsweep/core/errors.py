@@ -6,7 +6,11 @@ from difflib import get_close_matches
 
 
 class InputError(ValueError):
-    """Bad input, with a message that names the cause."""
+    """Bad input, with a message that names the cause.
+
+    >>> issubclass(InputError, ValueError)
+    True
+    """
 
 
 @contextmanager

@@ -100,6 +100,8 @@ _NORB_TESTING = f"{_NORB}-5x01235x9x18x6x2x96x96-testing"
 
 
 class DSprites(Benchmark):
+    """White shapes on black (Matthey et al. 2017)."""
+
     name = "dsprites"
     licence = "Apache-2.0"
     official = Description(737_280, (64, 64, 1), factors.DSPRITES, "dsprites")
@@ -114,6 +116,8 @@ class DSprites(Benchmark):
 
 
 class Shapes3D(Benchmark):
+    """A solid in a room (Burgess and Kim 2018)."""
+
     name = "shapes3d"
     licence = "Apache-2.0"
     official = Description(480_000, (64, 64, 3), factors.SHAPES3D, "shapes3d")
@@ -127,6 +131,8 @@ class Shapes3D(Benchmark):
 
 
 class MPI3D(Benchmark):
+    """A robot arm with an object, simply rendered (Gondal et al. 2019)."""
+
     name = "mpi3d"
     licence = "CC BY 4.0"
     official = Description(1_036_800, (64, 64, 3), factors.MPI3D, "mpi3d")
@@ -142,6 +148,8 @@ class MPI3D(Benchmark):
 
 
 class MPI3DRealistic(MPI3D):
+    """MPI3D, realistically rendered."""
+
     name = "mpi3d-realistic"
     files = (
         OfficialFile(f"{_MPI3D}_realistic.npz", "md5:59a6225b88b635365f70c91b3e52f70f", 12_800),
@@ -149,11 +157,15 @@ class MPI3DRealistic(MPI3D):
 
 
 class MPI3DReal(MPI3D):
+    """MPI3D, photographed."""
+
     name = "mpi3d-real"
     files = (OfficialFile(f"{_MPI3D}_real.npz", "md5:0f33f609918fb5c97996692f91129802", 12_800),)
 
 
 class Cars3D(Benchmark):
+    """Models of cars from many angles (Reed et al. 2015)."""
+
     name = "cars3d"
     licence = "see its authors' page"
     official = Description(17_568, (64, 64, 3), factors.CARS3D)
@@ -170,6 +182,8 @@ class Cars3D(Benchmark):
 
 
 class SmallNORB(Benchmark):
+    """Photographs of toys (LeCun et al. 2004)."""
+
     name = "smallnorb"
     licence = "research use"
     official = Description(48_600, (64, 64, 1), factors.SMALLNORB)

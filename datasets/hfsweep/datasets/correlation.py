@@ -17,19 +17,32 @@ Region = tuple[tuple[str, tuple[int, ...]], ...]
 
 
 class Pair(NamedTuple):
+    """Two factors that are tied; if `inverted`, one is high where the other is low.
+
+    >>> Pair("size", "hue").inverted
+    False
+    """
+
     first: str
     second: str
     inverted: bool = False
 
 
 class Correlation(Config):
-    """Each pair weighs a row by exp(-(a - b)^2 / (2 sigma^2)) + floor, with classes scaled to [0, 1]."""
+    """Each pair weighs a row by exp(-(a - b)^2 / (2 sigma^2)) + floor, with classes scaled to [0, 1].
+
+    >>> space = FactorSpace.of_sizes(a=2, b=2)
+    >>> Correlation(pairs=[("a", "b")], floor=1).probabilities(space, space.grid()).round(2)
+    array([0.33, 0.17, 0.17, 0.33])
+    """
 
     pairs: tuple[Pair, ...] = ()
-    sigma: float = Field(0.1, gt=0)
+    sigma: float = Field(0.1, gt=0, description="The smaller, the closer a pair is tied.")
     holdout: tuple[Region, ...] = ()  # these are never drawn,
     removed_part: bool = False  # or else only these are
-    floor: float = Field(0, ge=0)  # above 0, every combination still occurs
+    floor: float = Field(
+        0, ge=0, description="Added to each pair's weight; above 0, every combination still occurs."
+    )
 
     @field_validator("pairs")
     @classmethod
@@ -88,7 +101,11 @@ class Correlation(Config):
 
 
 class Sampler:
-    """Draws row numbers with replacement. Where the data has a split, they are training rows."""
+    """Draws row numbers with replacement. Where the data has a split, they are training rows.
+
+    >>> Sampler(ToyMixture().load(), Correlation()).draw(np.random.default_rng(0), 64).shape
+    (64,)
+    """
 
     def __init__(self, dataset: Dataset, correlation: Correlation) -> None:
         rows = slice(None) if dataset.split is None else dataset.split == TRAIN

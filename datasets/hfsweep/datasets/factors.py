@@ -16,7 +16,11 @@ MISSING_TEXT = {"", "na", "n/a", "#n/a", "<na>", "nan", "null"}
 
 @dataclass(frozen=True)
 class FactorSpace:
-    """Each factor's name, and the value that each of its classes stands for."""
+    """Each factor's name, and the value that each of its classes stands for.
+
+    >>> FactorSpace.of_sizes(shape=("round", "flat"), size=3).sizes
+    (2, 3)
+    """
 
     names: tuple[str, ...] = ()
     values: tuple[tuple[Value, ...], ...] = ()

@@ -18,6 +18,12 @@ TRAIN, TEST, UNUSED = range(3)  # a row's part in a split
 
 @dataclass(frozen=True)
 class Description:
+    """What planning needs to know of a dataset.
+
+    >>> Description(1000, (64, 64, 3), FactorSpace.of_sizes(size=10)).is_image
+    True
+    """
+
     rows: int
     image_shape: Shape
     space: FactorSpace
@@ -51,6 +57,12 @@ def in_words(shape: Shape) -> str:
 
 @dataclass(frozen=True)
 class Dataset:
+    """The data, opened.
+
+    >>> ToyMixture().load().observations(np.arange(3)).shape
+    (3, 32)
+    """
+
     description: Description
     factors: Array  # [rows, factors] class indices, with -1 where one is missing
     # n row numbers -> uint8 [n, height, width, channels], or float32 [n, features]
@@ -69,6 +81,12 @@ class Dataset:
 
 
 class Source(Component):
+    """Names a dataset, and is cheap to pass around. Its fields are its settings.
+
+    >>> ToyMixture(factors=3).describe().space.names
+    ('s0', 's1', 's2')
+    """
+
     group: ClassVar[str] = "hfsweep.datasets"
     licence: ClassVar[str] = "not stated"
 

@@ -11,6 +11,7 @@ from typing import Literal
 
 import numpy as np
 from numba import njit
+from pydantic import Field
 
 from hfsweep.core.types import Array
 from hfsweep.datasets.checksums import open_verified
@@ -25,9 +26,11 @@ RAYS = 128  # along each side, averaged down to the image's size
 
 
 class ToyRooms(Source):
+    """A stand-in for Shapes3D, with its factors."""
+
     name = "toy-rooms"
     licence = "MIT; a stand-in, drawn on demand"
-    size: Literal[32, 64] = 64
+    size: Literal[32, 64] = Field(64, description="The side of an image.")
 
     def describe(self) -> Description:
         return Description(480_000, (self.size, self.size, 3), SHAPES3D, "shapes3d")

@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
+from pydantic import Field
 
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import DSPRITES
@@ -16,9 +17,11 @@ CANVAS = 96  # a sprite sits mid-canvas; an image is a 64-pixel window on it
 
 
 class ToySprites(Source):
+    """A stand-in for dSprites, with its factors."""
+
     name = "toy-sprites"
     licence = "MIT; a stand-in, drawn on demand"
-    size: Literal[32, 64] = 64
+    size: Literal[32, 64] = Field(64, description="The side of an image.")
 
     def describe(self) -> Description:
         return Description(737_280, (self.size, self.size, 1), DSPRITES, "dsprites")

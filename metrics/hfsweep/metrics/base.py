@@ -21,11 +21,28 @@ FEW_ROWS = 5  # of a class, to fit on
 
 @dataclass(frozen=True)
 class Result:
+    """Scores by name, and details that JSON can hold.
+
+    >>> Result({"spread": 0.5}, {"by_latent": [0.2, 0.8]}).scores
+    {'spread': 0.5}
+    """
+
     scores: dict[str, float]
     details: dict[str, Any] = field(default_factory=dict)  # as JSON: matrices, sample sizes, flags
 
 
 class Metric(Component):
+    """Turns a representation into named scores. Its fields are its settings.
+
+    >>> class Spread(Metric):
+    ...     min_factors = 0
+    ...
+    ...     def compute(self, data):
+    ...         return Result({"spread": data.codes.std()})
+    >>> score(np.ones((60, 2)), metrics=[Spread()])["spread"]
+    0.0
+    """
+
     group: ClassVar[str] = "hfsweep.metrics"
     min_factors: ClassVar[int] = 1  # 0: needs no labels
     needs_test: ClassVar[bool] = True
@@ -35,8 +52,12 @@ class Metric(Component):
     fractions: ClassVar[bool] = True  # its scores run from 0 to 1, and tables show them times 100
     lower_is_better: ClassVar[bool] = False
 
-    train_samples: int = Field(10_000, ge=MIN_ROWS, le=10_000_000)
-    test_samples: int = Field(5_000, ge=1, le=10_000_000)
+    train_samples: int = Field(
+        10_000, ge=MIN_ROWS, le=10_000_000, description="The most rows to fit on."
+    )
+    test_samples: int = Field(
+        5_000, ge=1, le=10_000_000, description="The most rows to test on, if it tests."
+    )
 
     @abstractmethod
     def compute(self, data: Representation) -> Result:

@@ -1,6 +1,7 @@
 """Disentanglement, completeness and informativeness (Eastwood and Williams 2018)."""
 
 import numpy as np
+from pydantic import Field
 
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING
@@ -10,10 +11,19 @@ from hfsweep.metrics.representation import Representation
 
 
 class DCI(Metric):
+    """Disentanglement, completeness and informativeness (Eastwood and Williams 2018).
+
+    >>> factors = np.random.default_rng(0).integers(3, size=(90, 2))
+    >>> round(score(factors, factors, metrics=[DCI()])["dci_disentanglement"], 3)
+    1.0
+    """
+
     name = "dci"
     min_factors = 2
     takes_missing = True
-    booster: Booster = "fast"
+    booster: Booster = Field(
+        "fast", description="`sklearn` runs the original trees, far more slowly."
+    )
 
     def compute(self, data: Representation) -> Result:
         targets = list(data.factors.T)

@@ -18,11 +18,15 @@ L1_STRENGTHS = (0.1, 1, 10, 100)  # scikit-learn's C
 
 
 class Downstream(Metric):
+    """Accuracy on the factors, by classifier and number of labels."""
+
     name = "downstream"
     takes_missing = True
-    labels: tuple[PositiveInt, ...] = Field((10, 100, 1000, 10_000), min_length=1)
+    labels: tuple[PositiveInt, ...] = Field(
+        (10, 100, 1000, 10_000), min_length=1, description="The numbers of labelled rows to fit on."
+    )
     probes: tuple[Literal["trees", "single", "linear"], ...] = Field(
-        ("trees", "single", "linear"), min_length=1
+        ("trees", "single", "linear"), min_length=1, description="The classifiers."
     )
 
     def compute(self, data: Representation) -> Result:

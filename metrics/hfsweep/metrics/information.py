@@ -15,7 +15,7 @@ class MIG(Metric):
     name = "mig"
     needs_test = False
     takes_missing = True
-    bins: int = Field(20, ge=2, le=10_000)
+    bins: int = Field(20, ge=2, le=10_000, description="Of equal width, for each latent.")
 
     def compute(self, data: Representation) -> Result:
         information = mutual_information(data.codes, data.factors, self.bins)
@@ -32,7 +32,7 @@ class Modularity(Metric):
     min_factors = 2
     needs_test = False
     takes_missing = True
-    bins: int = Field(20, ge=2, le=10_000)
+    bins: int = Field(20, ge=2, le=10_000, description="Of equal width, for each latent.")
 
     def compute(self, data: Representation) -> Result:
         squared = mutual_information(data.codes, data.factors, self.bins) ** 2

@@ -54,7 +54,7 @@ class BetaVAEScore(Metric):
     name = "beta_vae_score"
     min_factors = 2
     takes_missing = True
-    batch_size: int = Field(64, ge=2, le=1024)
+    batch_size: int = Field(64, ge=2, le=1024, description="Rows that share the fixed factor.")
 
     def compute(self, data: Representation) -> Result:
         from sklearn.linear_model import LogisticRegression
@@ -73,8 +73,8 @@ class FactorVAEScore(Metric):
     name = "factor_vae_score"
     min_factors = 2
     takes_missing = True
-    batch_size: int = Field(64, ge=2, le=1024)
-    min_std: float = Field(0.05, gt=0)
+    batch_size: int = Field(64, ge=2, le=1024, description="Rows that share the fixed factor.")
+    min_std: float = Field(0.05, gt=0, description="A latent that varies less is left out.")
 
     def compute(self, data: Representation) -> Result:
         spread = data.codes.std(0, ddof=1)
@@ -100,8 +100,10 @@ class IRS(Metric):
     name = "irs"
     needs_test = False
     takes_missing = True
-    quantile: float = Field(0.99, gt=0, le=1)
-    bins: int = Field(20, ge=2, le=10_000)
+    quantile: float = Field(
+        0.99, gt=0, le=1, description="Of the deviations that count as the largest."
+    )
+    bins: int = Field(20, ge=2, le=10_000, description="The most groups of a factor's classes.")
 
     def compute(self, data: Representation) -> Result:
         codes = data.codes[:, np.ptp(data.codes, axis=0) > 0].astype(float)

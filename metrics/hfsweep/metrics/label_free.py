@@ -27,7 +27,7 @@ class HFS(LabelFree):
 
     name = "hfs"
     lower_is_better = True
-    batch_size: int = Field(128, ge=2, le=4096)
+    batch_size: int = Field(128, ge=2, le=4096, description="Rows to a batch.")
 
     def compute(self, data: Representation) -> Result:
         codes = data.model.training_codes(len(data.codes)) if data.model else data.codes
@@ -52,7 +52,7 @@ class ActiveUnits(LabelFree):
     """The number of latents whose mean has a variance over the threshold (Burda et al. 2016)."""
 
     name = "active_units"
-    threshold: float = Field(0.01, ge=0)
+    threshold: float = Field(0.01, ge=0, description="The variance above which a latent is active.")
 
     def compute(self, data: Representation) -> Result:
         variance = data.codes.var(0, dtype=float)
@@ -60,6 +60,8 @@ class ActiveUnits(LabelFree):
 
 
 class KL(LabelFree):
+    """The posterior's KL to the unit Gaussian."""
+
     name = "kl"
     needs_model = True
 
@@ -85,8 +87,10 @@ class LogLikelihood(LabelFree):
 
     name = "log_likelihood"
     needs_model = True
-    train_samples: int = Field(200, ge=MIN_ROWS, le=10_000_000)
-    samples: int = Field(100, gt=0, le=100_000)
+    train_samples: int = Field(
+        200, ge=MIN_ROWS, le=10_000_000, description="The most rows to score."
+    )
+    samples: int = Field(100, gt=0, le=100_000, description="Of the posterior, for each row.")
 
     def compute(self, data: Representation) -> Result:
         log_w = data.probe().log_weights(len(data.codes), self.samples).astype(float)

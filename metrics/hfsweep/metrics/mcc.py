@@ -8,7 +8,12 @@ from hfsweep.metrics.representation import Representation, standardized
 
 
 class MCC(Metric):
-    """The mean absolute correlation of factors with latents, under the best one-to-one assignment."""
+    """The mean absolute correlation of factors with latents, under the best one-to-one assignment.
+
+    >>> factors = np.random.default_rng(0).random((90, 2))
+    >>> round(score(-2 * factors[:, ::-1], factors, metrics=[MCC()])["mcc"], 3)
+    1.0
+    """
 
     name = "mcc"
     needs_test = False

@@ -7,7 +7,12 @@ from hfsweep.metrics.representation import Representation, standardized
 
 
 class R2(Metric):
-    """Linear regression of each factor's value on all latents, scored on the test rows."""
+    """Linear regression of each factor's value on all latents, scored on the test rows.
+
+    >>> factors = np.random.default_rng(0).random((90, 2))
+    >>> round(score(factors @ [[1, 1], [1, -1]], factors, metrics=[R2()])["r2"], 3)
+    1.0
+    """
 
     name = "r2"
     uses_values = True

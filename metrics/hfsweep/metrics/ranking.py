@@ -20,8 +20,8 @@ class UDR(LabelFree):
     name = "udr"
     needs_model = True
     fractions = True
-    train_samples: int = Field(1000, ge=MIN_ROWS, le=100_000)
-    min_kl: float = Field(0.01, ge=0)
+    train_samples: int = Field(1000, ge=MIN_ROWS, le=100_000, description="The most rows to rank.")
+    min_kl: float = Field(0.01, ge=0, description="A latent with less KL is left out.")
 
     def compute(self, data: Representation) -> Result:
         from scipy.stats import rankdata

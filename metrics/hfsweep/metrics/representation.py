@@ -29,6 +29,13 @@ class ModelProbe(Protocol):
 
 @dataclass(frozen=True)
 class Representation:
+    """Codes beside their factors, in rows to fit on and rows to test on.
+
+    >>> codes, factors = np.zeros((30, 4)), np.arange(30)[:, None] % 3
+    >>> Representation(codes, factors, codes, factors, ("shape",)).head(20, 5).codes.shape
+    (20, 4)
+    """
+
     codes: Array  # float [rows, latents], in random order
     factors: Array  # class indices [rows, factors], with -1 where one is missing
     codes_test: Array

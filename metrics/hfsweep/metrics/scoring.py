@@ -21,6 +21,12 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Scores:
+    """What `score` gives; index it by a score's name.
+
+    >>> score(np.ones((60, 2)), metrics=["active_units"])["active_units"]
+    0.0
+    """
+
     values: dict[str, float] = field(default_factory=dict)
     details: dict[str, dict[str, Any]] = field(default_factory=dict)  # by metric
     errors: dict[str, str] = field(default_factory=dict)  # of the metrics that failed

@@ -60,6 +60,7 @@ def run(
         verbose: Show Ray's and the workers' output.
 
     >>> spec = {"sweep": "tiny", "data": "toy-mixture", "train": {"steps": 2}, "metrics": "mcc"}
+    >>> spec |= {"report": {"figures": False}}
     >>> run(spec | {"methods": {"vae": {"kl": {}}}}, in_process=True).complete
     True
     """
@@ -74,6 +75,7 @@ def open_sweep(name: Spec, store: object = None) -> SweepResults:
     A spec, as a dict or a file, gives what the store has of that spec.
 
     >>> spec = {"sweep": "tiny", "data": "toy-mixture", "train": {"steps": 2}, "metrics": "mcc"}
+    >>> spec |= {"report": {"figures": False}}
     >>> _ = run(spec | {"methods": {"vae": {"kl": {}}}}, in_process=True)
     >>> open_sweep("tiny").table["method"].tolist()
     ['vae']
@@ -125,6 +127,8 @@ def find_manifest(target: Spec, overrides: Sequence[str], store: Store) -> Manif
     except InputError as error:
         names = [record.name for record in store.sweeps()]
         if is_name and names and str(error).startswith("unknown spec"):
+            if target in names:
+                raise InputError(f"the store lacks the spec of {target}; give its file") from None
             raise unknown("sweep", target, names) from None
         raise
 

@@ -15,6 +15,13 @@ Network = Callable[[Tensor], Tensor]
 
 @dataclass
 class Batch:
+    """What a term sees of one step: observations, their posterior, a sample `z` and its `logits`.
+
+    >>> mean = torch.ones(2, 8, 3)  # members, rows, latents
+    >>> Batch(mean, mean, 0 * mean, torch.zeros(1), 100, lambda z: z, {}, {}).kl
+    tensor([1.5000, 1.5000])
+    """
+
     # [members, batch, channels, height, width] from 0 to 1, or standardised [members, batch, features]
     pixels: Tensor
     mean: Tensor  # of the posterior, [members, batch, latents]

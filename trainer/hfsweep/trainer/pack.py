@@ -19,6 +19,15 @@ State = dict[str, Tensor]
 
 
 class Pack:
+    """Trials of one shape, trained in lockstep as one fused model.
+
+    >>> recipe = Recipe(ToyMixture(), Correlation(), Dense(), (KL(),), Training(steps=3))
+    >>> pack = Pack([Trial(recipe, seed) for seed in range(4)])
+    >>> pack.advance(3)
+    >>> pack.curves.of(0, 3)["step"]
+    [1, 2, 3]
+    """
+
     def __init__(
         self,
         trials: Sequence[Trial],

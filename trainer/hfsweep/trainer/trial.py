@@ -20,14 +20,29 @@ REVISION = 1  # of the training loop and its random streams; raise it when resul
 
 
 class Training(Config):
-    steps: PositiveInt = 300_000
-    batch_size: int = Field(64, ge=2, le=65_536)
-    lr: PositiveFloat = 1e-4
-    precision: Literal["float32", "bf16"] = "float32"
-    decoder_weight_decay: float = Field(0, ge=0)
+    """How each model is trained.
+
+    >>> Training(steps=100, keep_steps=[50]).kept_steps
+    [50, 100]
+    """
+
+    steps: PositiveInt = Field(300_000, description="Updates of each model.")
+    batch_size: int = Field(
+        64, ge=2, le=65_536, description="Rows to a step, drawn with replacement."
+    )
+    lr: PositiveFloat = Field(1e-4, description="Adam's rate (0.9, 0.999, 1e-8).")
+    precision: Literal["float32", "bf16"] = Field(
+        "float32",
+        description="`bf16` runs encoder and decoder in bfloat16. Weights, latents and losses stay float32.",
+    )
+    decoder_weight_decay: float = Field(0, ge=0, description="L2, added to the decoder's gradient.")
     # What to keep changes no result, so it is not in the id.
-    keep_steps: tuple[PositiveInt, ...] = ()
-    keep_optimizer: bool = False
+    keep_steps: tuple[PositiveInt, ...] = Field(
+        (), description="Also keep and score the weights at these steps. Ask before training."
+    )
+    keep_optimizer: bool = Field(
+        False, description="Keep Adam's and the terms' state of a finished trial."
+    )
 
     def identity(self) -> dict[str, Any]:
         kept = {"keep_steps", "keep_optimizer"}
@@ -48,7 +63,11 @@ def objective(terms: Iterable[Term], image: bool = True) -> tuple[Term, ...]:
 
 @dataclass(frozen=True)
 class Recipe:
-    """A trial but for its seed."""
+    """A trial but for its seed.
+
+    >>> [term.name for term in Recipe(ToyMixture(), Correlation(), Dense(), (KL(),), Training()).terms]
+    ['gaussian', 'kl']
+    """
 
     dataset: Source
     correlation: Correlation
@@ -88,6 +107,13 @@ class Recipe:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
+    """A recipe and a seed. Equal work has one id.
+
+    >>> recipe = Recipe(ToyMixture(), Correlation(), Dense(), (KL(),), Training())
+    >>> Trial(recipe, 0) == Trial(recipe, 0) != Trial(recipe, 1)
+    True
+    """
+
     recipe: Recipe
     seed: int
 

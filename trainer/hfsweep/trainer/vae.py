@@ -33,6 +33,9 @@ class VAE(nn.Module):
     """It takes pixels [batch, channels, height, width] from 0 to 1, or raw vectors [batch, features].
 
     `encoder` and `decoder` work on standardised vectors; the methods here convert.
+
+    >>> VAE(Dense(latents=3), (32,))(torch.zeros(5, 32)).shape
+    torch.Size([5, 3])
     """
 
     def __init__(self, model: Model, image: ImageShape, seed: int = 0) -> None:

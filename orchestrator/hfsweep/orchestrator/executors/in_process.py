@@ -11,6 +11,7 @@ from threadpoolctl import threadpool_limits
 
 from hfsweep.orchestrator.executors.base import Executor
 from hfsweep.orchestrator.executors.capacity import this_machine, with_gpu_decided
+from hfsweep.orchestrator.work import open_data
 from hfsweep.orchestrator.work.faults import in_a_line
 from hfsweep.orchestrator.work.tasks import Ended, Event, Loss, ScoreTask, Task, WorkerConfig
 from hfsweep.orchestrator.work.worker import perform, trainer_for
@@ -63,6 +64,7 @@ class InProcessExecutor(Executor):
 @contextmanager
 def in_process(config: WorkerConfig) -> Iterator[Executor]:
     with ExitStack() as stack:
+        stack.callback(open_data.forget)  # the caller's process lives on, and its data may move
         stack.enter_context(threadpool_limits(1, "blas"))
         if config.plugins:  # for what they import late
             sys.path.insert(0, folder := config.store.snapshot(config.plugins).folder())

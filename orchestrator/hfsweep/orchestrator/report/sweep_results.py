@@ -14,6 +14,7 @@ class SweepResults:
     """What `run` and `open_sweep` give. In a notebook it shows its table.
 
     >>> spec = {"sweep": "tiny", "data": "toy-mixture", "train": {"steps": 2}, "metrics": "mcc"}
+    >>> spec |= {"report": {"figures": False}}
     >>> results = run(spec | {"methods": {"vae": {"kl": {"beta": [1, 4]}}}}, in_process=True)
     >>> results.trials["kl.beta"].tolist(), results.table["configurations"].tolist()
     ([1.0, 4.0], [2])

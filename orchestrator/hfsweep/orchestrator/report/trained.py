@@ -27,6 +27,7 @@ class TrainedModel:
     """One trial of a sweep, as `SweepResults.best` gives it.
 
     >>> spec = {"sweep": "tiny", "data": "toy-mixture", "train": {"steps": 2}, "metrics": "mcc"}
+    >>> spec |= {"report": {"figures": False}}
     >>> best = run(spec | {"methods": {"vae": {"kl": {}}}}, in_process=True).best()
     >>> observations, factors = best.sample(500)
     >>> best.encode(observations).shape, best.decode(np.zeros((2, 10))).shape, factors.shape

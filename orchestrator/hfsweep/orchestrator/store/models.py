@@ -12,6 +12,7 @@ def load_model(trial_id: str, step: int | None = None, store: object = None) -> 
     """The trial's model at a kept step (default: the last), on the CPU and in evaluation mode.
 
     >>> spec = {"sweep": "tiny", "data": "toy-mixture", "train": {"steps": 2}, "metrics": "mcc"}
+    >>> spec |= {"report": {"figures": False}}
     >>> results = run(spec | {"methods": {"vae": {"kl": {}}}}, in_process=True)
     >>> load_model(results.trials["trial_id"][0])(torch.zeros(3, 32)).shape
     torch.Size([3, 10])

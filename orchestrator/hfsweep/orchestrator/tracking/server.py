@@ -113,6 +113,11 @@ def _empty_database() -> bytes:
 
 def _follow_move(store: Store) -> None:
     """MLflow records where artifacts lie by absolute paths, and has no call to change them."""
+    import_mlflow()
+    from mlflow.tracking._tracking_service import utils  # it reads its environment on import
+
+    # It also remembers them by run id, which a store shares with its copy.
+    getattr(utils, "_artifact_repos_cache", {}).clear()
     here = store.mlflow_artifacts
     with closing(sqlite3.connect(store.mlflow_database, timeout=60)) as database, database:
         places = database.execute("SELECT DISTINCT artifact_location FROM experiments").fetchall()

@@ -40,6 +40,10 @@ def drawn_rows(source: Source, distribution: Correlation, count: int) -> Array:
     return _remembered(source, (distribution, count), draw)
 
 
+def forget() -> None:
+    _kept.clear()
+
+
 def _remembered(source: Source, what: object, make: Callable[[], T]) -> T:
     about = source.describe()
     key = digest([source.identity(), about.labels, about.space.unordered]), what

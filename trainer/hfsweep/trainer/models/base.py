@@ -13,12 +13,24 @@ ImageShape = Shape  # (height, width, channels), or (features,)
 
 
 class Model(Component):
+    """An encoder and a decoder, as plain modules. Its fields are its settings in a spec.
+
+    >>> class Linear(Model):
+    ...     def encoder(self, image):
+    ...         return nn.Linear(image[0], 2 * self.latents)
+    ...
+    ...     def decoder(self, image):
+    ...         return nn.Linear(self.latents, image[0])
+    >>> VAE(Linear(latents=2), (6,))(torch.zeros(5, 6)).shape
+    torch.Size([5, 2])
+    """
+
     group: ClassVar[str] = "hfsweep.models"
     image_size: ClassVar[int | None] = None  # None: any
     # A discrete model's encoder gives its codes, then each entry's cost of quantising.
     discrete: ClassVar[bool] = False
 
-    latents: int = Field(10, gt=0, le=4096)
+    latents: int = Field(10, gt=0, le=4096, description="The length of a code.")
 
     @abstractmethod
     def encoder(self, image: ImageShape) -> nn.Module:

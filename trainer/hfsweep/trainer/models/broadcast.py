@@ -1,7 +1,7 @@
 """The spatial broadcast decoder (Watters et al. 2019), behind the paper's encoder."""
 
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from hfsweep.trainer.models.base import ImageShape, Model, kaiming, relu_after
@@ -11,8 +11,10 @@ ENCODERS: dict[ImageShape, type[Model]] = {(32, 32): Conv32, (64, 64): Conv64}
 
 
 class Broadcast(Model):
+    """The paper's encoder, and a spatial broadcast decoder (Watters et al. 2019)."""
+
     name = "broadcast"
-    width: PositiveInt = 64
+    width: PositiveInt = Field(64, description="Channels of the decoder.")
 
     def fits(self, image: ImageShape) -> bool:
         return image[:2] in ENCODERS

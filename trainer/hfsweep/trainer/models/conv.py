@@ -12,6 +12,8 @@ from hfsweep.trainer.models.base import ImageShape, Model, kaiming, relu_after
 
 
 class Conv64(Model):
+    """The paper's network, for images of 64 x 64."""
+
     name = "conv64"
     image_size = 64
     channels: ClassVar[tuple[int, ...]] = (32, 32, 64, 64)  # each halves the image, down to 4 x 4

@@ -2,15 +2,17 @@
 
 import math
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import nn
 
 from hfsweep.trainer.models.base import ImageShape, Model, input_shape, kaiming, relu_after
 
 
 class MLP(Model):
+    """The large dense network of Chen et al. 2018."""
+
     name = "mlp"
-    width: PositiveInt = 1200
+    width: PositiveInt = Field(1200, description="Of each hidden layer.")
 
     def encoder(self, image: ImageShape) -> nn.Module:
         hidden = relu_after(

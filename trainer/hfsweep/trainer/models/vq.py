@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any, Literal
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from hfsweep.trainer.models.base import ImageShape, Model, kaiming, relu_after
@@ -17,11 +17,15 @@ WIDTH, DIM = 32, 4  # channels of the hidden layers, and of a code vector
 
 
 class VQ(Model):
+    """VQ-VAE (van den Oord et al. 2017). Its number of latents follows from its levels."""
+
     name = "vq"
     discrete = True
-    levels: Literal[1, 2] = 1
-    codes: PositiveInt = 64  # in each level's codebook
-    commitment: NonNegativeFloat = 0.25
+    levels: Literal[1, 2] = Field(1, description="2 is VQ-VAE-2.")
+    codes: PositiveInt = Field(64, description="In each level's codebook.")
+    commitment: NonNegativeFloat = Field(
+        0.25, description="The weight of the encoder's distance from its codes."
+    )
 
     @model_validator(mode="before")
     @classmethod

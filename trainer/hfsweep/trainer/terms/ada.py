@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from hfsweep.core.errors import InputError
@@ -20,10 +20,14 @@ from hfsweep.trainer.terms.gaussian import log_likelihood
 
 
 class AdaGVAE(Term):
+    """Weak supervision by pairs (Locatello et al. 2020), averaging the shared posteriors."""
+
     name = "ada_gvae"
     reconstructs = True
-    beta: PerMember = 1
-    changed: PositiveInt = 1  # factors that are drawn anew for an image's partner
+    beta: PerMember = Field(1, description="The weight of the KL.")
+    changed: PositiveInt = Field(
+        1, description="Factors that are drawn anew for an observation's partner."
+    )
 
     def check(self, data: Description, sizes: Sizes) -> None:
         if sizes.batch % 2 or len(data.space.names) <= self.changed:
@@ -58,6 +62,8 @@ class AdaGVAE(Term):
 
 
 class AdaMLVAE(AdaGVAE):
+    """Weak supervision by pairs (Locatello et al. 2020), multiplying the shared posteriors."""
+
     name = "ada_mlvae"
 
     def average(self, mean: Tensor, logvar: Tensor) -> tuple[Tensor, Tensor]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import torch.nn.functional as F
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import nn
 
 from hfsweep.core.types import Array
@@ -15,11 +15,13 @@ from hfsweep.trainer.terms.base import Adversarial, Sizes, Term, Weight
 
 
 class AdversarialTC(Term):
+    """Total correlation as a discriminator's log-odds. With `kl`, FactorVAE."""
+
     name = "adversarial_tc"
-    gamma: Weight = 10
-    layers: PositiveInt = 6
-    width: PositiveInt = 1000
-    lr: PositiveFloat = 1e-4
+    gamma: Weight = Field(10, description="The term's weight.")
+    layers: PositiveInt = Field(6, description="Hidden layers of the discriminator.")
+    width: PositiveInt = Field(1000, description="Of each of them.")
+    lr: PositiveFloat = Field(1e-4, description="The discriminator's rate.")
 
     def network(self, sizes: Sizes) -> nn.Module:
         widths = (sizes.latents, *[self.width] * self.layers)

@@ -22,18 +22,39 @@ Weight = Annotated[PerMember, "weight"]  # a term whose weights are all zero is 
 
 @dataclass(frozen=True)
 class Sizes:
+    """Of a batch and of a code, for terms that draw numbers or have a network.
+
+    >>> HFS(pairs=2).draw(np.random.default_rng(0), 100, Sizes(batch=64, latents=10)).shape
+    (100, 2, 2)
+    """
+
     batch: int
     latents: int
 
 
 class Adversarial(NamedTuple):
-    """The losses of a term whose network has an aim of its own. Neither reaches the other's weights."""
+    """The losses of a term whose network has an aim of its own. Neither reaches the other's weights.
+
+    >>> Adversarial(model=torch.zeros(2), network=torch.ones(2)).network
+    tensor([1., 1.])
+    """
 
     model: Tensor
     network: Tensor
 
 
 class Term(Component):
+    """One summand of the loss, for all members of a pack at once. Its fields are its settings.
+
+    >>> class Small(Term):
+    ...     weight: Weight = 1
+    ...
+    ...     def loss(self, batch):
+    ...         return self.weight * batch.mean.pow(2).mean((1, 2))
+    >>> Small(weight=0).is_zero()
+    True
+    """
+
     group: ClassVar[str] = "hfsweep.terms"
     reconstructs: ClassVar[bool] = False  # takes the place of the default reconstruction term
     discrete: ClassVar[bool] = False  # needs a model with discrete latents, not Gaussian ones

@@ -13,6 +13,8 @@ from hfsweep.trainer.terms.base import Sizes, Term
 
 
 class Bernoulli(Term):
+    """Cross-entropy of the pixels: the default reconstruction of images."""
+
     name = "bernoulli"
     reconstructs = True
 

@@ -1,6 +1,6 @@
 """AnnealedVAE (Burgess et al. 2018): the KL is held at a capacity that rises linearly."""
 
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from hfsweep.trainer.batch import Batch
@@ -8,10 +8,12 @@ from hfsweep.trainer.terms.base import PerMember, Term, Weight
 
 
 class Capacity(Term):
+    """AnnealedVAE, in place of `kl`."""
+
     name = "capacity"
-    c_max: PerMember = 25
-    gamma: Weight = 1000
-    ramp_steps: PositiveInt = 100_000
+    c_max: PerMember = Field(25, description="The final capacity, in nats.")
+    gamma: Weight = Field(1000, description="The weight of the KL's distance from the capacity.")
+    ramp_steps: PositiveInt = Field(100_000, description="Over which the capacity rises from 0.")
 
     def loss(self, batch: Batch) -> Tensor:
         capacity = self.c_max * (batch.step / self.ramp_steps).clamp(max=1)

@@ -3,6 +3,7 @@
 from typing import Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from hfsweep.trainer.batch import Batch
@@ -10,10 +11,15 @@ from hfsweep.trainer.terms.base import Term, Weight
 
 
 class DIP(Term):
+    """Draws the latents' covariance towards the identity. With `kl`, DIP-VAE."""
+
     name = "dip"
-    variant: Literal["I", "II"] = "I"  # the covariance of the means, or of the aggregate posterior
-    off_diagonal: Weight = 10
-    diagonal: Weight = 100
+    variant: Literal["I", "II"] = Field(
+        "I",
+        description="`I` takes the covariance of the means, `II` that of the aggregate posterior.",
+    )
+    off_diagonal: Weight = Field(10, description="The weight of the covariances.")
+    diagonal: Weight = Field(100, description="The weight of the variances' distance from 1.")
 
     def loss(self, batch: Batch) -> Tensor:
         centred = batch.mean - batch.mean.mean(1, keepdim=True)

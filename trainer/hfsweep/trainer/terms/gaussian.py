@@ -2,7 +2,7 @@
 
 import math
 
-from pydantic import PositiveFloat
+from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from hfsweep.trainer.batch import Batch
@@ -13,9 +13,14 @@ SIGMA = 0.1
 
 
 class Gaussian(Term):
+    """A Gaussian likelihood: the default reconstruction of vectors."""
+
     name = "gaussian"
     reconstructs = True
-    sigma: PositiveFloat = SIGMA
+    sigma: PositiveFloat = Field(
+        SIGMA,
+        description="The deviation, in units of the pixels' range or of a standardised feature.",
+    )
 
     def loss(self, batch: Batch) -> Tensor:
         return -log_likelihood(batch.logits, batch.pixels, self.sigma, batch.is_image).mean(1)

@@ -1,7 +1,7 @@
 """Hausdorff factorised support (Eq. 5): on the posterior's means, or on standardised samples."""
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from hfsweep.core.types import Array
@@ -11,9 +11,13 @@ from hfsweep.trainer.terms.base import Sizes, Term, Weight
 
 
 class HFS(Term):
+    """Eq. 5: the widest gap in the support of each pair of the posterior's means."""
+
     name = "hfs"
-    gamma: Weight = 100
-    pairs: PositiveInt = 25
+    gamma: Weight = Field(100, description="The term's weight.")
+    pairs: PositiveInt = Field(
+        25, description="Of latents, drawn afresh each step; all if there are fewer."
+    )
 
     def draw(self, rng: np.random.Generator, steps: int, sizes: Sizes) -> Array:
         """Pairs of latents, without replacement: [steps, pairs, 2]."""
@@ -30,7 +34,7 @@ class StandardizedHFS(HFS):
     latent gains nothing. Wang and Jordan's IOSS (2021) normalises for the same reason."""
 
     name = "hfs_standardized"
-    gamma: Weight = 1
+    gamma: Weight = Field(1, description="The term's weight.")
 
     def loss(self, batch: Batch) -> Tensor:
         deviation = (

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 from torch import Tensor
 
 from hfsweep.core.types import Array
@@ -48,7 +48,7 @@ class ProbabilisticHFS(AllDistancesHFS):
     """Eq. 11: the expected distance under a softmin, in place of the least."""
 
     name = "hfs_probabilistic"
-    tau: PositiveFloat = 0.01
+    tau: PositiveFloat = Field(0.01, description="The softmin's temperature.")
 
     def loss(self, batch: Batch) -> Tensor:
         x, y = pair_columns(batch.mean, batch.drawn(self))
@@ -63,8 +63,8 @@ class SoftHFS(AllDistancesHFS):
     """Eq. 13: a softmin over the samples, and a softmax over the product set."""
 
     name = "hfs_soft"
-    tau1: PositiveFloat = 0.01
-    tau2: PositiveFloat = 0.01
+    tau1: PositiveFloat = Field(0.01, description="The softmin's temperature.")
+    tau2: PositiveFloat = Field(0.01, description="The softmax's temperature.")
 
     def loss(self, batch: Batch) -> Tensor:
         gaps = soft_minimum(all_distances(*pair_columns(batch.mean, batch.drawn(self))), self.tau1)
@@ -75,8 +75,8 @@ class SubsampledHFS(Term):
     """Eq. 10: the widest gap among random points of the product of all latents' supports."""
 
     name = "hfs_subsampled"
-    gamma: Weight = 100
-    points: PositiveInt = 8000
+    gamma: Weight = Field(100, description="The term's weight.")
+    points: PositiveInt = Field(8000, description="Drawn from the product at each step.")
 
     def draw(self, rng: np.random.Generator, steps: int, sizes: Sizes) -> Array:
         """A key for each latent. The points are too many to upload, so the device hashes them out."""

@@ -1,5 +1,6 @@
 """beta-VAE (Higgins et al. 2017)."""
 
+from pydantic import Field
 from torch import Tensor
 
 from hfsweep.trainer.batch import Batch
@@ -7,8 +8,10 @@ from hfsweep.trainer.terms.base import Term, Weight
 
 
 class KL(Term):
+    """The KL to the unit Gaussian: beta-VAE."""
+
     name = "kl"
-    beta: Weight = 1
+    beta: Weight = Field(1, description="The term's weight.")
 
     def loss(self, batch: Batch) -> Tensor:
         return self.beta * batch.kl

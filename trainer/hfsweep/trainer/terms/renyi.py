@@ -36,8 +36,10 @@ class IWAE(Term):
 
     name = "iwae"
     reconstructs = True
-    samples: int = Field(5, gt=0, le=10_000)
-    sigma: PositiveFloat | None = None  # of a Gaussian likelihood, in place of the data's default
+    samples: int = Field(5, gt=0, le=10_000, description="Of the posterior, for each observation.")
+    sigma: PositiveFloat | None = Field(
+        None, description="Of a Gaussian likelihood, in place of the data's default."
+    )
 
     def draw(self, rng: np.random.Generator, steps: int, sizes: Sizes) -> Array:
         return rng.standard_normal((steps, sizes.batch, self.samples, sizes.latents), np.float32)
@@ -59,7 +61,7 @@ class Renyi(IWAE):
     """Li and Turner 2016: E[log mean(w^(1 - alpha))] / (1 - alpha). 0 is IWAE, and 1 the ELBO."""
 
     name = "renyi"
-    alpha: float = 0.5
+    alpha: float = Field(0.5, description="The divergence's order.")
 
     def bound(self, log_w: Tensor) -> Tensor:
         power = 1 - self.alpha

@@ -10,7 +10,15 @@ from hfsweep.trainer.terms.base import Term
 
 
 class SimpleTerm(Term):
-    """It runs once per member, which is slower on a GPU than a `Term` that treats them together."""
+    """A term written for one model. On a GPU it is slower than a `Term`, as it runs once per member.
+
+    >>> class Small(SimpleTerm):
+    ...     def loss_of_one(self, batch):
+    ...         return batch.mean.pow(2).mean()
+    >>> mean = torch.ones(2, 8, 3)
+    >>> Small().loss(Batch(mean, mean, mean, torch.zeros(1), 100, lambda z: z, {"noise": mean}, {}))
+    tensor([1., 1.])
+    """
 
     @abstractmethod
     def loss_of_one(self, batch: Batch) -> Tensor:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
 from hfsweep.trainer.batch import Batch, log_normal, log_prior
@@ -12,11 +13,18 @@ from hfsweep.trainer.terms.base import Sizes, Term, Weight
 
 
 class TC(Term):
+    """beta-TCVAE, in place of `kl`."""
+
     name = "tc"
-    beta: Weight = 6  # total correlation
-    mutual_information: Weight = 1
-    dimension_kl: Weight = 1
-    estimator: Literal["released", "diagonal", "weighted"] = "released"
+    beta: Weight = Field(6, description="The weight of the total correlation.")
+    mutual_information: Weight = Field(
+        1, description="The weight of the information between row and code."
+    )
+    dimension_kl: Weight = Field(1, description="The weight of each latent's KL to the prior.")
+    estimator: Literal["released", "diagonal", "weighted"] = Field(
+        "released",
+        description="`released` is the paper's code's; `diagonal` and `weighted` are Chen et al.'s.",
+    )
 
     def working_values(self, sizes: Sizes) -> int:
         return 4 * sizes.batch**2 * sizes.latents

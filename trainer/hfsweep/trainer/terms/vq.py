@@ -8,6 +8,8 @@ from hfsweep.trainer.terms.bernoulli import cross_entropy
 
 
 class VQ(Term):
+    """VQ-VAE's whole loss, for the model `vq`."""
+
     name = "vq"
     reconstructs = True
     discrete = True
