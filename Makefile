@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/installed
 
-.PHONY: demo ui test test-cluster test-wheel lint reference gpu-check cluster cluster-down
+.PHONY: demo ui test test-cluster test-on-ray test-in-process test-wheel lint reference gpu-check cluster cluster-down
 
 demo: $(READY)
 	$(BIN)/hfsweep run sweeps/demo.yaml
@@ -13,10 +13,24 @@ ui: $(READY)
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal
 
-# Faults, the Compose topology and the browser: as root, in a network that has only loopback.
-# .ci/run installs the servers that these need.
+# Faults, the Compose topology, Slurm and the browser: as root, in a network that has only loopback.
+# .ci/run installs the servers that these need. Those that start Ray mostly wait, so the rest run beside them.
+ISOLATED = IN_PRIVATE_NAMESPACES=1 unshare --net --mount sh -c 'ip link set lo up && exec "$$@"' sh
+CLUSTER_TESTS = $(ISOLATED) $(BIN)/pytest -m cluster -p no:cacheprovider
+IN_PROCESS = tests/cluster/test_examples.py tests/cluster/test_papers.py
+
 test-cluster: $(READY)
-	IN_PRIVATE_NAMESPACES=1 unshare --net --mount sh -c 'ip link set lo up && $(BIN)/pytest -m cluster $(ARGS)'
+ifdef ARGS
+	$(CLUSTER_TESTS) $(ARGS)
+else
+	$(MAKE) --jobs 2 --keep-going --output-sync test-on-ray test-in-process
+endif
+
+test-on-ray:
+	$(CLUSTER_TESTS) $(addprefix --ignore=,$(IN_PROCESS))
+
+test-in-process:
+	nice -n 15 env $(CLUSTER_TESTS) $(IN_PROCESS)
 
 test-wheel: $(READY)
 	tests/wheel.sh
@@ -31,9 +45,7 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 gpu-check: $(READY)
-	$(BIN)/pytest -m gpu
-	$(BIN)/hfsweep bench --only train --device cuda
-	$(BIN)/hfsweep bench --only train --device cuda --precision bf16
+	$(BIN)/python benchmarks/gpu_check.py $(ARGS)
 
 WORKERS ?= $(if $(GPU),1,2)
 CPUS ?= $(shell $(PYTHON) -c 'import os; print(max(1, os.cpu_count() // $(WORKERS)))')

@@ -6,7 +6,7 @@ x-image: &image
   build:
     context: ..
     dockerfile: docker/Dockerfile
-    args: {DEVICE: "${HFSWEEP_DEVICE:-cpu}"}
+    args: {DEVICE: "${HFSWEEP_DEVICE:-cpu}", TORCH_BACKEND: "${TORCH_BACKEND:-}"}
   init: true
   restart: unless-stopped
 

@@ -1,10 +1,9 @@
 # An autoscaling cluster for KubeRay, with the store on S3; see docs/cluster.md.
-# The secret `hfsweep` holds RAY_AUTH_TOKEN and the AWS_* variables.
+# Your secret `hfsweep-aws` holds the AWS_* variables. The operator puts the token in the secret `hfsweep`.
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: hfsweep}
 data:
-  RAY_AUTH_MODE: token
   HFSWEEP_STORE: s3://your-bucket/hfsweep
   MLFLOW_TRACKING_URI: http://mlflow:5000
 ---
@@ -13,12 +12,13 @@ kind: RayCluster
 metadata: {name: hfsweep}
 spec:
   rayVersion: "2.61.0"
+  authOptions: {mode: token}
   enableInTreeAutoscaling: true
   autoscalerOptions:
     version: v2
     envFrom: &settings
       - configMapRef: {name: hfsweep}
-      - secretRef: {name: hfsweep}
+      - secretRef: {name: hfsweep-aws}
   headGroupSpec:
     rayStartParams: {num-cpus: "0", num-gpus: "0"}
     template:

@@ -1,8 +1,10 @@
 """The examples, as their files say to run them."""
 
+import json
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -41,3 +43,21 @@ def test_the_notebook():
     shown = [out.get("data", {}) for cell in notebook.cells for out in cell.get("outputs", ())]
     assert any("<table" in data.get("text/html", "") for data in shown)
     assert any("image/png" in data for data in shown)
+
+
+def test_the_gpu_check_rehearsed_on_the_cpu():
+    """The compiler needs minutes here, so `make gpu-check` alone tries the compiled ways."""
+    options = (
+        "--device cpu --sizes 2 --precisions float32 --ways wrong streams --seconds 3000 --out ."
+    )
+    done = subprocess.run(
+        [sys.executable, ROOT / "benchmarks/gpu_check.py", *options.split()], check=False
+    )
+    tests, plain, wrong, streams, best, profile = map(
+        json.loads, Path("results.jsonl").read_text().splitlines()
+    )
+    assert done.returncode == 1
+    assert "skipped" in tests["output"]
+    assert "KeyError" in wrong["error"]
+    assert best["times_the_plain_loop"] == plain["microseconds"] / streams["microseconds"]
+    assert "convolution" in Path(profile["profile"]).read_text()

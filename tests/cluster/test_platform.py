@@ -10,7 +10,7 @@ import pytest
 from safetensors.torch import load_file
 
 from support.processes import Started
-from support.sweeps import HFSWEEP, ROOT, command, hfsweep, small, wait_for, without_ray
+from support.sweeps import HFSWEEP, ROOT, command, hfsweep, report_csv, small, wait_for, without_ray
 from support.vectors import write_tiny
 
 pytestmark = pytest.mark.cluster
@@ -83,3 +83,46 @@ def test_from_python_twice_in_a_thread_and_beside_the_callers_ray():
     shutil.copy(ROOT / "examples/plugins/own_loss.py", ".")
     write_tiny(methods={"mine": {"own_loss:Decorrelate": {}}})
     subprocess.run([sys.executable, "-P", "-c", IN_A_PROGRAM], check=True)
+
+
+AUTOSCALING = {
+    "cluster_name": "local",
+    "max_workers": 1,
+    "idle_timeout_minutes": 10,
+    "provider": {
+        "type": "fake_multinode",
+        "use_node_id_as_ip": True,
+        "disable_node_updaters": True,
+        "disable_launch_config_check": True,
+    },
+    "head_node_type": "ray.head.default",
+    "available_node_types": {
+        "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
+        "worker": {"resources": {"CPU": 1}, "node_config": {}, "min_workers": 0, "max_workers": 1},
+    },
+    "auth": {},
+    "upscaling_speed": 1,
+    "file_mounts": {},
+    "cluster_synced_files": [],
+    **{key: [] for key in ("initialization_commands", "setup_commands", "head_setup_commands")},
+    **{
+        key: []
+        for key in ("worker_setup_commands", "head_start_ray_commands", "worker_start_ray_commands")
+    },
+}
+
+
+def test_a_cluster_that_scales_from_zero_workers(tmp_path):
+    """Ray's own `AutoscalingCluster` would end every Ray on this machine, so its head is started here."""
+    Path("ray_bootstrap_config.yaml").write_text("{}")
+    Path("autoscaling.json").write_text(json.dumps(AUTOSCALING))
+    secret = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "t" * 64}
+    local = {"HOME": str(tmp_path), "RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
+    ray = Path(HFSWEEP).with_name("ray")
+    options = "--head --block --port 6390 --num-cpus 0 --include-dashboard false"
+    start = [ray, "start", *options.split(), f"--autoscaling-config={tmp_path}/autoscaling.json"]
+    with Started(start, "head.log", secret | local) as head:
+        wait_for(lambda: "Ray runtime started" in head.output() or head.poll())
+        done = hfsweep("run", write_tiny(), env=secret | {"RAY_ADDRESS": "127.0.0.1:6390"})
+    assert "Waiting for a worker with 1 CPU" in done.stderr
+    assert list(report_csv("table.csv")["n"]) == [2]

@@ -5,10 +5,12 @@ import torch
 from hfsweep.core.component import find, installed
 from hfsweep.datasets import Source
 from hfsweep.datasets.contracts import check_source
+from hfsweep.datasets.toy_mixture import ToyMixture
 from hfsweep.metrics import Metric, Result
 from hfsweep.metrics.contracts import check_metric
 from hfsweep.trainer import VAE, Model, Pack, SimpleTerm, Term, Weight
 from hfsweep.trainer.contracts import check_model, check_term
+from hfsweep.trainer.models.dense import Dense
 from hfsweep.trainer.models.vq import VQ
 from hfsweep.trainer.terms.bernoulli import cross_entropy
 from hfsweep.trainer.terms.kl import KL
@@ -50,6 +52,47 @@ class Detached(Term):
         return batch.kl.detach()
 
 
+class OnTheCpu(Term):
+    def loss(self, batch):
+        return (batch.mean.mT @ batch.mean - torch.eye(4)).pow(2).sum((1, 2))
+
+
+class Uploading(Term):
+    def loss(self, batch):
+        return (batch.mean * torch.arange(4).to(batch.mean.device)).pow(2).sum((1, 2))
+
+
+class ReadingBack(Term):
+    def loss(self, batch):
+        return batch.kl * (1 + batch.step.item())
+
+
+class Branching(Term):
+    def loss(self, batch):
+        return batch.kl if batch.step < 100 else 2 * batch.kl
+
+
+class Offset(torch.nn.Module):
+    def forward(self, x):
+        return x + torch.ones(x.shape[-1])
+
+
+class DenseOnTheCpu(Dense):
+    def encoder(self, image):
+        return torch.nn.Sequential(super().encoder(image), Offset())
+
+
+class WarmingUp(Term):
+    def loss(self, batch):
+        assert batch.observations.ndim == 3
+        return batch.kl * ((batch.step - 5000) / 1000).clamp(0, 1)
+
+
+def test_a_term_that_warms_up_on_vectors_and_a_model_for_them():
+    check_term(WarmingUp(), data=ToyMixture(rows=100))
+    check_model(Dense(), ToyMixture(rows=100))
+
+
 class Moody(Metric):
     def compute(self, data):
         return Result({"mood": np.random.default_rng().random()})
@@ -61,6 +104,11 @@ class Moody(Metric):
         (check_term, Leaky, "packmates"),
         (check_term, Random, "resumed"),
         (check_term, Detached, "no gradient"),
+        (check_term, OnTheCpu, "on the CPU"),
+        (check_term, Uploading, "on the CPU"),
+        (check_term, ReadingBack, "reads a value back"),
+        (check_term, Branching, "reads a value back"),
+        (check_model, DenseOnTheCpu, "on the CPU"),
         (check_metric, Moody, "seed"),
     ],
 )

@@ -11,7 +11,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from hfsweep.orchestrator.bench import contenders, plain
-from hfsweep.trainer import Pack, Trial, hausdorff, replay, supplies
+from hfsweep.trainer import Pack, Trial, hausdorff, replay, supplies, ways
 from hfsweep.trainer.terms.capacity import Capacity
 from hfsweep.trainer.terms.hfs import HFS
 from hfsweep.trainer.terms.kl import KL
@@ -135,6 +135,10 @@ class TestOnGpu:
         pack = Pack([Trial(contenders.recipe(method), seed) for seed in range(3)], "cuda", data)
         contenders.check_agreement(pack, method, data)
         assert not caplog.text
+
+    def test_one_model_a_stream_agrees_inside_a_graph(self):
+        pack = Pack([trial(KL(), HFS(), seed=seed) for seed in range(3)], "cuda")
+        assert ways.seconds(pack, ways.Way(apart=True)) > 0  # raises if it disagrees
 
     def test_the_draws_are_the_cpus_and_a_resumed_pack_goes_on(self):
         trials = [trial(KL(), HFS(), seed=seed, steps=120, lr=1e-5) for seed in range(2)]

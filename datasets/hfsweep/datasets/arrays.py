@@ -18,6 +18,14 @@ from hfsweep.core.types import Array
 from hfsweep.datasets.cache import data_home
 
 BLOCK_BYTES = 32 << 20
+MOST_VALUES = 250_000_000  # of an array that is read at once: codes or factors, not observations
+
+
+def _require_small(shape: tuple[int, ...], where: str) -> None:
+    """From the header, which can declare far more than its file holds."""
+    if math.prod(shape) > MOST_VALUES:
+        sides = " x ".join(f"{side:,}" for side in shape)
+        raise InputError(f"{where} is {sides}, over the limit of {MOST_VALUES:,} values")
 
 
 class NpzArray:
@@ -40,6 +48,9 @@ class NpzArray:
                 f"{self._archive.filename}: {self._member.removesuffix('.npy')!r} holds pickled "
                 "Python objects, which are never read; save it as numbers or with .astype(str)"
             )
+        _require_small(
+            self.shape, f"{self._archive.filename}: {self._member.removesuffix('.npy')!r}"
+        )
         with self._archive.open(self._member) as file:
             return np.lib.format.read_array(file, allow_pickle=False)
 
@@ -80,6 +91,7 @@ class Hdf5Array:
         self.dtype: np.dtype = dataset.dtype
 
     def whole(self) -> Array:
+        _require_small(self.shape, f"{self._dataset.file.filename}: {self._dataset.name[1:]!r}")
         if h5py.check_string_dtype(self.dtype):
             return np.asarray(self._dataset.asstr("utf-8")[()], dtype=str)
         return np.asarray(self._dataset[()])

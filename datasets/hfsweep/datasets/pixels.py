@@ -14,6 +14,7 @@ from hfsweep.datasets.source import Shape
 Fit = Literal["stretch", "crop", "pad"]
 Channels = Literal["keep", "grey", "rgb"]
 MAX_SIDE, MAX_CHANNELS = 1024, 1024
+MOST_VALUES = 250_000_000  # of one image before it is resized
 LANCZOS = Image.Resampling.LANCZOS
 
 
@@ -28,6 +29,10 @@ class Framing:
     def shape(self, given: Shape) -> Shape:
         """What becomes of an image of (height, width, channels)."""
         height, width, channels = given
+        if height * width * channels > MOST_VALUES:
+            raise InputError(
+                f"an image of {height:,} x {width:,} x {channels:,} is over the limit of {MOST_VALUES:,} values"
+            )
         if self.size is None:  # the paper's size, which trial ids rest on
             height = width = 32 if (height, width) == (32, 32) else 64
         elif self.size != "keep":

@@ -1,63 +1,78 @@
 """Checks that a plug-in's author can call from a test. Each raises `AssertionError` with the cause."""
 
+from dataclasses import replace
+
 import torch
 
-from hfsweep.datasets import Correlation
+from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.contracts import check_component, require
 from hfsweep.datasets.toy_sprites import ToySprites
+from hfsweep.trainer.feed import BLOCK
+from hfsweep.trainer.graphable import gpu_fault
 from hfsweep.trainer.models.base import Model
 from hfsweep.trainer.models.conv import Conv32
+from hfsweep.trainer.models.dense import Dense
 from hfsweep.trainer.pack import Pack
 from hfsweep.trainer.terms.base import Term
 from hfsweep.trainer.terms.vq import VQ
 from hfsweep.trainer.trial import Recipe, Training, Trial
 from hfsweep.trainer.vae import VAE
 
+TRAINING = Training(steps=3, batch_size=6, lr=1e-5)
+STAGES = (0, 10 * BLOCK, 1000 * BLOCK, 100_000 * BLOCK)  # a weight may warm up from zero
 
-def check_term(term: Term, model: Model | None = None) -> None:
-    """It trains, has a gradient, keeps members apart, and resumes exactly."""
+
+def check_term(term: Term, model: Model | None = None, data: Source | None = None) -> None:
+    """It trains, has a gradient, keeps members apart, resumes exactly, and suits a GPU.
+
+    `data` is small images by default; give `ToyMixture()` for vectors.
+    """
     check_component(term)
-    model = model or Conv32(latents=4)
-    with_term, without = (_pack(model, terms, 0) for terms in ((term,), ()))
-    for pack in (with_term, without):
-        pack.advance(1)
-    moved = any(
-        not torch.equal(t, with_term.state(0)[name])
-        for name, t in without.state(0).items()
-        if "adam" in name
-    )
-    require(moved or term.reconstructs, "the term gives the model no gradient")
-    _check_training(model, (term,))
+    on_images = data is None or data.describe().is_image
+    model = model or (Conv32(latents=4) if on_images else Dense(latents=4))
+    recipe = Recipe(data or _images_for(model), Correlation(), model, (term,), TRAINING)
+    moves = term.reconstructs or any(_has_gradient(recipe, step) for step in STAGES)
+    require(moves, "the term gives the model no gradient")
+    _check_training(recipe)
 
 
-def check_model(model: Model) -> None:
-    """Its shapes are right for grey and colour, and it trains in a pack as it does alone."""
+def check_model(model: Model, data: Source | None = None) -> None:
+    """Its shapes are right, it trains in a pack as it does alone, and it suits a GPU.
+
+    Without `data`, the shapes are those of small grey and colour images.
+    """
     check_component(model)
-    size = _size_for(model)
-    for channels in (1, 3):
-        vae, pixels = VAE(model, (size, size, channels)), torch.zeros(2, channels, size, size)
+    source = data or _images_for(model)
+    shape = source.describe().shape
+    for each in [shape] if data else [(*shape[:2], channels) for channels in (1, 3)]:
+        vae, rows = VAE(model, each), torch.zeros(2, each[-1], *each[:-1])
         require(
-            vae.encoder(pixels).shape == (2, 2 * model.latents),
+            vae.encoder(rows).shape == (2, 2 * model.latents),
             "the encoder must give [batch, 2 x latents]",
         )
-        require(
-            vae.decode(vae(pixels)).shape == pixels.shape, "the decoder must give the images' shape"
-        )
-    _check_training(model, (VQ(),) if model.discrete else ())
+        decoded = vae.decoder(torch.zeros(2, model.latents))
+        require(decoded.shape == rows.shape, "the decoder must give the images' or vectors' shape")
+    _check_training(Recipe(source, Correlation(), model, (VQ(),) * model.discrete, TRAINING))
 
 
-def _size_for(model: Model) -> int:
-    return 32 if model.fits((32, 32, 1)) else 64
+def _images_for(model: Model) -> Source:
+    return ToySprites.model_validate({"size": 32 if model.fits((32, 32, 1)) else 64})
 
 
-def _pack(model: Model, terms: tuple[Term, ...], *seeds: int) -> Pack:
-    data = ToySprites.model_validate({"size": _size_for(model)})
-    recipe = Recipe(data, Correlation(), model, terms, Training(steps=3, batch_size=6, lr=1e-5))
-    return Pack([Trial(recipe, seed) for seed in seeds])
+def _has_gradient(recipe: Recipe, step: int) -> bool:
+    states = []
+    for each in (recipe, replace(recipe, terms=())):
+        pack = Pack([Trial(each, 0)])
+        pack.clock.fill_(step)
+        pack.advance(1)
+        states.append(pack.state(0))
+    with_term, without = states
+    return any(not torch.equal(t, with_term[name]) for name, t in without.items() if "adam" in name)
 
 
-def _check_training(model: Model, terms: tuple[Term, ...]) -> None:
-    alone, resumed, packed = (_pack(model, terms, *seeds) for seeds in ([0], [0], [1, 0, 2]))
+def _check_training(recipe: Recipe) -> None:
+    trials = [Trial(recipe, seed) for seed in (1, 0, 2)]
+    alone, resumed, packed = Pack(trials[1:2]), Pack(trials[1:2]), Pack(trials)
     alone.advance(1)
     resumed.restore([alone.state(0)])
     for weights in packed.learner.weights().values():
@@ -74,3 +89,5 @@ def _check_training(model: Model, terms: tuple[Term, ...]) -> None:
     )
     apart = torch.allclose(packed.losses[:, 1], alone.losses[:, 0], rtol=2e-3, atol=1e-3)
     require(apart, "a member's loss depends on its packmates: reduce over no axis of members")
+    fault = gpu_fault(trials)
+    require(not fault, f"it would fail or go wrong on a GPU: {fault}")

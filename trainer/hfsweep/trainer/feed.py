@@ -68,7 +68,8 @@ class Feed:
         if self.scaling:
             return (stored - self.scaling["mean"][:, None]) / self.scaling["std"][:, None], draws
         # Stored as the grouped convolution wants it: channels-last, with members beside channels.
-        pixels = stored.permute(1, 2, 3, 0, 4).contiguous() / 255
+        stored = stored.permute(1, 2, 3, 0, 4)
+        pixels = torch.div(stored, 255, out=torch.empty(stored.shape, device=stored.device))
         return pixels.permute(3, 0, 4, 1, 2), draws
 
     def _draw(self, block: int) -> dict[str, Array]:

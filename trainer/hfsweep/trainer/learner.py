@@ -1,10 +1,12 @@
 """A pack's parameters and their optimiser. Every tensor here has a leading axis of members."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
+from torch.func import functional_call
 
 from hfsweep.trainer.adam import Adam
 from hfsweep.trainer.models.base import ImageShape
@@ -13,6 +15,16 @@ from hfsweep.trainer.stack import Stack
 from hfsweep.trainer.terms.base import Sizes
 from hfsweep.trainer.trial import Trial
 from hfsweep.trainer.vae import VAE, seeded
+
+
+class Way(NamedTuple):
+    """How a pack's encoders and decoders run. All ways give the same numbers, but for rounding."""
+
+    apart: bool = False
+    compiled: bool = False
+
+    def __str__(self) -> str:
+        return ("streams" if self.apart else "grouped") + "-compiled" * self.compiled
 
 
 class Learner:
@@ -28,6 +40,7 @@ class Learner:
         models = [VAE(recipe.model, image, trial.seed) for trial in trials]
         self.encoder = Stack([model.encoder for model in models]).to(device)
         self.decoder = Stack([model.decoder for model in models]).to(device)
+        self.use(Way())
         self._model_parameters = {*self.encoder.parameters(), *self.decoder.parameters()}
         self.networks: dict[str, Stack] = {}
         self._data_parallel = data_parallel
@@ -52,19 +65,32 @@ class Learner:
             part: Adam(stack.module, **rate | settings[part]) for part, stack in self._parts.items()
         }
 
+    def use(self, way: Way) -> None:
+        self.way, stacks = way, (self.encoder, self.decoder)
+
+        def compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
+            return torch.compile(function, dynamic=False) if way.compiled else function
+
+        self._encode, self._decode = (
+            partial(stack.apart, run=compiled(functional_call))
+            if way.apart
+            else compiled(stack.forward)
+            for stack in stacks
+        )
+
     def encode(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        mean, logvar = self._run(self.encoder, pixels).chunk(2, dim=-1)
+        mean, logvar = self._run(self._encode, pixels).chunk(2, dim=-1)
         return mean, logvar
 
     def decode(self, z: Tensor) -> Tensor:
-        return self._run(self.decoder, z)
+        return self._run(self._decode, z)
 
-    def _run(self, network: Stack, x: Tensor) -> Tensor:
+    def _run(self, network: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         def run(part: Tensor) -> Tensor:
             if not self._bf16:
-                return network.forward(part)
+                return network(part)
             with torch.autocast(x.device.type, torch.bfloat16, cache_enabled=False):
-                return network.forward(part).float()
+                return network(part).float()
 
         return shared_out(run, x) if self._data_parallel else run(x)
 

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from hfsweep.datasets import Dataset
-from hfsweep.trainer import replay
+from hfsweep.trainer import replay, ways
 from hfsweep.trainer.batch import Batch
 from hfsweep.trainer.curves import Curves
 from hfsweep.trainer.feed import BLOCK, Feed
@@ -66,7 +66,7 @@ class Pack:
     def advance(self, until: int, pause: Callable[[], bool] = lambda: False) -> None:
         """Train up to step `until`, or until `pause()` or the last member's divergence."""
         if self._untuned:
-            self._untuned, self._tuned_step = False, replay.checked(self, replay.capture)
+            self._untuned, self._tuned_step = False, ways.adopt_fastest(self)
         while self.step < until and len(self.diverged) < len(self.trials):
             first, paused = self.step, False
             end = min(until, (first // BLOCK + 1) * BLOCK)

@@ -2,7 +2,8 @@
 
 import gc
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Protocol
 
 import torch
@@ -40,9 +41,10 @@ def capture(step: Step) -> Step:
     return graph.replay
 
 
-def checked(pack: Steppable, tune: Callable[[Step], Step]) -> Step | None:
-    """`tune(plain step)` if two steps of it agree with two plain ones. The pack is left as it was."""
-    live = pack.learner.state() | {"clock": pack.clock, "losses": pack.losses}
+@contextmanager
+def rewinding(pack: Steppable) -> Iterator[Step]:
+    """Gives a function that undoes the steps taken since; they are undone at the end too."""
+    live = _live(pack)
     start = {name: tensor.clone() for name, tensor in live.items()}
 
     def rewind() -> None:
@@ -50,28 +52,45 @@ def checked(pack: Steppable, tune: Callable[[Step], Step]) -> Step | None:
             tensor.copy_(start[name])
         pack.learner.set_step(pack.step)
 
-    def changes(step: Step) -> dict[str, Tensor]:
-        rewind()
-        for _ in range(2):  # the second shows whether the first moved the weights and the clock
-            step()
-        watched = [name for name in live if name in ("clock", "losses") or "exp_avg." in name]
-        return {name: (live[name] - start[name]).float().nan_to_num(0, 0, 0) for name in watched}
-
     pack.feed.stage(pack.step)
     try:
-        expected = changes(pack.device_step)
-        try:
-            tuned = tune(pack.device_step)
-            for name, found in changes(tuned).items():
-                if (found - expected[name]).norm() > TOLERANCE * expected[name].norm() + 1e-6:
-                    raise ArithmeticError(f"it changes {name} differently")
-        except torch.OutOfMemoryError:
-            raise
-        except Exception as error:
-            log.warning(
-                "Training with the plain step, as the tuned one failed its check: %.200s", error
-            )
-            return None
-        return tuned
+        yield rewind
     finally:
         rewind()
+
+
+def _live(pack: Steppable) -> dict[str, Tensor]:
+    return pack.learner.state() | {"clock": pack.clock, "losses": pack.losses}
+
+
+def verified(pack: Steppable, tune: Callable[[Step], Step]) -> Step:
+    """`tune(plain step)`, or an error unless two steps of it agree with two plain ones."""
+    watched = {n: t for n, t in _live(pack).items() if n in ("clock", "losses") or "exp_avg." in n}
+    start = {name: tensor.clone() for name, tensor in watched.items()}
+    with rewinding(pack) as rewind:
+
+        def changes(step: Step) -> dict[str, Tensor]:
+            rewind()
+            for _ in range(2):  # the second shows whether the first moved the weights and the clock
+                step()
+            return {n: (t - start[n]).float().nan_to_num(0, 0, 0) for n, t in watched.items()}
+
+        expected = changes(pack.device_step)
+        tuned = tune(pack.device_step)
+        for name, found in changes(tuned).items():
+            if (found - expected[name]).norm() > TOLERANCE * expected[name].norm() + 1e-6:
+                raise ArithmeticError(f"it changes {name} differently")
+    return tuned
+
+
+def checked(pack: Steppable, tune: Callable[[Step], Step]) -> Step | None:
+    """As `verified`, with a warning and None in place of an error. The pack is left as it was."""
+    try:
+        return verified(pack, tune)
+    except torch.OutOfMemoryError:
+        raise
+    except Exception as error:
+        log.warning(
+            "Training with the plain step, as the tuned one failed its check: %.200s", error
+        )
+        return None

@@ -14,7 +14,7 @@ app = typer.Typer()
 
 @app.command()
 def bench(
-    only: Annotated[str, typer.Option(help="Which parts to run.")] = "hfs,small,train,dci",
+    only: Annotated[str, typer.Option(help="Which parts to run.")] = "hfs,small,train,traffic,dci",
     device: Annotated[str, typer.Option(help="For training: `cpu`, `cuda` or `auto`.")] = "auto",
     methods: Annotated[str, typer.Option(help="For training. Default: all four.")] = "",
     pack_size: Annotated[list[int] | None, typer.Option(min=1, help="May be repeated.")] = None,
@@ -32,6 +32,7 @@ def bench(
         hfs_term,
         plain,
         small,
+        traffic,
     )
 
     parts = [choose("part", part, SUMMARIES) for part in listed(only)]
@@ -50,6 +51,7 @@ def bench(
             on_cpu = {
                 "hfs": hfs_term.bench_hfs,
                 "small": small.bench_small,
+                "traffic": traffic.bench_traffic,
                 "dci": dci_speed.bench_scores,
             }
             results[part] = on_cpu[part]()
@@ -69,6 +71,8 @@ SUMMARIES = {
     "The HFS search at batch 64: {search_us:.1f} microseconds a pair; {search_ratio:.1f} times as "
     "fast as one point at a time.\nMCC and R2 of {scored_per_minute:,.0f} such models a minute.",
     "train": "conv64 in {precision} on one {device}, where the best pack size is {pack_size}.",
+    "traffic": "Counted bytes read and written by a conv64 model-step with HFS, uncompiled: "
+    "{float32:.0f} MB in float32, {bf16:.0f} MB in bf16.",
     "dci": "DCI, 10,000 rows, one thread: {ours_seconds:.2f} s; scikit-learn {sklearn_seconds:.0f} s; "
     "{ratio:.0f} times as fast, and DCI-D differs by {difference:.4f}.\n"
     "100,000 rows take {growth_to_100000_rows:.1f} times as long (n log n: {growth_of_n_log_n:.1f}).\n"

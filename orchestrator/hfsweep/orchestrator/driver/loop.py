@@ -21,8 +21,6 @@ from hfsweep.orchestrator.work.tasks import (
     WorkerConfig,
 )
 from hfsweep.trainer import Recipe
-from hfsweep.trainer.arithmetic import cpu_pack_size
-from hfsweep.trainer.ways import gpu_pack_size
 
 TRACK_AFTER = 3  # seconds; a shorter run leaves MLflow until its table is shown
 STOP_SECONDS = 30  # of silence, after which a stopped run no longer waits for a checkpoint
@@ -36,6 +34,7 @@ class Loop:
         self._recovery = Recovery(config.store, config.resources.stall_seconds, display.say)
         self._pending: set[Task] = set()
         self._scoring: set[str] = set()
+        self._best_sizes: dict[object, int] = {}  # by a recipe's shape
         self._stop_message = ""
         self.stopped = False
         self._began = self._heard_at = time.monotonic()
@@ -76,8 +75,14 @@ class Loop:
     def _pack_sizes(self) -> Callable[[Recipe], int]:
         if size := self._config.resources.pack_size:
             return lambda recipe: size
-        best = gpu_pack_size if self._executor.device == "cuda" else cpu_pack_size
-        return even_sizes(self._progress.goals, best, self._executor.slots())
+        goals, states = self._progress.goals, self._progress.states
+        recipes = [goal.trial.recipe for key, goal in goals.items() if states[key].untrained]
+        new = {r.shape: r for r in recipes if r.shape not in self._best_sizes}
+        if new and self._executor.device == "cuda":
+            self._display.say("Finding the fastest pack sizes; they are remembered for this card.")
+        found = self._executor.pack_sizes([*new.values()], lambda: bool(self._stop_message))
+        self._best_sizes |= zip(new, found, strict=True)
+        return even_sizes(goals, lambda r: self._best_sizes[r.shape], self._executor.slots())
 
     def _submit(self, task: Task) -> None:
         if not self.stopped:

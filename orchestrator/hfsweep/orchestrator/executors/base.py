@@ -1,8 +1,10 @@
 """The driver hands tasks to an executor, and gets events back."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 
 from hfsweep.orchestrator.work.tasks import Event, Task
+from hfsweep.trainer import Recipe
 
 
 class Executor(ABC):
@@ -11,6 +13,10 @@ class Executor(ABC):
     @abstractmethod
     def slots(self) -> int:
         """How many packs can train at once."""
+
+    @abstractmethod
+    def pack_sizes(self, recipes: Sequence[Recipe], stopped: Callable[[], bool]) -> list[int]:
+        """The fastest for each on this device. Finding them may take minutes, unless `stopped()`."""
 
     @abstractmethod
     def submit(self, task: Task) -> None:

@@ -3,7 +3,7 @@
 import sys
 from bdb import BdbQuit
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
@@ -15,6 +15,7 @@ from hfsweep.orchestrator.work import open_data
 from hfsweep.orchestrator.work.faults import in_a_line
 from hfsweep.orchestrator.work.tasks import Ended, Event, Loss, ScoreTask, Task, WorkerConfig
 from hfsweep.orchestrator.work.worker import perform, trainer_for
+from hfsweep.trainer import Recipe
 from hfsweep.trainer.process import tuned_torch
 
 
@@ -30,6 +31,10 @@ class InProcessExecutor(Executor):
 
     def slots(self) -> int:
         return 1
+
+    def pack_sizes(self, recipes: Sequence[Recipe], stopped: Callable[[], bool]) -> list[int]:
+        with tuned_torch(self._threads):
+            return [1 if stopped() else self._trainer.pack_size(recipe) for recipe in recipes]
 
     def submit(self, task: Task) -> None:
         if isinstance(task, ScoreTask):  # first, so that a partial table has numbers

@@ -15,8 +15,10 @@ from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.work.faults import in_a_line, is_machines_fault
 from hfsweep.orchestrator.work.open_data import opened
 from hfsweep.orchestrator.work.tasks import Update
-from hfsweep.trainer import Pack, Trial
+from hfsweep.trainer import Pack, Recipe, Trial
+from hfsweep.trainer.arithmetic import cpu_pack_size
 from hfsweep.trainer.pack import State
+from hfsweep.trainer.ways import SIZES, fastest_size
 
 REPORT_SECONDS = 2
 SAVING_SHARE = 0.02  # of the time, at most
@@ -65,6 +67,20 @@ class Trainer:
             else:
                 record_failure(self.store, cohort[0], reason, trace)
                 yield Update(changed=[cohort[0].id])
+
+    def pack_size(self, recipe: Recipe) -> int:
+        """The fastest on this device: reckoned for a CPU, and timed for a GPU."""
+        if self.device == "cpu":
+            return cpu_pack_size(recipe)
+        data = opened(recipe.dataset)
+
+        def make(size: int) -> Pack:
+            return Pack([Trial(recipe, seed) for seed in range(size)], self.device, data)
+
+        try:
+            return fastest_size(make, recipe, torch.device(self.device))
+        except Exception:  # training will meet the same error, and knows whose fault it is
+            return SIZES[0]
 
     def _may_be_a_members_fault(self, error: Exception, cohort: list[Trial]) -> bool:
         if self.data_parallel:  # a lost process looks like any error to the others
@@ -157,6 +173,7 @@ class _Run:
             "host": socket.gethostname(),
             "process": os.getpid(),
             "pack_size": len(self._pack.trials),
+            "way": str(self._pack.learner.way),
             "threads": torch.get_num_threads(),
             "seconds": now - self._began,  # of the attempt that finished it
             "finished": time.time(),

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from hfsweep.core.errors import InputError
@@ -38,10 +39,12 @@ class _CrossEntropy(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, logits: Tensor, pixels: Tensor) -> Tensor:
         context.save_for_backward(logits, pixels)
-        softplus = logits.relu().sub_(logits.abs().sigmoid_().log_())
-        return softplus.addcmul_(logits, pixels, value=-1).sum((-3, -2, -1))
+        return F.softplus(logits).addcmul_(logits, pixels, value=-1).sum((-3, -2, -1))
 
     @staticmethod
     def backward(context: Any, outer: Tensor) -> tuple[Tensor, None]:
         logits, pixels = context.saved_tensors
-        return logits.sigmoid().sub_(pixels).mul_(outer[..., None, None, None]), None
+        # (sigmoid - pixels) x outer in one pass: the gradient of a squared error, halved.
+        chances, half = logits.sigmoid(), outer[..., None, None, None] / 2
+        torch.ops.aten.mse_loss_backward.grad_input(half, chances, pixels, 0, grad_input=chances)
+        return chances, None

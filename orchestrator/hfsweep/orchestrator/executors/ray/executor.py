@@ -1,20 +1,23 @@
 """Tune trains the packs, while a pool of actors scores."""
 
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from queue import SimpleQueue
 
 from hfsweep.orchestrator.executors.base import Executor
 from hfsweep.orchestrator.executors.capacity import count_slots
-from hfsweep.orchestrator.executors.ray.nodes import node_types, worker_nodes
+from hfsweep.orchestrator.executors.ray.nodes import node_types, timed_pack_sizes, worker_nodes
 from hfsweep.orchestrator.executors.ray.scorers import ScorerPool
 from hfsweep.orchestrator.executors.ray.tuner import PackTuner
 from hfsweep.orchestrator.work.tasks import Event, ScoreTask, Task, WorkerConfig
+from hfsweep.trainer import Recipe
+from hfsweep.trainer.arithmetic import cpu_pack_size
 
 
 class RayExecutor(Executor):
     def __init__(self, config: WorkerConfig, scratch: Path) -> None:
-        self._resources = config.resources
+        self._config, self._resources = config, config.resources
         self.device = "cuda" if config.resources.gpu else "cpu"
         self._nodes, self._looked_at = worker_nodes(), time.monotonic()
         self._events: SimpleQueue[Event] = SimpleQueue()
@@ -25,6 +28,11 @@ class RayExecutor(Executor):
 
     def slots(self) -> int:
         return count_slots(self._resources, list(self._nodes.values()))
+
+    def pack_sizes(self, recipes: Sequence[Recipe], stopped: Callable[[], bool]) -> list[int]:
+        if self.device == "cpu":
+            return [cpu_pack_size(recipe) for recipe in recipes]
+        return timed_pack_sizes(self._config, recipes, stopped)
 
     def submit(self, task: Task) -> None:
         if isinstance(task, ScoreTask):

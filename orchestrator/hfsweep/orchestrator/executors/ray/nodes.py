@@ -3,6 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import ray
@@ -16,11 +17,16 @@ from hfsweep.orchestrator.executors.capacity import (
     require_slot,
     with_gpu_decided,
 )
-from hfsweep.orchestrator.executors.ray.remote import Parcel
+from hfsweep.orchestrator.executors.ray.remote import TUNING_SECONDS, Parcel, watchdog
 from hfsweep.orchestrator.spec.sections import Resources
 from hfsweep.orchestrator.work.faults import in_a_line
+from hfsweep.orchestrator.work.open_data import opened
 from hfsweep.orchestrator.work.tasks import Loss, WorkerConfig
+from hfsweep.orchestrator.work.worker import trainer_for
+from hfsweep.trainer import Recipe
 from hfsweep.trainer.devices import require_gpu
+from hfsweep.trainer.process import tune_process
+from hfsweep.trainer.ways import SIZES
 
 JOIN_SECONDS = 15  # for workers that were started together with the head
 MANY = 256  # nodes of a type without a limit
@@ -122,6 +128,31 @@ def _prepare(sources: Parcel[Sequence[Source]], uses_gpu: bool) -> str:
     except InputError as error:
         return str(error)
     return ""
+
+
+def timed_pack_sizes(
+    config: WorkerConfig, recipes: Sequence[Recipe], stopped: Callable[[], bool]
+) -> list[int]:
+    """Each on a GPU of its own, in a process that ends afterwards and so gives its memory back."""
+    needs = {"num_cpus": config.resources.cpus, "num_gpus": config.resources.gpu}
+    task = ray.remote(max_calls=1)(_time_packs).options(**needs)
+    answers = [task.remote(Parcel.of(config, recipe)) for recipe in recipes]
+    while ray.wait(answers, num_returns=len(answers), timeout=1)[1]:
+        if stopped() or config.is_withdrawn():
+            for answer in answers:
+                ray.cancel(answer, force=True)
+    sizes = [SIZES[0]] * len(answers)  # where it fails, training will too, and say why
+    for index, answer in enumerate(answers):
+        with suppress(ray.exceptions.RayError):
+            sizes[index] = ray.get(answer)
+    return sizes
+
+
+def _time_packs(recipe: Parcel[Recipe]) -> int:
+    tune_process(recipe.config.resources.cpus)
+    opened((wanted := recipe.open()).dataset)  # converting may rightly take long
+    with watchdog(recipe.config, TUNING_SECONDS):
+        return trainer_for(recipe.config).pack_size(wanted)
 
 
 def loss_from(error: BaseException | None, node: str | None, hung: bool) -> Loss:

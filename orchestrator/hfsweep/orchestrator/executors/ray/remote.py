@@ -4,6 +4,7 @@ import faulthandler
 import pickle
 import sys
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from typing import Any, Generic, TypeVar
@@ -11,11 +12,12 @@ from typing import Any, Generic, TypeVar
 from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.work.open_data import opened
-from hfsweep.orchestrator.work.tasks import Fatal, Task, Update, WorkerConfig
+from hfsweep.orchestrator.work.tasks import Fatal, Task, TrainTask, Update, WorkerConfig
 from hfsweep.orchestrator.work.training import REPORT_SECONDS
 from hfsweep.orchestrator.work.worker import perform, trainer_for
 
 T = TypeVar("T")
+TUNING_SECONDS = 1200  # before its first step on a GPU, a pack may compile and time each way
 
 
 @dataclass(frozen=True, repr=False)
@@ -47,22 +49,30 @@ def _add_to_path(store: str, plugins: str) -> None:
     sys.path.insert(0, Store(store).snapshot(plugins).folder())
 
 
+@contextmanager
+def watchdog(config: WorkerConfig, grace: float = 0) -> Iterator[None]:
+    """A hang ends this process. It needs no interpreter lock, so compiled code cannot stop it."""
+    seconds = config.resources.stall_seconds + REPORT_SECONDS + grace
+    faulthandler.dump_traceback_later(seconds, exit=True, file=2)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
 def watched(config: WorkerConfig, task: Task) -> Iterator[Update | Fatal]:
-    """A hang ends this process. The watchdog needs no interpreter lock, so compiled code cannot stop it."""
     try:
         opened(task.trials[0].recipe.dataset)  # converting may rightly take long
     except InputError as error:
         yield Fatal(str(error))
         return
     events = perform(trainer_for(config), task)
+    grace = TUNING_SECONDS if config.resources.gpu and isinstance(task, TrainTask) else 0
     while True:
-        faulthandler.dump_traceback_later(
-            config.resources.stall_seconds + REPORT_SECONDS, exit=True, file=2
-        )
-        try:
+        with watchdog(config, grace):
             event = next(events, None)
-        finally:
-            faulthandler.cancel_dump_traceback_later()
         if event is None:
             return
+        if isinstance(event, Update) and event.trained:
+            grace = 0
         yield event
