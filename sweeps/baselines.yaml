@@ -14,7 +14,7 @@ methods:
     dip-vae-ii: &dip {kl: {beta: 1}, dip: {variant: II, off_diagonal: [1, 5, 20], diagonal: 5}}
     dip-vae-ii+hfs: {<<: *dip, hfs: {gamma: 100}}
     ada-gvae: {ada_gvae: {beta: [1, 4, 16]}}
-    ada-mlvae: {ada_mlvae: {beta: [1, 4, 16]}}
+    ada-mlvae: {ada_mlvae: {beta: [1, 4, 16], doubled: true}}
     vq-vae: {vq: {}, model: {type: vq, levels: 1}}
     vq-vae-2: {vq: {}, model: {type: vq, levels: 2}}
     mlp: {kl: {beta: 4}, model: mlp}

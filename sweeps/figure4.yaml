@@ -6,4 +6,4 @@ sweep: figure4
 data:
   - {dataset: shapes3d, correlation: [none, pair1-v2, pairs2-v2, pairs3-v1, conf-v2]}
 methods: [beta-vae, hfs]
-metrics: [dci, hfs, mig, modularity, sap, beta_vae_score, factor_vae_score]
+metrics: {dci: {}, hfs: {}, mig: {}, modularity: {}, sap: {bins: 20}, beta_vae_score: {}, factor_vae_score: {}}

@@ -9,5 +9,6 @@ train: {steps: 300, batch_size: 32, lr: 3e-3}
 methods:
   beta-vae: {kl: {beta: 2}}
   decorrelated: {kl: {beta: 2}, "own_loss:Decorrelate": {weight: [1, 10]}}
+  anchored: {kl: {beta: 2}, "own_supervised:Anchor": {warmup_steps: 100}, train: {labels: 50}}
 metrics: {"own_metric:BestCorrelation": {train_samples: 500}}
 resources: {pack_size: 4}

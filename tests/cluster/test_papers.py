@@ -44,7 +44,9 @@ def shared_store(tmp_path_factory):
     return tmp_path_factory.mktemp("store")
 
 
-@pytest.mark.parametrize(("spec", "figure"), [*SPECS.items(), ("baselines", "supports")])
+@pytest.mark.parametrize(
+    ("spec", "figure"), [*SPECS.items(), ("baselines", "supports"), ("modern", "supports")]
+)
 def test_cpu_sized_form(spec, figure, shared_store, caplog):
     sweep = load_sweep(spec, ["cpu_sized=true"])
     summary = summary_of(sweep, without_ray(sweep, shared_store))

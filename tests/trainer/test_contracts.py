@@ -32,6 +32,7 @@ def test_every_model(name):
 def test_the_examples(monkeypatch):
     monkeypatch.syspath_prepend(ROOT / "examples/plugins")
     check_term(find(Term, "own_loss:Decorrelate")())
+    check_term(find(Term, "own_supervised:Anchor")(warmup_steps=100))
     check_model(find(Model, "own_model:Residual")())
     check_source(find(Source, "own_data:Spots")())
     check_metric(find(Metric, "own_metric:BestCorrelation")())

@@ -1,13 +1,15 @@
 """Scores from linear classifiers."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from hfsweep.core.types import Array
 from hfsweep.metrics.base import Metric, Result
-from hfsweep.metrics.information import top_gap
+from hfsweep.metrics.information import binned, top_gap
 from hfsweep.metrics.representation import Representation, standardized
 
 
@@ -22,12 +24,32 @@ class SAP(Metric):
 
     name = "sap"
     takes_missing = True
+    bins: int | None = Field(
+        None,
+        ge=2,
+        le=10_000,
+        description="Cuts latents and factors into these first; the paper's code has 20.",
+    )
+
+    def _binned(self, data: Representation, bins: int) -> Representation:
+        def cut(fit: Array, test: Array) -> list[Array]:
+            both = np.concatenate([fit, test])
+            return np.split(np.stack([binned(column, bins) for column in both.T], 1), [len(fit)])
+
+        (codes, codes_test), (factors, factors_test) = (
+            cut(data.codes, data.codes_test),
+            cut(data.factors, data.factors_test),
+        )
+        return replace(
+            data, codes=codes, codes_test=codes_test, factors=factors, factors_test=factors_test
+        )
 
     def compute(self, data: Representation) -> Result:
         from sklearn.svm import LinearSVC
 
         accuracy = np.zeros((data.codes.shape[1], data.factors.shape[1]))
         for factor, one in enumerate(data.each_factor()):
+            one = self._binned(one, self.bins) if self.bins else one
             for latent in range(len(accuracy)):
                 machine = LinearSVC(C=0.01, class_weight="balanced", random_state=0)
                 fitted(machine, one.codes[:, [latent]], one.factors[:, 0])

@@ -17,7 +17,9 @@ class Adam:
         lr: float | Sequence[float],  # one for all, or each member's
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
-        weight_decay: float = 0,
+        weight_decay: float = 0,  # of all parameters, added to their gradients
+        matrix_decay: float = 0,  # of matrices and kernels alone
+        decoupled: bool = False,  # the latter shrinks them directly, as in AdamW
     ) -> None:
         self.parameters = {name: p for name, p in module.named_parameters() if p.requires_grad}
         self.moments = {
@@ -29,13 +31,27 @@ class Adam:
         self._betas, self._eps, self._weight_decay = betas, eps, weight_decay
         rates = list(lr) if isinstance(lr, Sequence) else [lr]
         self._rate = rates[0]
-        self._rates = torch.tensor(rates, device=device) if len(set(rates)) > 1 else None
+        self._rates, self._rates_differ = torch.tensor(rates, device=device), len(set(rates)) > 1
+        self._matrix_decay, self._decoupled = matrix_decay, decoupled
+        self._matrices = [
+            index
+            for index, (name, p) in enumerate(self.parameters.items())
+            if matrix_decay and name.endswith("weight") and p.ndim > 2
+        ]
 
     @torch.no_grad()
-    def step(self, gradients: Mapping[Tensor, Tensor]) -> None:
+    def step(self, gradients: Mapping[Tensor, Tensor], share: Tensor | None = None) -> None:
+        """`share` [1] scales the rate."""
         parameters: list[Tensor] = list(self.parameters.values())
         found = [_laid_out_like(parameter, gradients[parameter]) for parameter in parameters]
-        if self._rates is None:
+        rates = self._rates if share is None else self._rates * share
+        for index in self._matrices:
+            matrix = parameters[index]
+            if self._decoupled:
+                matrix.mul_(1 - self._matrix_decay * by_member(rates, matrix))
+            else:
+                found[index] = found[index].add(matrix, alpha=self._matrix_decay)
+        if share is None and not self._rates_differ:
             self._descend(parameters, found, self._rate, self._weight_decay)
             return
         # The kernel takes one rate, so it steps from zero at rate 1, and each member scales that.
@@ -46,7 +62,7 @@ class Adam:
         moves = [torch.zeros_like(parameter) for parameter in parameters]
         self._descend(moves, found, 1.0, 0)
         for parameter, move in zip(parameters, moves, strict=True):
-            parameter.addcmul_(move, self._rates.view(-1, *[1] * (move.ndim - 1)))
+            parameter.addcmul_(move, by_member(rates, move))
 
     def _descend(
         self, tensors: list[Tensor], gradients: list[Tensor], lr: float, weight_decay: float
@@ -69,6 +85,10 @@ class Adam:
             eps=self._eps,
             maximize=False,
         )
+
+
+def by_member(numbers: Tensor, like: Tensor) -> Tensor:
+    return numbers.view(-1, *[1] * (like.ndim - 1))
 
 
 def _laid_out_like(parameter: Tensor, gradient: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -11,6 +12,15 @@ from torch import Tensor
 from hfsweep.core.component import Component
 
 Network = Callable[[Tensor], Tensor]
+
+
+class Labelled(NamedTuple):
+    """A batch of the rows whose factors `train.labels` gives."""
+
+    observations: Tensor
+    mean: Tensor
+    logvar: Tensor
+    factors: Tensor  # [members, batch, factors] scaled to run from 0 to 1, and NaN where missing
 
 
 @dataclass
@@ -31,6 +41,9 @@ class Batch:
     decode: Network  # [members, n, latents] -> logits of images, or vectors; shaped like pixels
     draws: Mapping[str, Tensor]
     networks: Mapping[str, Network]
+    quantized: bool = False  # then `z` is `mean`, and `logvar` is as `LatentQuantizer` says
+    decoder_layers: Callable[[Tensor], list[Tensor]] | None = None  # each [members, n, values]
+    encode_labelled: Callable[[], Labelled] | None = None
 
     @property
     def observations(self) -> Tensor:
@@ -44,6 +57,8 @@ class Batch:
     @cached_property
     def z(self) -> Tensor:
         """One sample of the posterior, the same for every term."""
+        if self.quantized:
+            return self.mean
         return self.mean + (0.5 * self.logvar).exp() * self.draws["noise"]
 
     @cached_property
@@ -53,7 +68,15 @@ class Batch:
     @cached_property
     def kl(self) -> Tensor:
         """From the posterior to the unit Gaussian, averaged over the batch: [members]."""
+        if self.quantized:
+            raise ValueError("quantised latents have no KL")
         return 0.5 * (self.mean**2 + self.logvar.exp() - self.logvar - 1).sum(-1).mean(-1)
+
+    @cached_property
+    def labelled(self) -> Labelled:
+        if self.encode_labelled is None:
+            raise ValueError("a term asks for labels; set `train.labels`")
+        return self.encode_labelled()
 
     def drawn(self, term: Component) -> Tensor:
         """This step's part of the term's `draw`, as [members, ...]."""
@@ -80,6 +103,8 @@ class Batch:
         networks = {name: for_one(network) for name, network in self.networks.items()}
         tensors = self.pixels[index], self.mean[index], self.logvar[index]
         one = Batch(*tensors, self.step[0], self.dataset_rows, decode, draws, networks)
+        one.quantized = self.quantized
+        one.encode_labelled = lambda: Labelled(*(tensor[index] for tensor in self.labelled))
         one.z = own_z
         return one
 

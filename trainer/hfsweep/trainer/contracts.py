@@ -29,8 +29,10 @@ def check_term(term: Term, model: Model | None = None, data: Source | None = Non
     """
     check_component(term)
     on_images = data is None or data.describe().is_image
-    model = model or (Conv32(latents=4) if on_images else Dense(latents=4))
-    recipe = Recipe(data or _images_for(model), Correlation(), model, (term,), TRAINING)
+    latents, labels = (10, 20) if term.needs_labels else (4, None)
+    model = model or (Conv32 if on_images else Dense)(latents=latents)
+    train = TRAINING.model_copy(update={"labels": labels})
+    recipe = Recipe(data or _images_for(model), Correlation(), model, (term,), train)
     moves = term.reconstructs or any(_has_gradient(recipe, step) for step in STAGES)
     require(moves, "the term gives the model no gradient")
     _check_training(recipe)

@@ -19,6 +19,12 @@ class Curves:
         with np.errstate(invalid="ignore"):
             np.add.at(self.sums.swapaxes(0, 1), windows, losses)
 
+    def take_over(self, sums: Array, steps: int) -> None:
+        """From one member of a finished, shorter training, whose steps each count as their window's mean."""
+        window = math.ceil(steps / 100)
+        lengths = np.diff([*range(0, steps, window), steps])
+        self.add(0, np.repeat(sums / lengths[:, None], lengths, axis=0)[:, None])
+
     def of(self, member: int, step: int) -> dict[str, list[float]]:
         """The finite windows that are complete at `step`; "step" holds their ends."""
         starts = np.arange(self.sums.shape[1]) * self._window

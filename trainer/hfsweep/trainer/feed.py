@@ -14,6 +14,7 @@ from torch import Tensor
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets import Dataset, Sampler
+from hfsweep.datasets.labelled import LabelledRows
 from hfsweep.trainer.scaling import moments
 from hfsweep.trainer.supplies import choose_supply
 from hfsweep.trainer.terms.base import Sizes, Term
@@ -29,6 +30,11 @@ class Feed:
         self._trials, self._device = trials, device
         correlations = {trial.recipe.correlation for trial in trials}
         self._samplers = {each: Sampler(dataset, each) for each in correlations}
+        self._labelled = {
+            each: LabelledRows(dataset, sampler, count)
+            for each, sampler in self._samplers.items()
+            if (count := recipe.train.labels)
+        }
         self._supply = choose_supply(dataset, device)
         self.scaling: dict[str, Tensor] = {}  # of vectors: mean and std, each [members, features]
         if not dataset.description.is_image:
@@ -62,7 +68,10 @@ class Feed:
         self._supply.stage(self._rows[step % BLOCK :])
 
     def take(self, slot: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """The device's part: the inputs and the draws of the step at `slot` [1] in the block."""
+        """The device's part: the inputs and the draws of the step at `slot` [1] in the block.
+
+        With `train.labels`, a batch of labelled rows follows the usual one.
+        """
         draws = {name: buffer.index_select(0, slot)[0] for name, buffer in self._buffers.items()}
         stored = self._supply.take(draws["rows"])
         if self.scaling:
@@ -88,6 +97,15 @@ class Feed:
                     by_stream[key] = term.arrange(by_stream[key], sampler, rng)
             rows.append(by_stream[key])
         drawn = {"rows": np.stack(rows, axis=1)}
+        if self._labelled:
+            pairs = [
+                self._labelled[t.recipe.correlation].draw(t.seed, block, shape)
+                for t in self._trials
+            ]
+            labelled, drawn["factors"] = (
+                np.stack(each, axis=1) for each in zip(*pairs, strict=True)
+            )
+            drawn["rows"] = np.concatenate([drawn["rows"], labelled], axis=2)
         purposes: dict[str, Callable[[np.random.Generator], Array | None]] = {
             "noise": lambda rng: rng.standard_normal((*shape, self.sizes.latents), np.float32)
         }

@@ -8,9 +8,10 @@ import torch
 from torch import Tensor
 from torch.func import functional_call
 
-from hfsweep.trainer.adam import Adam
+from hfsweep.trainer.adam import Adam, by_member
 from hfsweep.trainer.models.base import ImageShape
 from hfsweep.trainer.parallel import shared_out, summed_over_processes
+from hfsweep.trainer.schedule import rate_share
 from hfsweep.trainer.stack import Stack
 from hfsweep.trainer.terms.base import Sizes
 from hfsweep.trainer.trial import Trial
@@ -46,9 +47,14 @@ class Learner:
         self._data_parallel = data_parallel
         self._bf16 = recipe.train.precision == "bf16"
         rate: dict[str, Any] = {"lr": [trial.recipe.train.lr for trial in trials]}
+        self._train = train = recipe.train
+        decay: dict[str, Any] = {
+            "matrix_decay": train.weight_decay,
+            "decoupled": train.optimizer == "adamw",
+        }
         settings: dict[str, dict[str, Any]] = {
-            "encoder": {},
-            "decoder": {"weight_decay": recipe.train.decoder_weight_decay},
+            "encoder": decay,
+            "decoder": decay | {"weight_decay": recipe.train.decoder_weight_decay},
         }
         for term in recipe.terms:
             name, members = term.short_name(), []
@@ -85,6 +91,17 @@ class Learner:
     def decode(self, z: Tensor) -> Tensor:
         return self._run(self._decode, z)
 
+    def decoder_layers(self, z: Tensor) -> list[Tensor]:
+        """Each layer's output as [members, n, values], in float32: bf16 is too coarse for differences."""
+        widths: list[int] = []
+
+        def joined(part: Tensor) -> Tensor:
+            outputs = [output.flatten(2) for output in self.decoder.layer_outputs(part)]
+            widths.extend(output.shape[2] for output in outputs)
+            return torch.cat(outputs, 2)
+
+        return list((shared_out(joined, z) if self._data_parallel else joined(z)).split(widths, 2))
+
     def _run(self, network: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         def run(part: Tensor) -> Tensor:
             if not self._bf16:
@@ -94,7 +111,7 @@ class Learner:
 
         return shared_out(run, x) if self._data_parallel else run(x)
 
-    def update(self, loss: Tensor, own_losses: Mapping[str, Tensor]) -> None:
+    def update(self, loss: Tensor, own_losses: Mapping[str, Tensor], step: Tensor) -> None:
         """Descend `loss` [members]; a term's network with a loss of its own descends only that."""
         rest = dict(self._adams)
         aims = [(own, [rest.pop(f"terms.{name}")]) for name, own in own_losses.items()]
@@ -110,8 +127,22 @@ class Learner:
             shared = [p for p in gradients if p in self._model_parameters]
             summed = summed_over_processes([gradients[p] for p in shared])
             gradients.update(zip(shared, summed, strict=True))
+        gradients |= self._clipped(
+            {p: g for p, g in gradients.items() if p in self._model_parameters}
+        )
+        share = rate_share(step, self._train)
         for adam in self._adams.values():
-            adam.step(gradients)
+            adam.step(gradients, share)
+
+    def _clipped(self, gradients: dict[Tensor, Tensor]) -> dict[Tensor, Tensor]:
+        """Each member by its own norm."""
+        if most := self._train.clip_value:
+            gradients = {p: g.clamp(-most, most) for p, g in gradients.items()}
+        if longest := self._train.clip_norm:
+            squares = [(g * g).reshape(len(g), -1).sum(1) for g in gradients.values()]
+            shares = (longest / (torch.stack(squares).sum(0).sqrt() + 1e-6)).clamp(max=1)
+            gradients = {p: g * by_member(shares, g) for p, g in gradients.items()}
+        return gradients
 
     def weights(self) -> dict[str, Tensor]:
         return {

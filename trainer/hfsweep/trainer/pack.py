@@ -8,10 +8,11 @@ from torch import Tensor
 
 from hfsweep.datasets import Dataset
 from hfsweep.trainer import replay, ways
-from hfsweep.trainer.batch import Batch
+from hfsweep.trainer.batch import Batch, Labelled
 from hfsweep.trainer.curves import Curves
 from hfsweep.trainer.feed import BLOCK, Feed
 from hfsweep.trainer.learner import Learner
+from hfsweep.trainer.schedule import ramp
 from hfsweep.trainer.terms.base import Adversarial
 from hfsweep.trainer.trial import Trial
 
@@ -53,6 +54,7 @@ class Pack:
             type(members[0]).packed(members, self.device)
             for members in zip(*(trial.recipe.terms for trial in trials), strict=True)
         ]
+        self._warmups = [term.warmup() for term in self.terms]
         names = ["total", *(term.short_name() for term in self.terms)]
         self.curves = Curves(names, len(trials), self.train.steps)
         self.step = 0
@@ -83,14 +85,9 @@ class Pack:
 
     def device_step(self) -> None:
         """One update. It reads and writes device tensors only, so that a CUDA graph can replay it."""
-        slot, learner = self.clock % BLOCK, self.learner
-        pixels, draws = self.feed.take(slot)
-        mean, logvar = learner.encode(pixels)
-        batch = Batch(
-            pixels, mean, logvar, self.clock, self._rows, learner.decode, draws, learner.networks
-        )
-        values, own_losses = [], {}
-        for term in self.terms:
+        slot = self.clock % BLOCK
+        batch, values, own_losses = self._batch(slot), [], {}
+        for term, warmup in zip(self.terms, self._warmups, strict=True):
             value = term.loss(batch)
             if isinstance(value, Adversarial):
                 value, own_losses[term.short_name()] = value
@@ -98,11 +95,32 @@ class Pack:
                 raise ValueError(
                     f"{term.short_name()} gave {list(value.shape)}, not one per member"
                 )
-            values.append(value)
+            values.append(value * ramp(self.clock, warmup) if warmup else value)
         total = torch.stack(values).sum(0)
-        learner.update(total, own_losses)
+        self.learner.update(total, own_losses, self.clock)
         self.losses.index_copy_(0, slot, torch.stack([total, *values], dim=1).detach()[None])
         self.clock += 1
+
+    def _batch(self, slot: Tensor) -> Batch:
+        learner, size = self.learner, self.train.batch_size
+        inputs, draws = self.feed.take(slot)
+        pixels = inputs[:, :size] if self.train.labels else inputs
+
+        def labelled() -> Labelled:
+            return Labelled(inputs[:, size:], *learner.encode(inputs[:, size:]), draws["factors"])
+
+        return Batch(
+            pixels,
+            *learner.encode(pixels),
+            self.clock,
+            self._rows,
+            learner.decode,
+            draws,
+            learner.networks,
+            quantized=bool(self.trials[0].recipe.model.latent_quantizer),
+            decoder_layers=learner.decoder_layers,
+            encode_labelled=labelled if self.train.labels else None,
+        )
 
     def _collect_losses(self, first: int) -> None:
         """The only place where training waits for the device."""

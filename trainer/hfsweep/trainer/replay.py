@@ -2,7 +2,7 @@
 
 import gc
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Protocol
 
@@ -11,6 +11,7 @@ from torch import Tensor
 
 from hfsweep.trainer.feed import Feed
 from hfsweep.trainer.learner import Learner
+from hfsweep.trainer.trial import Trial
 
 log = logging.getLogger(__name__)
 Step = Callable[[], None]
@@ -18,6 +19,8 @@ TOLERANCE = 0.02  # of a tensor's change in one step; cuDNN may sum in another o
 
 
 class Steppable(Protocol):
+    trials: Sequence[Trial]
+    device: torch.device
     learner: Learner
     feed: Feed
     clock: Tensor

@@ -9,6 +9,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.func import functional_call
 
+from hfsweep.trainer.models.quantizer import LatentQuantizer
+
 ELEMENTWISE = (nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Tanh, nn.Sigmoid, nn.Identity)
 STREAMS = 16  # torch has a pool of 32, and the graph needs some
 
@@ -40,15 +42,30 @@ class Stack(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """[members, batch, ...] -> [members, batch, ...]."""
-        folded = False  # then x is [batch, members * channels, height, width]
+        *_, (x, folded) = self._through_layers(x)
+        return self._unfold(x) if folded else x
+
+    def layer_outputs(self, x: Tensor) -> list[Tensor]:
+        """Of each layer with parameters, after its activation."""
+        return [
+            self._unfold(y) if folded else y for y, folded in self._through_layers(x, every=True)
+        ]
+
+    def _through_layers(self, x: Tensor, every: bool = False) -> Iterator[tuple[Tensor, bool]]:
+        """The last output, or every one; with whether it is [batch, members * channels, height, width]."""
+        folded = begun = False
         for layer in _layers(self.module):
+            if every and any(True for _ in layer.parameters()):
+                if begun:
+                    yield x, folded
+                begun = True
             if type(layer) in ELEMENTWISE:
                 x = layer(x)
             elif _is_plain_convolution(layer):
                 x, folded = self._convolve(layer, x if folded else _fold(x)), True
             else:
                 x, folded = self._other(layer, self._unfold(x) if folded else x), False
-        return self._unfold(x) if folded else x
+        yield x, folded
 
     def apart(self, x: Tensor, run: Callable[..., Tensor] = functional_call) -> Tensor:
         """The same, one member at a time. On a GPU each has a stream, which its backward pass keeps."""
@@ -86,6 +103,8 @@ class Stack(nn.Module):
             return x.flatten(_past_members(layer.start_dim), _past_members(layer.end_dim))
         if type(layer) is nn.Unflatten and isinstance(layer.dim, int):
             return torch.unflatten(x, _past_members(layer.dim), layer.unflattened_size)
+        if isinstance(layer, LatentQuantizer):  # it broadcasts over members
+            return layer.forward(x)
         state = layer.state_dict(keep_vars=True)
         members = [{name: t[i] for name, t in state.items()} for i in range(self.size)]
         outputs = [functional_call(layer, own, x[i].contiguous()) for i, own in enumerate(members)]

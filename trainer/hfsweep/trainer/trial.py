@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from hfsweep.core.component import Config
 from hfsweep.core.errors import InputError
@@ -36,12 +36,32 @@ class Training(Config):
         description="`bf16` runs encoder and decoder in bfloat16. Weights, latents and losses stay float32.",
     )
     decoder_weight_decay: float = Field(0, ge=0, description="L2, added to the decoder's gradient.")
+    schedule: Literal["constant", "cosine", "linear"] = Field(
+        "constant",
+        description="How the rate falls to zero between the warm-up's end and the last step.",
+    )
+    warmup_steps: NonNegativeInt = Field(0, description="Over which the rate rises linearly.")
+    optimizer: Literal["adam", "adamw"] = Field(
+        "adam",
+        description="`adam` adds the weight decay to the gradient; `adamw` shrinks the weights.",
+    )
+    weight_decay: float = Field(
+        0,
+        ge=0,
+        description="Of the encoder's and decoder's matrices and kernels, not their biases.",
+    )
+    clip_norm: PositiveFloat | None = Field(None, description="The longest gradient of one model.")
+    clip_value: PositiveFloat | None = Field(None, description="The largest entry of a gradient.")
+    labels: PositiveInt | Literal["all"] | None = Field(
+        None, description="Training rows whose factors the terms may see. None is ever tested on."
+    )
     # What to keep changes no result, so it is not in the id.
     keep_steps: tuple[PositiveInt, ...] = Field(
         (), description="Also keep and score the weights at these steps. Ask before training."
     )
     keep_optimizer: bool = Field(
-        False, description="Keep Adam's and the terms' state of a finished trial."
+        False,
+        description="Keep a finished trial's whole state, so that more `steps` can go on from it.",
     )
 
     def identity(self) -> dict[str, Any]:
@@ -77,6 +97,10 @@ class Recipe:
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "terms", objective(self.terms, self.dataset.describe().is_image))
+        for term in self.terms:
+            object.__setattr__(self, "model", term.suited(self.model))
+        if self.train.labels and all(t.built_in() and not t.needs_labels for t in self.terms):
+            object.__setattr__(self, "train", self.train.model_copy(update={"labels": None}))
 
     def check(self) -> None:
         """Raises `InputError` if the terms do not suit the model or the data."""
@@ -88,6 +112,18 @@ class Recipe:
             kind = "discrete" if term.discrete else "Gaussian"
             raise InputError(
                 f"{term.short_name()} needs {kind} latents; the model vq goes with the term vq alone"
+            )
+        if term.needs_posterior and self.model.latent_quantizer:
+            raise InputError(f"{term.short_name()} needs Gaussian latents, and these are quantised")
+        if term.suited(self.model) != self.model:
+            raise InputError(
+                f"{term.short_name()} and another term each want latents of their own kind"
+            )
+        if term.needs_labels and not self.train.labels:
+            raise InputError(f"{term.short_name()} needs `train.labels`: a number of rows, or all")
+        if term.warmup() > self.train.steps:
+            raise InputError(
+                f"the warm-up is longer than the {self.train.steps:,} steps of training"
             )
         term.check(self.dataset.describe(), Sizes(self.train.batch_size, self.model.latents))
 

@@ -11,6 +11,7 @@ from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets.source import is_image
 from hfsweep.trainer.models.base import ImageShape, Model
+from hfsweep.trainer.models.quantizer import LatentQuantizer
 from hfsweep.trainer.scaling import Scaling
 
 
@@ -43,6 +44,9 @@ class VAE(nn.Module):
         self.shape = tuple(image)
         with seeded(seed, "weights"):
             self.encoder, self.decoder = model.encoder(image), model.decoder(image)
+        if model.latent_quantizer:
+            head = LatentQuantizer(model.latent_quantizer, model.latents, model.latent_levels)
+            self.encoder = nn.Sequential(self.encoder, head)
         self.scaling = None if is_image(image) else Scaling(image[0])
 
     def standardize(self, inputs: Tensor) -> Tensor:

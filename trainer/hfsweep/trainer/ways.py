@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
 from tempfile import NamedTemporaryFile
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
 import torch
 
@@ -17,10 +17,8 @@ from hfsweep.core.hashing import digest
 from hfsweep.datasets.cache import data_home
 from hfsweep.trainer import replay
 from hfsweep.trainer.learner import Way
+from hfsweep.trainer.replay import Steppable
 from hfsweep.trainer.trial import Recipe
-
-if TYPE_CHECKING:
-    from hfsweep.trainer.pack import Pack
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -32,7 +30,7 @@ WORTHWHILE = 0.95  # a later way or a larger pack must take at most this share o
 COMPILE_FROM = 50_000  # steps; a shorter training would not earn back the compiler's minutes
 
 
-def adopt_fastest(pack: "Pack") -> replay.Step | None:
+def adopt_fastest(pack: Steppable) -> replay.Step | None:
     """The pack's step in the fastest way that agrees with the plain one. None if no way does."""
     recipe = pack.trials[0].recipe
     ways = [way for way in WAYS if not way.compiled or recipe.train.steps >= COMPILE_FROM]
@@ -56,7 +54,7 @@ def adopt_fastest(pack: "Pack") -> replay.Step | None:
 
 
 def fastest_size(
-    make: Callable[[int], "Pack"],
+    make: Callable[[int], Steppable],
     recipe: Recipe,
     device: torch.device,
     sizes: Sequence[int] = SIZES,
@@ -78,7 +76,7 @@ def fastest_size(
     return _remembered(device, recipe, ["size", sizes], measure)
 
 
-def seconds(pack: "Pack", way: Way, steps: int = TIMED_STEPS) -> float:
+def seconds(pack: Steppable, way: Way, steps: int = TIMED_STEPS) -> float:
     """For one model-step. Raises if the way disagrees with the plain step. The pack is left as it was."""
     try:
         step = replay.verified(pack, partial(_tune, pack, way))
@@ -93,7 +91,7 @@ def seconds(pack: "Pack", way: Way, steps: int = TIMED_STEPS) -> float:
         pack.learner.use(PLAIN)
 
 
-def _tune(pack: "Pack", way: Way, step: replay.Step) -> replay.Step:
+def _tune(pack: Steppable, way: Way, step: replay.Step) -> replay.Step:
     if way.compiled:  # or the limit on recompiling would soon leave each new shape uncompiled
         torch.compiler.reset()
     pack.learner.use(way)

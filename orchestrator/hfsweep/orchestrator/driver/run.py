@@ -126,6 +126,7 @@ class Driver:
             earlier.keep(self._store)
             self._display.say(earlier.notice())
         self._record.save_manifest(self._manifest)
+        self._store.note_lengths(each.target.steps for each in self._manifest.recipes.values())
 
     def _grid_progress(self) -> Progress:
         return self._progress_of(grid_goals(self._sweep))

@@ -1,12 +1,14 @@
 """What a sweep will cost, for `hfsweep plan`."""
 
 from collections import Counter
+from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 import torch
 
 from hfsweep.orchestrator.planning.changes import set_aside
+from hfsweep.orchestrator.planning.continuing import HeadStart, head_start
 from hfsweep.orchestrator.planning.goals import grid_goals, states_of
 from hfsweep.orchestrator.planning.limits import disk_notice
 from hfsweep.orchestrator.planning.notices import state_notices
@@ -14,7 +16,7 @@ from hfsweep.orchestrator.planning.searching import attempts_left
 from hfsweep.orchestrator.spec.describe import manifest_of
 from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.orchestrator.store.store import Store
-from hfsweep.trainer import VAE, Recipe, Sizes
+from hfsweep.trainer import VAE, Recipe, Sizes, Trial
 from hfsweep.trainer.arithmetic import flops_per_step
 
 SMALL_FILES = 40_000  # bytes of a trial's settings, curves and scores
@@ -62,8 +64,13 @@ def estimate(sweep: Sweep, store: Store) -> Estimate:
     examples = {arm.recipe.shape: arm.recipe for arm in sweep.arms}
     trials = Counter(trial.recipe.shape for trial in sweep.trials.values())
     steps: Counter[object] = Counter()
+    lengths, exists = store.lengths(), store.trial_ids().__contains__
+    starts = {
+        t.id: head_start(t, store, lengths, exists) for t in untrained if not states[t.id].step
+    }
     for trial in untrained:
-        steps[trial.recipe.shape] += trial.recipe.train.steps - states[trial.id].step
+        done = states[trial.id].step or starts[trial.id].step
+        steps[trial.recipe.shape] += trial.recipe.train.steps - done
     gpu = sweep.resources.gpu
     devices = ("cuda", "cpu") if gpu is None else ("cuda" if gpu else "cpu",)
     speed = next(filter(None, map(store.benchmark, devices)), None)
@@ -73,6 +80,7 @@ def estimate(sweep: Sweep, store: Store) -> Estimate:
         hours = flops / speed["training_flops_per_second"] / 3600
     notices = state_notices(manifest, states.values())
     sizes = {shape: _bytes(sweep, recipe) for shape, recipe in examples.items()}
+    notices += _continuing_notices(starts.values(), untrained)
     if too_full := disk_notice(store, sum(sizes[trial.recipe.shape] for trial in untrained)):
         notices.append(too_full)
     if earlier := set_aside(manifest, store):
@@ -94,15 +102,40 @@ def estimate(sweep: Sweep, store: Store) -> Estimate:
     )
 
 
-def _bytes(sweep: Sweep, recipe: Recipe) -> int:
-    def size(module: torch.nn.Module | None) -> int:
-        return sum(tensor.nbytes for tensor in module.state_dict().values()) if module else 0
+def _continuing_notices(starts: Collection[HeadStart], untrained: Sequence[Trial]) -> list[str]:
+    notices = []
+    if count := sum(bool(start.step) for start in starts):
+        notices.append(f"{count:,} trials go on from shorter ones.")
+    for obstacle, count in Counter(start.obstacle for start in starts if start.obstacle).items():
+        notices.append(
+            f"{count:,} trials cannot go on from shorter ones, and start again: {obstacle}."
+        )
+    trains = [t.recipe for t in untrained if t.recipe.train.schedule == "constant"]
+    if unkept := [recipe for recipe in trains if not recipe.train.keep_optimizer]:
+        sizes = {shape: _state_bytes(r) for shape, r in {r.shape: r for r in unkept}.items()}
+        notices.append(
+            f"`train.keep_optimizer` would take {sum(sizes[r.shape] for r in unkept) / 1e9:,.2f} GB more, "
+            f"and save these {sum(r.train.steps for r in unkept):,} model-steps if `steps` is raised later."
+        )
+    return notices
 
-    weights = size(VAE(recipe.model, recipe.dataset.describe().shape))
+
+def _size(module: torch.nn.Module | None) -> int:
+    return sum(tensor.nbytes for tensor in module.state_dict().values()) if module else 0
+
+
+def _state_bytes(recipe: Recipe) -> int:
+    """Weights and Adam's two moments."""
+    sizes = Sizes(recipe.train.batch_size, recipe.model.latents)
+    networks = [term.network(sizes) for term in recipe.terms]
+    return 3 * sum(map(_size, [VAE(recipe.model, recipe.dataset.describe().shape), *networks]))
+
+
+def _bytes(sweep: Sweep, recipe: Recipe) -> int:
+    weights = _size(VAE(recipe.model, recipe.dataset.describe().shape))
     total = SMALL_FILES + weights * len(recipe.train.kept_steps)
     if recipe.train.keep_optimizer:
-        sizes = Sizes(recipe.train.batch_size, recipe.model.latents)
-        total += 3 * (weights + sum(size(term.network(sizes)) for term in recipe.terms))
+        total += _state_bytes(recipe)
     encodings = {
         (request.step, request.evaluation, sweep.measures[request.key].metric.needs_test)
         for request in sweep.requests[recipe.id]

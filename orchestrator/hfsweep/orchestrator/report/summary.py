@@ -11,7 +11,7 @@ from hfsweep.orchestrator.report.cells import Cells
 from hfsweep.orchestrator.report.formats import Table
 from hfsweep.orchestrator.report.published import with_published
 from hfsweep.orchestrator.report.results import Results, read_results
-from hfsweep.orchestrator.report.tables import gain_tables, score_tables, table_notes
+from hfsweep.orchestrator.report.tables import gain_tables, label_notes, score_tables, table_notes
 from hfsweep.orchestrator.spec.manifest import Manifest
 from hfsweep.orchestrator.store.store import Store
 
@@ -51,6 +51,7 @@ def summarize(manifest: Manifest, store: Store) -> Summary:
     table["configurations"] += also_tried(manifest, table)
     notes = [
         *table_notes(table, trials, results.scale(score)),
+        *label_notes(trials),
         *unfinished,
         *problems,
         *results.notices,

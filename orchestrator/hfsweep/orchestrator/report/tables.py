@@ -86,3 +86,14 @@ def table_notes(cells: pd.DataFrame, trials: pd.DataFrame, scale: int) -> list[s
     if cells["failed_in_cell"].any():
         notes.append("Failed trials are counted in their cell, and rank last when choosing.")
     return notes
+
+
+def label_notes(trials: pd.DataFrame) -> list[str]:
+    if "train.labels" not in trials:
+        return []
+    supervised = trials.dropna(subset="train.labels").groupby("method", sort=False)["train.labels"]
+    seen = [
+        f"{method} ({', '.join(str(count).removesuffix('.0') for count in counts.unique())} rows)"
+        for method, counts in supervised
+    ]
+    return [f"Saw labels in training: {'; '.join(seen)}."] if seen else []

@@ -22,7 +22,10 @@ def shrink(spec: dict[str, Any], are_images: list[bool]) -> Item:
     def ends(value: Any, depth: int) -> Any:
         """Each axis keeps its first and last value; a union keeps all its grids."""
         if isinstance(value, dict):
-            return {key: ends(inner, depth + 1) for key, inner in value.items()}
+            if spaced := value.get("logspace") or value.get("linspace"):
+                return {"linspace": [*spaced[:2], 2]}
+            small = {key: ends(inner, depth + 1) for key, inner in value.items()}
+            return small | ({"warmup_steps": 2} if value.get("warmup_steps") else {})
         if not isinstance(value, list):
             return value
         if depth == 1:
@@ -49,7 +52,8 @@ def shrink(spec: dict[str, Any], are_images: list[bool]) -> Item:
             if not entry["dataset"].lower().startswith("mpi3d")
         ],
         "model": {},  # the default one is small
-        "train": {"steps": 5, "batch_size": 16, "lr": 0.002},
+        "train": {"steps": 5, "batch_size": 16, "lr": 0.002}
+        | {key: value for key, value in (spec.get("train") or {}).items() if key == "labels"},
         "methods": ends(spec["methods"], 0),
         "metrics": {name: settings | SAMPLES for name, settings in spec["metrics"].items()},
         "evaluate_on": few(spec.get("evaluate_on", "none")),

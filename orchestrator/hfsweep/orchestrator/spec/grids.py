@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 from typing import Any, NamedTuple, get_origin
 
+import numpy as np
 from pydantic import BaseModel
 
 from hfsweep.core.component import find, installed
@@ -13,6 +14,29 @@ from hfsweep.core.errors import choose
 from hfsweep.orchestrator.spec.item import Item
 from hfsweep.orchestrator.spec.search import Range, Space
 from hfsweep.trainer import Model, Term, Training
+
+SPACES, MOST_SPACED = ("logspace", "linspace"), 10_000
+
+
+def _spaced(item: Item, whole: bool) -> list[Item]:
+    """Rounded to six figures, so that ids do not hang on the last bit, and equal those of a plain list."""
+    forms = item.entries(SPACES)
+    given = [each.value for form in forms.values() for each in form.each()]
+    are_numbers = all(type(each) in (int, float) and math.isfinite(each) for each in given)
+    if len(forms) > 1 or len(given) != 3 or not are_numbers:
+        raise item.error("write {logspace: [first, last, count]}, or the same with linspace")
+    first, last, count = given
+    if count != int(count) or not 2 <= count <= MOST_SPACED:
+        raise item.error(f"the count must be a whole number from 2 to {MOST_SPACED:,}, not {count}")
+    if "logspace" in forms and not (min(first, last) > 0 or max(first, last) < 0):
+        raise item.error("a logspace cannot reach or cross zero")
+    if "logspace" in forms:
+        values = np.geomspace(first, last, int(count))
+    else:
+        values = np.linspace(first, last, int(count))
+        values[abs(values) < 1e-12 * abs(last - first)] = 0
+    rounded = (round(value) if whole else float(f"{value:.6g}") for value in values.tolist())
+    return [replace(item, value=value, text=str(value)) for value in dict.fromkeys(rounded)]
 
 
 @dataclass(frozen=True)
@@ -26,6 +50,8 @@ class Axes:
     @classmethod
     def read(cls, target: type[BaseModel], item: Item, entries: dict[str, Item]) -> "Axes":
         def axis(key: str, given: Item) -> list[Item]:
+            if isinstance(given.value, dict) and {key.lower() for key in given.value} & {*SPACES}:
+                return _spaced(given, whole=target.model_fields[key].annotation is int)
             if get_origin(target.model_fields[key].annotation) not in (tuple, list):
                 return given.each()
             # A setting that is itself a list takes a list of lists as its axis.
@@ -56,7 +82,7 @@ class Axes:
         return space
 
     def _range(self, key: str, item: Item, others: list[Item]) -> Range:
-        forms = {} if others else item.entries(("uniform", "loguniform"))
+        forms = {} if others else item.entries(("uniform", "loguniform", *SPACES))
         ends = [end.value for form in forms.values() for end in form.each()]
         numbers = (
             len(forms) == 1 and len(ends) == 2 and all(type(end) in (int, float) for end in ends)
@@ -84,6 +110,7 @@ class Point(NamedTuple):
     model_item: Item
     item: Item
     term_items: dict[str, Item]
+    labels_item: Item
 
 
 @dataclass(frozen=True)
@@ -123,10 +150,15 @@ class Grid:
             if max(train.keep_steps, default=0) > train.steps:
                 kept = self.train.values["keep_steps"][0]
                 raise kept.error(f"training ends at step {train.steps:,}")
+            if train.warmup_steps > train.steps:
+                raise self.train.values["warmup_steps"][0].error(
+                    f"training ends at step {train.steps:,}"
+                )
+        labels = self.train.values.get("labels", [self.item])[0]
         term_items = {name: axes.item for name, axes in self.terms.items()}
         for axes in self.models:
             for model, train, terms in product(axes.expand(), trainings, objectives):
-                yield Point(model, train, terms, axes.item, self.item, term_items)
+                yield Point(model, train, terms, axes.item, self.item, term_items, labels)
 
 
 def read_grid(item: Item, defaults: dict[str, Item], model: str) -> Grid:

@@ -11,6 +11,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from hfsweep.core.component import Config, forget_redefinable
 from hfsweep.datasets.files import DataFile
+from hfsweep.datasets.labelled import check_labels
 from hfsweep.metrics.base import Metric
 from hfsweep.orchestrator.spec.bundled import locate
 from hfsweep.orchestrator.spec.cpu_sized import shrink
@@ -187,6 +188,9 @@ def _arm(column: Column, label: str, point: Point) -> Arm:
     with point.model_item.blamed():
         check_model_fits(point.model, column.source.describe().shape, column.dataset)
     recipe = Recipe(column.source, column.distribution, point.model, point.terms, point.train)
+    if recipe.train.labels:
+        with point.labels_item.blamed():
+            check_labels(column.source.describe(), recipe.train.labels)
     for term in recipe.terms:
         with point.term_items.get(term.short_name(), point.item).blamed():
             recipe.check_term(term)

@@ -22,6 +22,7 @@ SECTIONS: dict[str, type[BaseModel]] = {
 TEXT: Schema = {"type": "string"}
 PLUGIN: Schema = {"type": "string", "pattern": ":"}
 ENDS: Schema = {"type": "array", "items": {"type": "number"}, "minItems": 2, "maxItems": 2}
+SPACED: Schema = ENDS | {"minItems": 3, "maxItems": 3}
 
 
 def components() -> dict[type[Component], dict[str, type[Any]]]:
@@ -85,7 +86,9 @@ def _settings(cls: type[BaseModel], axes: bool = False) -> dict[str, Schema]:
     fields: dict[str, Schema] = cls.model_json_schema().get("properties", {})
     if not axes:
         return fields
-    ranges = _object({"uniform": ENDS, "loguniform": ENDS}) | {"type": "object"}
+    ranges = _object(
+        {"uniform": ENDS, "loguniform": ENDS, "linspace": SPACED, "logspace": SPACED}
+    ) | {"type": "object"}
     return {
         name: _said(_any(_one_or_list(field), ranges), field.get("description", ""))
         for name, field in fields.items()

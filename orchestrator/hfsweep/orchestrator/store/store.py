@@ -83,6 +83,14 @@ class Store:
         names = self.files.list_each("trials", set(targets))
         return {key: state_of(names.get(key, set()), target) for key, target in targets.items()}
 
+    def lengths(self) -> list[int]:
+        """The numbers of steps that sweeps have asked for. An id hides its own, so this finds shorter trials."""
+        return sorted(int(name) for name in self.files.list("lengths") if name.isdecimal())
+
+    def note_lengths(self, lengths: Iterable[int]) -> None:
+        for steps in {*lengths} - {*self.lengths()}:
+            self.folder("lengths").write(str(steps), b"")
+
     def trial_sizes(self) -> Counter[str]:
         sizes: Counter[str] = Counter()
         for path, size in self.files.sizes("trials").items():

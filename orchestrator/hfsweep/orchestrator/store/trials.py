@@ -136,6 +136,15 @@ class TrialRecord:
             self._folder.remove(CHECKPOINT(step))
             return None
 
+    def is_finished(self) -> bool:
+        return DONE in self._folder.names()
+
+    def has_final_state(self) -> bool:
+        return {DONE, FINAL_STATE} <= self._folder.names()
+
+    def final_state(self) -> dict[str, Array]:
+        return self._folder.parse(FINAL_STATE, formats.tensors_from_bytes)
+
     def curves_step(self) -> int:
         return max(_steps_of("curves", self._folder.names()), default=0)
 

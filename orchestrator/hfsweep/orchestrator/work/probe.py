@@ -91,7 +91,7 @@ class Probe:
         return self._map(self._model, drawn_rows(self._recipe.dataset, training, rows))
 
     def log_variances(self, rows: int) -> Array:
-        if self._recipe.model.discrete:
+        if self._recipe.model.discrete or self._recipe.model.latent_quantizer:
             raise InputError("the model's latents are not Gaussian")
         return self._posterior[1][:rows]
 

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import torch
 
 from hfsweep.core.types import Array
+from hfsweep.orchestrator.planning.continuing import take_head_start
 from hfsweep.orchestrator.spec.provenance import TRAINING, versions
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.work.faults import in_a_line, is_machines_fault
@@ -40,6 +41,9 @@ class Trainer:
         """
         until = until or trials[0].recipe.train.steps
         data, groups = opened(trials[0].recipe.dataset), [list(trials)]
+        if shorter := [steps for steps in self.store.lengths() if steps < until]:
+            for trial in trials:
+                take_head_start(trial, self.store, shorter, until)
         while groups and not self.stopping():
             group = groups.pop()
             cohort, states = self._resume(group, until)

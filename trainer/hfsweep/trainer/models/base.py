@@ -1,7 +1,7 @@
 """A model is written for one trial, in plain modules; `Stack` fuses it for a pack."""
 
 from abc import abstractmethod
-from typing import ClassVar
+from typing import ClassVar, Literal
 
 from pydantic import Field
 from torch import nn
@@ -31,6 +31,13 @@ class Model(Component):
     discrete: ClassVar[bool] = False
 
     latents: int = Field(10, gt=0, le=4096, description="The length of a code.")
+    latent_quantizer: Literal["learned", "fixed"] | None = Field(
+        None,
+        description="Makes the latents deterministic and quantised. `qlae` and `tripod` set it.",
+    )
+    latent_levels: int = Field(
+        0, ge=0, le=256, description="Of a quantised latent; those terms set it too."
+    )
 
     @abstractmethod
     def encoder(self, image: ImageShape) -> nn.Module:

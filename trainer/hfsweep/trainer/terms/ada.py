@@ -4,6 +4,7 @@ The latents in which a pair's posteriors differ least are taken as shared, and a
 replace both reconstruction and the KL, which are averaged over all the images of the batch.
 """
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +24,7 @@ class AdaGVAE(Term):
     """Weak supervision by pairs (Locatello et al. 2020), averaging the shared posteriors."""
 
     name = "ada_gvae"
+    needs_posterior = True
     reconstructs = True
     beta: PerMember = Field(1, description="The weight of the KL.")
     changed: PositiveInt = Field(
@@ -65,7 +67,13 @@ class AdaMLVAE(AdaGVAE):
     """Weak supervision by pairs (Locatello et al. 2020), multiplying the shared posteriors."""
 
     name = "ada_mlvae"
+    doubled: bool = Field(
+        False,
+        description="Twice the product's variance, as in the paper's code and disentanglement_lib.",
+    )
 
     def average(self, mean: Tensor, logvar: Tensor) -> tuple[Tensor, Tensor]:
         """The normalised product of the two Gaussians."""
-        return ((-logvar).softmax(1) * mean).sum(1), -(-logvar).logsumexp(1)
+        return ((-logvar).softmax(1) * mean).sum(1), math.log(1 + self.doubled) - (
+            -logvar
+        ).logsumexp(1)

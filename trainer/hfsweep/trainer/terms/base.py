@@ -1,5 +1,6 @@
 """A term is one summand of the loss. It gives one value per member of a pack."""
 
+import inspect
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,13 +8,14 @@ from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, NonNegativeInt
 from torch import Tensor, nn
 
 from hfsweep.core.component import Component
 from hfsweep.core.types import Array
 from hfsweep.datasets import Description, Sampler
 from hfsweep.trainer.batch import Batch
+from hfsweep.trainer.models.base import Model
 
 # Members of a pack may differ in fields of these types: in `loss` they are tensors [members].
 PerMember = Annotated[float, Field(ge=0), "per member"]
@@ -58,6 +60,12 @@ class Term(Component):
     group: ClassVar[str] = "hfsweep.terms"
     reconstructs: ClassVar[bool] = False  # takes the place of the default reconstruction term
     discrete: ClassVar[bool] = False  # needs a model with discrete latents, not Gaussian ones
+    needs_posterior: ClassVar[bool] = False  # uses `logvar`, which quantised latents lack
+    needs_labels: ClassVar[bool] = False  # uses `batch.labelled`
+
+    warmup_steps: NonNegativeInt = Field(
+        0, description="Over which the whole term rises from zero."
+    )
 
     @abstractmethod
     def loss(self, batch: Batch) -> Tensor | Adversarial:
@@ -85,6 +93,19 @@ class Term(Component):
     def network_adam(self) -> dict[str, Any]:
         """`lr`, `betas`, `eps` and `weight_decay` of that network, where not the encoder's."""
         return {}
+
+    def suited(self, model: Model) -> Model:
+        """The model to train, if this term needs a setting of it."""
+        return model
+
+    def warmup(self) -> int:
+        """A plug-in that declares `warmup_steps` itself also applies it itself."""
+        own = [cls for cls in type(self).__mro__ if cls is not Term]
+        return (
+            0
+            if any("warmup_steps" in inspect.get_annotations(c) for c in own)
+            else self.warmup_steps
+        )
 
     @classmethod
     def _fields_marked(cls, mark: str) -> list[str]:

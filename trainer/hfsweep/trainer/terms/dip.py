@@ -14,6 +14,7 @@ class DIP(Term):
     """Draws the latents' covariance towards the identity. With `kl`, DIP-VAE."""
 
     name = "dip"
+    needs_posterior = True
     variant: Literal["I", "II"] = Field(
         "I",
         description="`I` takes the covariance of the means, `II` that of the aggregate posterior.",

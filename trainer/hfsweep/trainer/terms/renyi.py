@@ -35,6 +35,7 @@ class IWAE(Term):
     """Burda et al. 2016: E[log mean(w)]."""
 
     name = "iwae"
+    needs_posterior = True
     reconstructs = True
     samples: int = Field(5, gt=0, le=10_000, description="Of the posterior, for each observation.")
     sigma: PositiveFloat | None = Field(

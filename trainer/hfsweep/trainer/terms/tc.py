@@ -16,6 +16,7 @@ class TC(Term):
     """beta-TCVAE, in place of `kl`."""
 
     name = "tc"
+    needs_posterior = True
     beta: Weight = Field(6, description="The weight of the total correlation.")
     mutual_information: Weight = Field(
         1, description="The weight of the information between row and code."
