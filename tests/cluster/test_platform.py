@@ -40,13 +40,14 @@ def test_two_gloo_workers_give_one_processs_weights():
         assert team == {name: pytest.approx(values, rel=1e-3) for name, values in alone.items()}
 
 
-def test_data_parallel_workers_stop_at_a_checkpoint_and_resumes():
+def test_data_parallel_workers_stop_and_resume():
     small()
     changes = ["seeds=1", "methods.beta-vae.kl.beta=1", "train.steps=400", "resources.workers=2"]
+    changes.append("resources.checkpoint_seconds=2")
     arguments = ["run", "spec.yaml", *(f"--set={c}" for c in changes)]
     loopback = {"GLOO_SOCKET_IFNAME": "lo"}
     with Started([HFSWEEP, *arguments], "driver.log", loopback) as run:
-        wait_for(lambda: list(Path("runs/trials").glob("*/trial.json")))
+        wait_for(lambda: list(Path("runs/trials").glob("*/checkpoint-*")))
         run.terminate()
         assert run.wait() == 1
     assert 0 < json.loads(command("plan", *arguments[1:], "--json").stdout)["model_steps"] < 400
@@ -71,7 +72,7 @@ import ray
 assert not ray.is_initialized()
 os.environ["HOME"] = os.getcwd()
 Path("ray_bootstrap_config.yaml").write_text("{}")
-ray.init(num_cpus=2, include_dashboard=False)
+ray.init("local", num_cpus=2, include_dashboard=False)
 before = surroundings()
 assert len(run("spec.yaml", ["seeds=3"]).trials["mcc"].dropna()) == 3
 assert surroundings() == before

@@ -19,11 +19,21 @@ from hfsweep.trainer.terms.tripod import Tripod
 FEATURES = 6
 
 
+class Smooth(Dense):
+    """A small untrained network is linear where its codes lie, so there the Hessian would be 0."""
+
+    def _layers(self, inputs, outputs):
+        layers = super()._layers(inputs, outputs)
+        for layer in layers[::2]:
+            layer.weight.data *= 4
+        return [torch.nn.Tanh() if index % 2 else layer for index, layer in enumerate(layers)]
+
+
 def first_step(term):
     """Of a pack's second member: the term's value, its plain model, its rows and the term's draws."""
     data, train = ToyMixture(rows=300, features=FEATURES, factors=2), Training(batch_size=16)
     recipe = Recipe(
-        data, Correlation(), Dense(latents=3, width=8), (term, StandardizedHFS()), train
+        data, Correlation(), Smooth(latents=3, width=8), (term, StandardizedHFS()), train
     )
     recipe.check()
     pack = Pack([Trial(recipe, seed) for seed in range(2)])

@@ -12,7 +12,6 @@ import typer
 from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.cli import sweeps
 from hfsweep.orchestrator.cli.common import AsJson, Overrides, Spec, print_json
-from hfsweep.orchestrator.cli.ray_wrapper import install
 from hfsweep.orchestrator.executors.ray.jobs import cluster_jobs
 from hfsweep.orchestrator.settings import jobs_address
 from hfsweep.orchestrator.spec.document import read_document
@@ -118,6 +117,9 @@ def shell_init(
     ] = None,
 ) -> None:
     """Make `ray submit SPEC` work: eval "$(hfsweep shell-init)"."""
+
+    # That module is also run as a program, which must not find itself imported at start-up.
+    from hfsweep.orchestrator.cli.ray_wrapper import install
 
     print(install(folder))
 

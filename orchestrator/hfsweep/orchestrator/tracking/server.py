@@ -68,7 +68,8 @@ def import_mlflow() -> "type[MlflowClient]":
     default_environment(ENVIRONMENT)
     from mlflow import MlflowClient  # it reads its environment on import, and is slow
 
-    logging.getLogger("alembic").setLevel(logging.WARNING)
+    for name in ("alembic", "mlflow.store.db.utils"):
+        logging.getLogger(name).setLevel(logging.WARNING)
     return MlflowClient
 
 

@@ -6,12 +6,15 @@ import secrets
 import sys
 import sysconfig
 import tempfile
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
+
+import psutil
 
 from hfsweep.core.errors import InputError
 from hfsweep.datasets import Source
@@ -92,6 +95,8 @@ def _connected(address: str | None, scratch: Path, verbose: bool) -> Iterator[No
         stack.enter_context(patch("ray._private.auto_init_hook.enable_auto_connect", False))
         if not verbose:  # the driver says in its own words that a worker was lost
             stack.enter_context(patch("ray._private.worker.print_to_stdstream", create=True))
+        ours: list[psutil.Process] = []
+        stack.callback(_end_processes, ours)
         stack.callback(ray.shutdown, wait_for_processes=True)
         if address:
             try:
@@ -114,7 +119,29 @@ def _connected(address: str | None, scratch: Path, verbose: bool) -> Iterator[No
             ) as error:  # Ray gives its node a fixed 30 s, then raises a bare Exception
                 advice = "A busy machine or a first start can be too slow for it; run again."
                 raise OSError(f"Ray did not start here. {advice} Ray says: {error}") from error
+            stack.callback(_note_processes, ours)
         yield
+
+
+def _note_processes(found: list[psutil.Process]) -> None:
+    """Those of the Ray that was started here. Its workers outlive its shutdown by some seconds."""
+    import ray  # Ray reads its environment on import
+
+    for infos in ray._private.worker._global_node.all_processes.values():  # type: ignore[union-attr]
+        for info in infos:
+            with suppress(psutil.Error):
+                found += psutil.Process(info.process.pid).children(recursive=True)
+
+
+def _end_processes(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+    deadline = time.monotonic() + 10
+    for process in processes:  # they are not our children, so they cannot be waited for
+        with suppress(psutil.Error):
+            while process.status() != psutil.STATUS_ZOMBIE and time.monotonic() < deadline:
+                time.sleep(0.02)
 
 
 def _local_environment(scratch: Path) -> dict[str, str]:
