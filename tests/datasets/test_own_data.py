@@ -74,8 +74,8 @@ def test_factors_may_be_strings_and_unordered():
     ("arrays", "cause"),
     [
         (
-            {"images": RGB * (np.arange(6) == 4)[:, None, None, None] * 1.0},
-            r"own.npz: image 4 .* 255.0",
+            {"images": RGB + np.where(np.arange(6) == 4, np.nan, 0)[:, None, None, None]},
+            r"own.npz: image 4 .* nan",
         ),
         ({"images": RGB, "factors": np.zeros((5, 2))}, r"own.npz: 'factors' has shape \(5, 2\)"),
         ({"images": RGB, "factors": [0, 1, np.inf, 1, 0, 1]}, r"own.npz: .*inf in row 2"),
@@ -132,11 +132,11 @@ def test_a_spreadsheets_labels_give_the_same_dataset(labels):
         ("é3", "text", "labels.csv:5: cannot read the image .*text.png"),
         ("é3", "half", "labels.csv:5: cannot read the image .*half.png"),
         ("é3.png,b", "é3.png", "labels.csv:5: this row has fewer cells"),
-        ("file", "name", "no header row with a column named `file`"),
+        (".png", "", "no header row with a column named `file`"),
     ],
 )
 def test_bad_folders(old, new, cause):
-    source = folder(labels=LABELS.replace(old, new))
+    source = folder(labels=LABELS.replace(old, new).replace("file", "name" if not new else "file"))
     shutil.copy("pictures/é0.png", "outside.png")
     Path("pictures/link.png").symlink_to("../outside.png")
     Path("pictures/text.png").write_text("no image")

@@ -101,7 +101,7 @@ def with_line(number, line):
         (with_line(200, "1_0,2,3,4,5,0,0"), "own.csv:200: a is '1_0'"),
         (with_line(200, "1,2,3,4,5,0"), "own.csv:200: this row has fewer cells"),
         (with_line(200, "1,2,3,4,5,0,0,0"), "own.csv:200: this row has more cells"),
-        ('a,b,size,stain\n"1,200",1,0,0\n3,2,1,1', "own.csv:2: .* may be 1200 or 1.200"),
+        ('a,b,size,stain\n"1,200",1,0,0\n3,2,1,1', "own.csv:2: .* may be 1200 or 1.2"),
         ("\n".join(CSV.splitlines()[:2]), "only one row"),
         (CSV.splitlines()[0], "no rows"),
         (CSV.partition("\n")[2], "own.csv:1: this row holds numbers"),

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import h5py
 import numpy as np
+import pandas as pd
 import pytest
 
 from hfsweep.datasets import InputError
@@ -106,3 +107,63 @@ def test_nothing_is_unpickled():
     np.savez("codes.npz", codes=CODES, factors=FACTORS.astype(object))
     with pytest.raises(InputError, match="pickled"):
         read_codes("codes.npz")
+
+
+def table(**more):
+    columns = {"z0": CODES[:, 0], "z1": CODES[:, 1], "shape": FACTORS[:, 0], "size": FACTORS[:, 1]}
+    return pd.DataFrame(columns | more)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_row_names_and_log_variances_are_neither_codes_nor_factors(suffix, caplog):
+    noise = {name: RNG.random(120) for name in ("logvar0", "z_log_var_1", "latent_logvar2", "std0")}
+    frame = table(
+        **noise, **{"Unnamed: 0": range(120), "sample_id": range(5, 125)}, latent_hue=FACTORS[:, 0]
+    )
+    getattr(frame, f"to_{suffix}")(f"codes.{suffix}")
+    found = read_codes(f"codes.{suffix}")
+    assert found["factor_names"] == ["shape", "size", "latent_hue"]
+    assert np.array_equal(found["codes"], CODES) and "logvar0" in caplog.text
+
+
+@pytest.mark.parametrize(("name", "codes"), [("mu0", ["z*"]), ("latent_angle", ["z0", "z1"])])
+def test_what_may_be_a_code_is_asked_about(name, codes):
+    table(**{name: RNG.random(120)}).to_csv("codes.csv")
+    with pytest.raises(InputError, match=f"{name} .*--codes"):
+        read_codes("codes.csv")
+    assert np.array_equal(read_codes("codes.csv", codes)["codes"], CODES)
+
+
+def test_arrays_are_picked_and_the_rest_named(caplog):
+    parts = {
+        "train_mu": CODES[:80],
+        "test_mu": CODES[80:],
+        "factors": FACTORS[:80],
+        "test_factors": FACTORS[80:],
+    }
+    np.savez(
+        "codes.npz",
+        **parts,
+        factor_names=["a", "b"],
+        extra=CODES,
+        hue=FACTORS[:80, 0],
+        hue_test=FACTORS[80:, 0],
+    )
+    found = read_codes("codes.npz", ["mu"], ["b"])
+    assert found["factor_names"] == ["b"] and "not read: extra, hue" in caplog.text
+    assert np.array_equal(found["factors_test"], FACTORS[80:, 1:])
+    assert np.array_equal(found["codes_test"], CODES[80:])
+    assert np.array_equal(read_codes("codes.npz", ["mu"], ["hue"])["factors_test"], FACTORS[80:, 0])
+
+
+def test_warnings_of_what_makes_a_score_mislead():
+    def warnings(codes, factors):
+        return " ".join(score(codes, factors, metrics=["mig"]).warnings)
+
+    assert not warnings(CODES, FACTORS)
+    assert "outlying rows" in warnings(np.where(np.arange(120)[:, None] == 7, 1e4, CODES), FACTORS)
+    assert "20 latents for 2 factors" in warnings(np.c_[CODES, RNG.random((120, 18))], FACTORS)
+    assert "rows 0 and 119" in warnings(np.r_[CODES[:-1], CODES[:1]], FACTORS)
+    assert "nearly a class for each" in warnings(CODES, np.c_[FACTORS, RNG.permutation(120)])
+    # Two copies of a factor: each latent tells all about both, so there is no gap.
+    assert "the true factors would score mig 0.00" in warnings(CODES, FACTORS[:, [0, 0]])

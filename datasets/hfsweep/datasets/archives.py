@@ -45,7 +45,7 @@ def read_cars3d(path: Path) -> Contents:
                 elif name.suffix == ".mat" and not name.name.startswith("."):
                     views = loadmat(io.BytesIO(content))["im"]  # [y, x, rgb, azimuth, elevation]
                     views = views.transpose(4, 3, 0, 1, 2).reshape(4 * 24, 128, 128, 3)
-                    cars[name.stem] = to_pixels(views, Framing(64), name)
+                    cars[name.stem] = to_pixels(views, Framing(64))
         if not order:
             raise KeyError("data/cars/list.txt")
         blocks = [cars[name] for name in order]
@@ -69,7 +69,7 @@ def read_smallnorb(paths: Sequence[Path]) -> Contents:
     def pixels() -> Iterator[Array]:
         for path in paths[::3]:
             for block in _norb_blocks(path):
-                yield to_pixels(block[:, 0], Framing(64), path)  # the first camera
+                yield to_pixels(block[:, 0, :, :, None], Framing(64))  # the first camera
 
     return Contents(labels.describe((64, 64, 1)), labels, pixels)
 

@@ -105,16 +105,36 @@ class Hdf5Array:
             yield self._dataset[start : start + step]
 
 
-StoredArray = NpzArray | Hdf5Array
+class NpyArray:
+    def __init__(self, path: Path) -> None:
+        self._path, self._mapped = path, np.load(path, mmap_mode="r")
+        self.shape: tuple[int, ...] = self._mapped.shape
+        self.dtype: np.dtype = self._mapped.dtype
+
+    def whole(self) -> Array:
+        _require_small(self.shape, str(self._path))
+        return np.array(self._mapped)
+
+    def blocks(self) -> Iterator[Array]:
+        step = max(1, BLOCK_BYTES // self._mapped[0].nbytes)
+        return (np.array(self._mapped[at : at + step]) for at in range(0, self.shape[0], step))
+
+
+StoredArray = NpzArray | Hdf5Array | NpyArray
 
 
 @contextmanager
-def open_arrays(path: Path) -> Iterator[dict[str, StoredArray]]:
-    """The file's arrays by lower-case name. Damage found while reading is an `InputError`."""
+def open_arrays(path: Path, lone: str = "observations") -> Iterator[dict[str, StoredArray]]:
+    """The file's arrays by lower-case name; that of an `.npy` file is called `lone`.
+
+    Damage found while reading is an `InputError`.
+    """
     if not path.is_file():
         raise InputError(f"{path}: no such file")
     try:
-        if h5py.is_hdf5(path):
+        if path.suffix.lower() == ".npy":
+            yield {lone: NpyArray(path)}
+        elif h5py.is_hdf5(path):
             with h5py.File(path) as file:
                 names: list[str] = []
                 file.visit(names.append)

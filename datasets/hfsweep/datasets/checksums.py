@@ -24,11 +24,11 @@ UNREADABLE = ValueError, KeyError, TypeError, EOFError, FileNotFoundError
 
 
 def checksum(path: Path, algorithm: str = "sha256") -> str:
-    return _remembered([path], algorithm, lambda: _hash(path, algorithm))
+    return remembered([path], algorithm, lambda: _hash(path, algorithm))
 
 
 def checksum_of_all(paths: Sequence[Path]) -> str:
-    return _remembered(paths, "all", lambda: digest([_hash(path, "sha256") for path in paths], 64))
+    return remembered(paths, "all", lambda: digest([_hash(path, "sha256") for path in paths], 64))
 
 
 def _hash(path: Path, algorithm: str) -> str:
@@ -36,7 +36,7 @@ def _hash(path: Path, algorithm: str) -> str:
         return f"{algorithm}:{hashlib.file_digest(file, algorithm).hexdigest()}"
 
 
-def _remembered(paths: Sequence[Path], kind: str, compute: Callable[[], str]) -> str:
+def remembered(paths: Sequence[Path], kind: str, compute: Callable[[], str]) -> str:
     def write(folder: Path) -> None:
         (folder / kind).write_text(compute())
 

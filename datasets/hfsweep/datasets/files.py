@@ -15,6 +15,7 @@ from hfsweep.core.types import Array
 from hfsweep.datasets import table_files
 from hfsweep.datasets.benchmarks import BENCHMARKS, Benchmark
 from hfsweep.datasets.checksums import checksum, open_verified
+from hfsweep.datasets.exposure import Background, Scale
 from hfsweep.datasets.folders import ImageFolder
 from hfsweep.datasets.layouts import read_arrays
 from hfsweep.datasets.pixels import MAX_SIDE, Channels, Fit, Framing
@@ -25,7 +26,7 @@ Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]
 
 
 class DataFile(Source):
-    """Your own images or vectors: a folder, or an .npz, HDF5, CSV or Parquet file."""
+    """Your own images or vectors: a folder, or an .npz, .npy, HDF5, CSV or Parquet file."""
 
     name = "file"
     path: Path = Field(description="The file or folder.")
@@ -36,6 +37,15 @@ class DataFile(Source):
     fit: Fit = Field("stretch", description="How an image of another shape is brought to `size`.")
     channels: Channels | None = Field(
         None, description="Of images. Default: as they are, but a second or fourth is transparency."
+    )
+    pixel_range: tuple[float, float] | None = Field(
+        None, description="The values that are black and white. Default: chosen from all images."
+    )
+    background: Background | None = Field(
+        None, description="Behind what is transparent. Default: black, unless drawings are dark."
+    )
+    labels: Path | None = Field(
+        None, description="A table of labels: by file name for a folder, row for row for an array."
     )
     factor_sizes: tuple[PositiveInt, ...] = Field(
         (), description="Labels a file whose rows run over a full grid, the last factor fastest."
@@ -50,6 +60,13 @@ class DataFile(Source):
     @classmethod
     def _one_spelling(cls, size: object) -> object:
         return size[0] if isinstance(size, tuple) and size[0] == size[1] else size
+
+    @field_validator("pixel_range")
+    @classmethod
+    def _rising(cls, ends: tuple[float, float] | None) -> tuple[float, float] | None:
+        if ends and ends[0] >= ends[1]:
+            raise ValueError("expected [low, high]")
+        return ends
 
     @classmethod
     def reference(cls) -> str:
@@ -66,16 +83,14 @@ class DataFile(Source):
             return self._benchmark.identity()
         identity, about = super().identity(), self._description
         settings = identity["settings"]
-        for key in (
-            "path",
-            "unordered",
-            "ignore",
-            "factor_names",
-        ):  # the content tells the last two
-            settings.pop(key, None)
+        for key in ("path", "unordered", "ignore", "factor_names", "labels"):
+            settings.pop(key, None)  # what they change of the data is in the rest
+        if about.reading:
+            identity["reading"] = about.reading
         if self.factor_names is not None:
             settings["factors"] = about.space.names
-        if about.training_rows or about.space.partial:  # these decide what training may draw
+        # These decide what training may draw, and an array's hash does not cover its table.
+        if about.training_rows or about.space.partial or (self.labels and not self._is_folder):
             identity["labels"] = about.labels
         return identity | {"content": self._content}
 
@@ -92,12 +107,25 @@ class DataFile(Source):
 
     @property
     def _framing(self) -> Framing:
-        return Framing(self.size, self.fit, self.channels)
+        scale = Scale(*self.pixel_range) if self.pixel_range else None
+        return Framing(self.size, self.fit, self.channels, scale, self.background)
+
+    @property
+    def label_table(self) -> Path | None:
+        """It may be named from within the folder, or from beside the data."""
+        if self.labels is None:
+            return None
+        for base in (self.path, self.path.parent, Path()):
+            if (base / self.labels).is_file():
+                return base / self.labels
+        raise InputError(f"there is no file {self.labels} in or beside {self.path}")
 
     def _read(self) -> Contents:
         if self.path.is_dir():
-            return ImageFolder(self.path, self.factor_names).read(self._framing)
-        return read_arrays(self.path, self._framing, self.factor_sizes, self.factor_names)
+            return ImageFolder(self.path, self.factor_names, self.label_table).read(self._framing)
+        return read_arrays(
+            self.path, self._framing, self.factor_sizes, self.factor_names, self.label_table
+        )
 
     def _read_unchanged(self) -> Contents:
         """What is converted must be what the ids were made from."""
@@ -117,7 +145,7 @@ class DataFile(Source):
 
     def _hash_files(self) -> str:
         if self.path.is_dir():
-            return ImageFolder(self.path, self.factor_names).checksum()
+            return ImageFolder(self.path, self.factor_names, self.label_table).checksum()
         return checksum(self.path)
 
     def _converted_table(self) -> Path:
@@ -132,8 +160,12 @@ class DataFile(Source):
     # These travel with the object, so a worker that has the data prepared never opens the file.
 
     @cached_property
+    def _is_folder(self) -> bool:
+        return self.path.is_dir()
+
+    @cached_property
     def _is_table(self) -> bool:
-        return self.path.suffix.lower() in table_files.SUFFIXES and not self.path.is_dir()
+        return self.path.suffix.lower() in table_files.SUFFIXES and not self._is_folder
 
     @cached_property
     def _description(self) -> Description:
@@ -144,8 +176,10 @@ class DataFile(Source):
         )
         if not about.is_image and self._framing != Framing():
             raise InputError(
-                f"{self.path} holds vectors; `size`, `fit` and `channels` are for images"
+                f"{self.path} holds vectors; `size`, `fit`, `channels`, `pixel_range` and `background` are for images"
             )
+        if self.labels and self._is_table:
+            raise InputError(f"{self.path} is a table itself; `factors` names its labels")
         if self.ignore and not self._is_table:
             raise InputError(f"`ignore` is for the columns of a table, and {self.path} is none")
         nominal = [choose("factor", name, about.space.names) for name in self.unordered]
@@ -167,6 +201,7 @@ class DataFile(Source):
     def _benchmark(self) -> Benchmark | None:
         for benchmark in BENCHMARKS.values():
             same_form = benchmark.official == self._description
-            if same_form and benchmark().is_official(self.path):
+            as_published = not (self.pixel_range or self.labels)
+            if same_form and as_published and benchmark().is_official(self.path):
                 return benchmark()
         return None

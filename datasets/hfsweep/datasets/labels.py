@@ -1,22 +1,24 @@
 """What a file says about its rows: their factors, and their split into training and test."""
 
 import hashlib
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
 
 import numpy as np
 
 from hfsweep.core.errors import InputError, choose
 from hfsweep.core.hashing import digest
 from hfsweep.core.types import Array
-from hfsweep.datasets.factors import FactorSpace, read_factors
+from hfsweep.datasets.factors import MAX_CLASSES, FactorSpace, read_factors
 from hfsweep.datasets.source import TEST, TRAIN, UNUSED, Description, Shape
 
-T = TypeVar("T")
 PARTS = dict.fromkeys(("train", "training"), TRAIN) | dict.fromkeys(("test", "testing"), TEST)
 PARTS |= dict.fromkeys(("val", "valid", "validation", "dev"), UNUSED)
 PARTS |= {"0": TRAIN, "1": UNUSED, "2": TEST}  # as CelebA numbers them
+FILE_COLUMNS = ("file", "file_name", "filename", "file name", "path", "image", "image_id", "img")
+ROW_NAMES = re.compile(r"id|idx|index|level_0|#|\.\.\.1|unnamed: ?\d+(\.\d+)?|__index_level_\d+__")
+MAY_NAME_ROWS = re.compile(r".+[ _.-](id|idx|index)|rowid|row|no\.?|nr")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,8 @@ class Labels:
     values: Array | None = None  # exact, where some factors are real numbers
     split: Array | None = None
     family: str | None = None
+    notes: tuple[str, ...] = ()
+    corrections: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, rows: int, columns: Mapping[str, Array]) -> "Labels":
@@ -34,10 +38,29 @@ class Labels:
         space, factors, values = read_factors(list(columns), list(columns.values()))
         return cls(space, factors, values if space.real else None)
 
+    @classmethod
+    def of_table(
+        cls, rows: int, columns: Mapping[str, Array], names: Sequence[str] | None
+    ) -> "Labels":
+        """The factors are the columns in `names`, or else all that describe a row. `split` is obeyed."""
+        factors, left_out = factor_columns(columns, names)
+        labels = cls.of(rows, factors)
+        if left_out:
+            listed = in_brief(left_out)
+            note = f"these columns are no factors: {listed}; `factors` can name them"
+            corrections = (f"{listed} counted as a factor",) * (names is None)
+            labels = replace(labels, notes=(note,), corrections=corrections)
+        split = next((c for name, c in columns.items() if name.casefold() == "split"), None)
+        if split is None or "split" in map(str.casefold, factors):
+            return labels
+        corrections = (*labels.corrections, "split counted as a factor")
+        return replace(labels, split=read_split(split), corrections=corrections)
+
     def describe(self, shape: Shape, notes: Sequence[str] = ()) -> Description:
         training = None if self.split is None else int((self.split == TRAIN).sum())
         about = Description(len(self.factors), shape, self.space, self.family, training)
-        return replace(about, labels=self._hash(), notes=(*notes, *self._notes()))
+        notes = *notes, *self.notes, *self._notes()
+        return replace(about, labels=self._hash(), notes=notes, corrections=self.corrections)
 
     def _hash(self) -> str:
         arrays = hashlib.sha256()
@@ -61,10 +84,45 @@ class Labels:
         return notes
 
 
-def picked(columns: Mapping[str, T], names: Sequence[str] | None) -> dict[str, T]:
-    """The columns that `factors:` names, or else all."""
-    chosen = columns if names is None else [choose("factor", name, columns) for name in names]
-    return {name: columns[name] for name in chosen}
+def factor_columns(
+    columns: Mapping[str, Array], names: Sequence[str] | None
+) -> tuple[dict[str, Array], list[str]]:
+    """Those that `factors:` names, or else all that describe a row; and the names of the rest."""
+    rest = [name for name in columns if name.casefold() != "split"]
+    if names is None:
+        chosen = [name for name in rest if not names_rows(name, columns[name])]
+    else:
+        chosen = [choose("factor", name, columns) for name in names]
+    return {name: columns[name] for name in chosen}, [name for name in rest if name not in chosen]
+
+
+def names_rows(name: str, column: Array) -> bool:
+    """An index, an id, a file's name or a caption. An id that recurs, such as a person's, is a class."""
+    name = name.casefold()
+    if ROW_NAMES.fullmatch(name) or name == "file":
+        return True
+    is_text = column.dtype.kind in "SUO"
+    may_be_id = name in FILE_COLUMNS or MAY_NAME_ROWS.fullmatch(name)
+    if not (is_text or may_be_id):
+        return False
+    distinct = len(set(column.tolist()))
+    if may_be_id and distinct == len(column):
+        return is_text or not (column % 1).any()
+    return distinct > max(MAX_CLASSES, len(column) / 2) and not _are_numbers(column)
+
+
+def _are_numbers(column: Array) -> bool:
+    try:
+        column[column.astype(bool)].astype(float)
+    except (ValueError, TypeError):
+        return False
+    return True
+
+
+def in_brief(names: Sequence[str]) -> str:
+    if len(names) <= 8:
+        return ", ".join(names)
+    return f"{', '.join(names[:4])}, ..., {', '.join(names[-3:])} ({len(names):,} in all)"
 
 
 def read_split(column: Array, place: Callable[[int], str] = "row {} (from 0)".format) -> Array:

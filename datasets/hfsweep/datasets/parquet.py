@@ -1,4 +1,4 @@
-"""Parquet files, in parts that are read as a CSV file's are."""
+"""Parquet and JSON Lines files, in parts that are read as a CSV file's are."""
 
 import sys
 from collections import Counter
@@ -11,11 +11,12 @@ from tempfile import TemporaryFile
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import parquet
+from pyarrow import json, parquet
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
 from hfsweep.datasets.cache import data_home
+from hfsweep.datasets.labels import read_split
 
 SUFFIXES = (".parquet", ".pq")
 SLAB = 256  # columns
@@ -34,6 +35,18 @@ class ParquetRows:
 
     def place(self, row: int) -> str:
         return f"{self.path}: row {self.start + row} (from 0)"
+
+    def error(self, row: int, message: str) -> InputError:
+        return InputError(f"{self.place(row)}: {message}")
+
+    def text(self, name: str) -> Sequence[str]:
+        cells = self.columns[name].to_pylist()
+        if None in cells:
+            raise self.error(cells.index(None), f"{name} has no value")
+        return [str(cell) for cell in cells]
+
+    def split(self) -> Array:
+        return read_split(self.labels("split"))
 
     def is_text(self, name: str) -> bool:
         return not any(is_kind(self.columns[name].type) for is_kind in NUMERIC)
@@ -64,7 +77,7 @@ def read_parquet(path: Path, cells: int) -> Iterator[ParquetRows]:
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"{path}: two columns are named {repeated[0]!r}")
         start, lengths = 0, dict[str, int]()
-        with closing(_batches(path, schema.names, max(1, cells // width))) as batches:
+        with closing(_batches(path, schema.names, max(1, min(rows, cells // width)))) as batches:
             for arrays in batches:
                 part = ParquetRows(path, {}, start)
                 for name, given, column in zip(names, schema.names, arrays, strict=True):
@@ -76,6 +89,17 @@ def read_parquet(path: Path, cells: int) -> Iterator[ParquetRows]:
                 start += len(arrays[0])
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"{path} is not a whole Parquet file: {error}") from None
+
+
+def read_json_lines(path: Path) -> ParquetRows:
+    try:
+        table = json.read_json(path)
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"cannot read {path}: {error}") from None
+    columns = zip(table.column_names, table.columns, strict=True)
+    return ParquetRows(
+        path, {name.strip().casefold(): c.combine_chunks() for name, c in columns}, 0
+    )
 
 
 def _batches(path: Path, names: list[str], rows: int) -> Generator[list[pa.Array], None, None]:

@@ -1,6 +1,5 @@
 """Images in any usual form, brought to uint8 [rows, height, width, channels]."""
 
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
@@ -9,22 +8,26 @@ from PIL import Image, ImageOps
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
+from hfsweep.datasets.exposure import SHADES, Background, Scale
 from hfsweep.datasets.source import Shape
 
 Fit = Literal["stretch", "crop", "pad"]
 Channels = Literal["keep", "grey", "rgb"]
 MAX_SIDE, MAX_CHANNELS = 1024, 1024
 MOST_VALUES = 250_000_000  # of one image before it is resized
+LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 LANCZOS = Image.Resampling.LANCZOS
 
 
 @dataclass(frozen=True)
 class Framing:
-    """A spec's `size`, `fit` and `channels`."""
+    """A spec's `size`, `fit`, `channels`, `pixel_range` and `background`."""
 
     size: int | tuple[int, int] | Literal["keep"] | None = None
     fit: Fit = "stretch"
     channels: Channels | None = None
+    scale: Scale | None = None
+    background: Background | None = None
 
     def shape(self, given: Shape) -> Shape:
         """What becomes of an image of (height, width, channels)."""
@@ -57,8 +60,8 @@ class Framing:
             )
         if self.channels is None and self.has_alpha(given[2]):
             notes.append(
-                f"the last of {given[2]} channels is taken for transparency and shown as black; "
-                "`channels: keep` keeps it as a channel"
+                f"the last of {given[2]} channels is taken for transparency, on a "
+                f"{self.background or 'black'} `background`; `channels: keep` keeps it as a channel"
             )
         return notes
 
@@ -81,50 +84,23 @@ def stored_shape(shape: Shape) -> Shape:
     return (*shape[2:], shape[1]) if channels_first(shape) else (*shape, 1)[1:4]
 
 
-def converted(
-    blocks: Callable[[], Iterator[Array]], framing: Framing, origin: object
-) -> Iterator[Array]:
-    # Integers that never pass 1 mean black and white, as in dSprites.
-    binary = all(b.dtype.kind in "ui" and b.min() >= 0 and b.max() <= 1 for b in blocks())
-    row = 0
-    for block in blocks():
-        yield to_pixels(block.astype(np.uint8) * 255 if binary else block, framing, origin, row)
-        row += len(block)
-
-
-def to_pixels(block: Array, framing: Framing, origin: object, first_row: int = 0) -> Array:
-    """Floats and booleans run from 0 to 1, integers to 255. Transparency shows black."""
-    block = _as_bytes(block, origin, first_row)
+def channels_last(block: Array) -> Array:
     if block.ndim == 3:
-        block = block[..., None]
-    elif channels_first(block.shape):
-        block = np.moveaxis(block, 1, 3)
+        return block[..., None]
+    return np.moveaxis(block, 1, 3) if channels_first(block.shape) else block
+
+
+def to_pixels(block: Array, framing: Framing) -> Array:
+    """From bytes [rows, height, width, channels]."""
     height, width, channels = framing.shape(block.shape[1:])
     if framing.has_alpha(block.shape[3]):
-        block = (block[..., :-1].astype(np.uint16) * block[..., -1:] // 255).astype(np.uint8)
+        alpha, shade = block[..., -1:].astype(np.uint16), SHADES[framing.background or "black"]
+        block = ((block[..., :-1] * alpha + shade * (255 - alpha)) // 255).astype(np.uint8)
     if block.shape[3] > channels:
-        block = np.rint(block @ np.array([[0.299], [0.587], [0.114]], np.float32)).astype(
-            np.uint8
-        )  # luma
+        block = np.rint(block @ LUMA).astype(np.uint8)
     if block.shape[1:3] != (height, width):
         block = np.stack([_resized(image, (width, height), framing.fit) for image in block])
     return np.ascontiguousarray(np.broadcast_to(block, (len(block), height, width, channels)))
-
-
-def _as_bytes(block: Array, origin: object, first_row: int) -> Array:
-    if block.dtype.kind not in "buif":
-        raise InputError(f"{origin}: the images are of type {block.dtype}, not numbers")
-    if block.dtype == np.uint8:
-        return block
-    top = 255 if block.dtype.kind in "ui" else 1
-    outside = ~((block >= 0) & (block <= top + 1e-6))
-    if outside.any():
-        where = np.unravel_index(outside.argmax(), block.shape)
-        raise InputError(
-            f"{origin}: image {first_row + where[0]} (from 0) has the value {block[where]}; "
-            f"{block.dtype} pixels must lie between 0 and {top}"
-        )
-    return np.asarray(np.rint(block.astype(np.float32) * (255 / top)).astype(np.uint8))
 
 
 def _resized(image: Array, size: tuple[int, int], fit: Fit) -> Array:

@@ -2,11 +2,10 @@
 
 import csv
 import math
-import re
 import sys
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -18,10 +17,10 @@ from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING_TEXT
 from hfsweep.datasets.labels import read_split
+from hfsweep.datasets.numerals import Ambiguous, decimal_mark, is_number, number
 
 SUFFIXES = (".csv", ".tsv", ".txt")
 HEADER_WITHIN = 50  # lines
-THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 Row = tuple[int, list[str]]  # a line's number, and its cells
 IsHeader = Callable[[list[str]], bool]
 
@@ -31,7 +30,7 @@ class Sheet:
     """The rows of a file, or some of them."""
 
     path: Path
-    columns: dict[str, Sequence[str]]  # by lower-case name
+    columns: Mapping[str, Sequence[str]]  # by lower-case name
     lines: Sequence[int]  # where each row stands in the file
     separator: str
 
@@ -53,14 +52,15 @@ class Sheet:
     def is_text(self, name: str) -> bool:
         """Unless most of its values are numbers; then all must be."""
         cells = [cell for cell in self.columns[name] if not _is_missing(cell)]
-        return 2 * sum(_number(cell) is None for cell in cells) >= max(len(cells), 1)
+        return 2 * sum(not is_number(cell) for cell in cells) >= max(len(cells), 1)
 
     def matrix(self, names: Sequence[str]) -> Array:
         """[rows, names] of finite numbers."""
         cells = [self.columns[name] for name in names]
         with suppress(ValueError):  # the usual spelling, at once; Python would take 1_0 for ten
             values = np.array(cells, float).T
-            if np.isfinite(values).all() and not any("_" in "".join(each) for each in cells):
+            odd = "_." if self.separator == ";" else "_"  # there, 1.200 may be over a thousand
+            if np.isfinite(values).all() and not any(m in "".join(c) for c in cells for m in odd):
                 return values
         for name in names:
             self.text(name)
@@ -69,24 +69,13 @@ class Sheet:
     def numbers(self, name: str) -> Array:
         """With NaN where there is no value."""
         cells = self.columns[name]
-        values = [math.nan if _is_missing(cell) else _number(cell) for cell in cells]
-        for row, value in enumerate(values):
-            if value is None or math.isinf(value):
-                raise self.error(row, f"{name} is {cells[row]!r}, not a finite number")
-        if commas := [row for row, cell in enumerate(cells) if "," in cell]:
-            self._check_commas(name, commas)
-        return np.array(values)
-
-    def _check_commas(self, name: str, commas: list[int]) -> None:
-        cells = self.columns[name]
-        first = cells[commas[0]]
         for row, cell in enumerate(cells):
-            if "." in cell:
-                problem = f"{name} has both {first!r} and {cell!r}; use one decimal mark only"
-                raise self.error(max(commas[0], row), problem)
-        if self.separator != ";" and all(THOUSANDS.fullmatch(cells[row]) for row in commas):
-            readings = f"{first.replace(',', '')} or {first.replace(',', '.')}"
-            raise self.error(commas[0], f"{name} is {first!r}, which may be {readings}; write that")
+            if not _is_missing(cell) and (not is_number(cell) or "inf" in cell.casefold()):
+                raise self.error(row, f"{name} is {cell!r}, not a finite number")
+        mark = decimal_mark(cells, self.separator)
+        if isinstance(mark, Ambiguous):
+            raise self.error(mark.row, f"{name} {mark.problem}")
+        return np.array([math.nan if _is_missing(cell) else number(cell, mark) for cell in cells])
 
     def labels(self, name: str) -> Array:
         """Numbers, or text in lower case."""
@@ -108,14 +97,7 @@ def _is_missing(cell: str) -> bool:
     return cell.casefold() in MISSING_TEXT
 
 
-def _number(cell: str) -> float | None:
-    try:
-        return None if "_" in cell else float(cell.replace(",", ".").replace("\u2212", "-"))
-    except ValueError:
-        return None
-
-
-def read_sheet(path: Path, is_header: IsHeader, expected: str) -> Sheet:
+def read_sheet(path: Path, is_header: IsHeader, expected: str | None) -> Sheet:
     """The header is the first row that `is_header` accepts, and it shows the separator."""
     (sheet,) = read_sheets(path, is_header, expected, sys.maxsize)
     return sheet
@@ -137,7 +119,12 @@ def read_sheets(
                     raise InputError(f"{path}:{line}: {problem}")
             lines, body = zip(*part, strict=True)
             columns = zip(names, zip(*body, strict=False), strict=False)
-            yield Sheet(path, {name: column for name, column in columns if name}, lines, separator)
+            named = {
+                name or f"unnamed: {at}": c
+                for at, (name, c) in enumerate(columns)
+                if name or any(c)
+            }
+            yield Sheet(path, named, lines, separator)
             found = True
     except UnicodeDecodeError:
         raise InputError(f"{path} is not UTF-8; save it as 'CSV UTF-8'") from None
@@ -150,14 +137,25 @@ def read_sheets(
 def _find_header(
     path: Path, is_header: IsHeader, expected: str | None
 ) -> tuple[int, str, list[str]]:
-    named, full = [], []
-    for separator in ",;\t|":
+    named: list[tuple[int, int, str, list[str]]] = []
+    full: list[tuple[int, int, str, list[str]]] = []
+    for separator in ",;\t|" + " " * (path.suffix.lower() == ".txt"):
         top: list[Row] = []
         with suppress(csv.Error):  # under another separator, a wide row is one overlong cell
             for line, cells in islice(_rows(path, separator), HEADER_WITHIN):
                 top.append((line, [" ".join(cell.split()).casefold() for cell in cells]))
         usual = max(Counter(_width(n) for _, n in top).most_common(1), default=(0, 0))[0]
-        for line, names in top:
+        # Cells of another kind of file may hold spaces, so spaces separate only where nothing else does.
+        if separator == " " and (full or any(len(each[3]) > 1 for each in named)):
+            break
+        for index, (line, names) in enumerate(top):
+            below = {_width(cells) for _, cells in top[index + 1 :]}
+            if (
+                separator in " \t"
+                and below == {_width(names) + 1}
+                and _heads_rows(names, top[index + 1][1])
+            ):
+                names = ["", *names]  # as in CelebA's lists and R's tables, the row names have none
             candidate = line, -len(names), separator, names
             if is_header(names):
                 named.append(candidate)
@@ -167,7 +165,7 @@ def _find_header(
         raise InputError(f"{path}: found no header row with {expected or 'two or more columns'}")
     line, _, separator, names = min(named or full)
     given = [name for name in names if name]
-    numbers = [name for name in given if _number(name) is not None]
+    numbers = [name for name in given if is_number(name)]
     if (
         not named
         and 2 * len(numbers) > len(given)
@@ -179,6 +177,11 @@ def _find_header(
     if repeated := [name for name, count in Counter(given).items() if count > 1]:
         raise InputError(f"{path}:{line}: two columns are named {repeated[0]!r}")
     return line, separator, names
+
+
+def _heads_rows(names: list[str], below: list[str]) -> bool:
+    """Unlike a count or a title, which stands above another row of words."""
+    return not any(map(is_number, names)) and (any(map(is_number, below)) or "." in below[0])
 
 
 def _width(cells: list[str]) -> int:

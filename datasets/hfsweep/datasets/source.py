@@ -32,6 +32,9 @@ class Description:
     features: tuple[str, ...] = ()  # a vector's entries by name, where they have names
     labels: str = field(default="", compare=False)  # a hash of a file's exact factors and split
     notes: tuple[str, ...] = field(default=(), compare=False)  # on how a file was understood
+    # What the first release read otherwise: in words, and as far as the file's hash does not show it.
+    corrections: tuple[str, ...] = field(default=(), compare=False)
+    reading: str = field(default="", compare=False)
 
     @property
     def shape(self) -> Shape:

@@ -1,7 +1,6 @@
 """A CSV or Parquet file of vectors: some columns are factors, and the numeric rest the observation."""
 
 import hashlib
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -13,15 +12,14 @@ from hfsweep.core.errors import InputError, choose, prefixed
 from hfsweep.core.hashing import digest
 from hfsweep.core.types import Array
 from hfsweep.datasets import parquet, sheets
-from hfsweep.datasets.labels import Labels, read_split
+from hfsweep.datasets.labels import ROW_NAMES, Labels, in_brief, names_rows, read_split
 from hfsweep.datasets.prepared import VECTORS, write_labels
+from hfsweep.datasets.tables import Rows
 from hfsweep.datasets.vectors import checked_vectors
 
 SUFFIXES = (*sheets.SUFFIXES, *parquet.SUFFIXES)
 CELLS = 1 << 18  # at a time; Parquet's are numbers, not Python's strings, so it takes more
-ROW_NAMES = re.compile(r"id|index|unnamed: \d+|__index_level_\d+__")
 CONTENT = "content.txt"
-Rows = sheets.Sheet | parquet.ParquetRows
 
 
 def convert_table(path: Path, factors: Sequence[str], ignore: Sequence[str], folder: Path) -> None:
@@ -60,14 +58,20 @@ class _Table:
             name: [] for name in (*self._factors, *["split"] * has_split)
         }
         rest = [name for name in names if name not in taken and name != "split"]
-        left_out = {name for name in rest if ROW_NAMES.fullmatch(name) or self._part.is_text(name)}
+        left_out = {name for name in rest if self._part.is_text(name) or self._is_index(name)}
         self.features = [name for name in rest if name not in left_out]
         if not self.features:
             raise InputError(f"{path} has no column of numbers beside its factors")
-        self.notes = [f"the observation is the columns {_listed(self.features)}"]
+        self.notes = [f"the observation is the columns {in_brief(self.features)}"]
         if left_out:
-            listed = _listed([name for name in rest if name in left_out])
+            listed = in_brief([name for name in rest if name in left_out])
             self.notes.append(f"left out as text or row names: {listed}; `factors` can name them")
+
+    def _is_index(self, name: str) -> bool:
+        """By its name, or as it counts the rows."""
+        column = self._part.matrix([name])[:, 0] if not ROW_NAMES.fullmatch(name) else np.empty(0)
+        counts = len(column) >= 20 and column[0] in (0, 1) and (np.diff(column) == 1).all()
+        return bool(counts) or names_rows(name, column)
 
     def blocks(self) -> Iterator[Array]:
         while True:
@@ -87,9 +91,3 @@ class _Table:
         split = None if "split" in self._factors else columns.pop("split", None)
         labels = Labels.of(self._start, columns)
         return labels if split is None else replace(labels, split=read_split(split))
-
-
-def _listed(names: Sequence[str]) -> str:
-    if len(names) <= 8:
-        return ", ".join(names)
-    return f"{', '.join(names[:4])}, ..., {', '.join(names[-3:])} ({len(names):,} in all)"

@@ -14,6 +14,7 @@ from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
 from hfsweep.datasets import FactorSpace
 from hfsweep.datasets.factors import MISSING
+from hfsweep.datasets.inspection import outlying
 from hfsweep.metrics.representation import MIN_ROWS, Representation
 
 FEW_ROWS = 5  # of a class, to fit on
@@ -49,6 +50,7 @@ class Metric(Component):
     needs_model: ClassVar[bool] = False
     uses_values: ClassVar[bool] = False  # not classes; factors in no order are then left out
     takes_missing: ClassVar[bool] = False  # or else it gets the rows that have every factor
+    bins_latents: ClassVar[bool] = False  # into bins of equal width
     fractions: ClassVar[bool] = True  # its scores run from 0 to 1, and tables show them times 100
     lower_is_better: ClassVar[bool] = False
 
@@ -111,6 +113,10 @@ class Metric(Component):
             notices.append(
                 f"Left out, as constant or missing in the scored rows: {', '.join(dropped)}."
             )
+        if self.bins_latents and _has_outliers(data.codes):
+            notices.append(
+                f"A few outlying rows fill the range of a latent's bins, so {name} sees little of the rest."
+            )
         if not self.uses_values:
             return data, notices + _thin_classes(data)
         if unordered := [each for each in data.factor_names if each in data.unordered]:
@@ -121,6 +127,11 @@ class Metric(Component):
 
 def _distinct(rows: Array | None, count: int) -> int:
     return count if rows is None else len(np.unique(rows))
+
+
+def _has_outliers(codes: Array) -> bool:
+    spread = codes.std(0)
+    return bool(outlying(codes[:, spread > 0.1 * spread.max()]))  # idle latents tell nothing anyway
 
 
 def _thin_classes(data: Representation) -> list[str]:

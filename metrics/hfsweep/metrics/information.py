@@ -13,6 +13,7 @@ class MIG(Metric):
     """Mutual information gap (Chen et al. 2018)."""
 
     name = "mig"
+    bins_latents = True
     needs_test = False
     takes_missing = True
     bins: int = Field(20, ge=2, le=10_000, description="Of equal width, for each latent.")
@@ -29,6 +30,7 @@ class Modularity(Metric):
     """Ridgeway and Mozer 2018: each latent should inform on one factor only."""
 
     name = "modularity"
+    bins_latents = True
     min_factors = 2
     needs_test = False
     takes_missing = True

@@ -1,14 +1,14 @@
 """Codes beside their ground truth, in rows to fit on and rows to test on."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Protocol
 
 import numpy as np
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
-from hfsweep.datasets.factors import BINS, MISSING
+from hfsweep.datasets.factors import BINS, MISSING, FactorSpace
 
 MIN_ROWS = 20
 
@@ -49,6 +49,7 @@ class Representation:
     unordered: tuple[str, ...] = ()  # factors whose values only name classes
     rows: Array | None = None  # which of the dataset's each is, where some may repeat
     rows_test: Array | None = None
+    space: FactorSpace = field(default_factory=FactorSpace)  # as its file has it, to tell the user
 
     @property
     def collapsed(self) -> bool:
@@ -96,9 +97,9 @@ class Representation:
     def of_rows(self, fit: slice | Array, test: slice | Array) -> "Representation":
         cut = {}
         for name in ("codes", "factors", "values", "rows"):
-            for field, rows in ((name, fit), (f"{name}_test", test)):
-                if (array := getattr(self, field)) is not None:
-                    cut[field] = array[rows]
+            for key, rows in ((name, fit), (f"{name}_test", test)):
+                if (array := getattr(self, key)) is not None:
+                    cut[key] = array[rows]
         return replace(self, **cut)
 
     def _with_quantile_classes(self) -> "Representation":

@@ -12,8 +12,10 @@ from hfsweep.core.component import find, installed
 from hfsweep.core.errors import InputError, choose
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import FactorSpace, read_factors
+from hfsweep.datasets.inspection import conflicts, factors_in_words, label_cautions
 from hfsweep.datasets.pools import seeded_split
 from hfsweep.metrics.base import Metric
+from hfsweep.metrics.cautions import correlation_cautions, latent_cautions
 from hfsweep.metrics.representation import MIN_ROWS, Representation
 
 log = logging.getLogger(__name__)
@@ -30,6 +32,8 @@ class Scores:
     values: dict[str, float] = field(default_factory=dict)
     details: dict[str, dict[str, Any]] = field(default_factory=dict)  # by metric
     errors: dict[str, str] = field(default_factory=dict)  # of the metrics that failed
+    notes: list[str] = field(default_factory=list)  # on how the arrays were understood
+    warnings: list[str] = field(default_factory=list)  # of what may make the scores mislead
 
     def __getitem__(self, name: str) -> float:
         return self.values[name]
@@ -66,7 +70,7 @@ def score(
         apart = replace(rows, threads=threads).of_rows(*_without_copies(rows, fit, test, seed))
     if as_given.collapsed:
         log.warning("The model has collapsed: no latent varies.")
-    found = Scores()
+    found = Scores(notes=_outline(rows))
     for metric in chosen:
         try:
             result = metric.evaluate(apart if metric.needs_test else as_given)
@@ -75,13 +79,33 @@ def score(
         else:
             found.values.update(result.scores)
             found.details[metric.short_name()] = result.details
-    for notice in dict.fromkeys(
-        n for details in found.details.values() for n in details["notices"]
-    ):
-        log.warning("%s", notice)
+    notices = [notice for details in found.details.values() for notice in details["notices"]]
+    cautions = _cautions(rows, apart, [m for m in chosen if m.short_name() in found.details])
+    found.warnings.extend(dict.fromkeys([*notices, *(f"Warning: {each}." for each in cautions)]))
+    for warning in found.warnings:
+        log.warning("%s", warning)
     if not found.details:
         raise InputError("; ".join(f"{name}: {why}" for name, why in found.errors.items()))
     return found
+
+
+def _outline(rows: Representation) -> list[str]:
+    count, latents = rows.codes.shape
+    ends = f"from {rows.codes.min():,.4g} to {rows.codes.max():,.4g}"
+    return [
+        f"{count:,} rows of {latents:,} latents, {ends}",
+        factors_in_words(rows.space, rows.values),
+    ]
+
+
+def _cautions(every: Representation, scored: Representation, metrics: list[Metric]) -> list[str]:
+    if not any(metric.min_factors for metric in metrics):
+        return []
+    found = label_cautions(every.space, every.factors, every.numbers()[0])
+    if len(np.unique(every.codes[:, every.codes.std(0).argmax()])) > len(every.codes) / 4:
+        found += conflicts([every.codes], every.factors, "codes")  # quantised ones meet by chance
+    latents = latent_cautions(every.codes.shape[1], len(every.factor_names))
+    return [*found, *correlation_cautions(scored, metrics), *latents]
 
 
 def resolve_metrics(metrics: Iterable[str | Metric], **settings: Any) -> list[Metric]:
@@ -131,7 +155,7 @@ def as_representation(
         space, classes, values = FactorSpace(), labels.astype(np.int32), labels.astype(float)
     space = replace(space, nominal=tuple(choose("factor", name, names) for name in unordered))
     rows = Representation(every, classes, every, classes, names, values=values, values_test=values)
-    rows = replace(rows, real=space.real, unordered=space.unordered)
+    rows = replace(rows, real=space.real, unordered=space.unordered, space=space)
     return rows, None if codes_test is None else len(parts[0][0])
 
 

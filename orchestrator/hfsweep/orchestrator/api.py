@@ -13,6 +13,7 @@ from hfsweep.orchestrator.planning.changes import set_aside
 from hfsweep.orchestrator.planning.estimate import Estimate, estimate
 from hfsweep.orchestrator.planning.limits import require_memory
 from hfsweep.orchestrator.planning.loading import load_for
+from hfsweep.orchestrator.planning.understanding import explained
 from hfsweep.orchestrator.report.build import Report, build_report
 from hfsweep.orchestrator.report.summary import Summary, summarize
 from hfsweep.orchestrator.report.sweep_results import SweepResults
@@ -107,7 +108,8 @@ def plan(
 def _load(spec: Spec, overrides: Sequence[str], store: Store, say: Callable[[str], None]) -> Sweep:
     sweep = load_for(store.check(), spec, overrides)
     require_memory(sweep)
-    for note in sweep.notes:
+    sweep = explained(sweep, store)
+    for note in (*sweep.notes, *sweep.cautions):
         say(note)
     return sweep
 

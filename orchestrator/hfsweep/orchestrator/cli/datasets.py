@@ -1,6 +1,5 @@
 """`hfsweep data`: get, convert and look at datasets."""
 
-import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +9,7 @@ from hfsweep.core.component import find, installed
 from hfsweep.core.errors import choose
 from hfsweep.datasets import Source
 from hfsweep.datasets.cache import data_home
-from hfsweep.orchestrator.cli.common import AsJson, print_json, print_table
+from hfsweep.orchestrator.cli.common import AsJson, print_json, print_table, say
 from hfsweep.orchestrator.spec.distributions import read_distribution
 from hfsweep.orchestrator.spec.document import parse
 from hfsweep.orchestrator.spec.item import Item
@@ -93,6 +92,7 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Draw what training would see, and count what it would not."""
+    from hfsweep.orchestrator.planning.understanding import cautions, understood  # slow to import
     from hfsweep.orchestrator.report.figures.dataset import coverage, draw_dataset  # slow to import
     from hfsweep.orchestrator.spec.data import read_source  # slow to import
 
@@ -104,8 +104,11 @@ def show(
     )
     name, distribution = read_distribution(parse(correlation, "--correlation"), source)
     data = source.load()
-    for note in data.description.notes:
-        print(f"{source.label()}: {note}.", file=sys.stderr)
+    for note in [
+        *understood(source, always=True),
+        *(f"warning: {c}" for c in cautions(source, [distribution], True)),
+    ]:
+        say(f"{source.label()}: {note}.")
     facts = coverage(data, distribution, draws)
     text = (
         "{rows:,} {kind}, effective sample size {effective_sample_size:,.0f}. In {draws:,} draws, training "

@@ -7,19 +7,24 @@ from typing import Annotated
 import typer
 
 from hfsweep.core.errors import choose
-from hfsweep.orchestrator.cli.common import AsJson, listed, print_json, print_table
+from hfsweep.orchestrator.cli.common import AsJson, listed, print_json, print_table, say
 
 app = typer.Typer()
 
 
 @app.command()
 def score(
-    file: Annotated[Path, typer.Argument(help="An .npz, HDF5 or CSV file of codes and factors.")],
+    file: Annotated[
+        Path, typer.Argument(help="An .npz, HDF5, CSV or Parquet file of codes and factors.")
+    ],
     metrics: Annotated[str, typer.Option(help="Names with commas between, or `all`.")] = "dci,mig",
     codes: Annotated[
-        str, typer.Option(help="A CSV file's code columns. Default: z0, z1, ...")
+        str,
+        typer.Option(help="Columns or arrays, such as 'mu*'. Default: z0, z1, ..., or `codes`."),
     ] = "",
-    factors: Annotated[str, typer.Option(help="Its factor columns. Default: the rest.")] = "",
+    factors: Annotated[
+        str, typer.Option(help="Columns or arrays. Default: the other columns, or `factors`.")
+    ] = "",
     train_samples: Annotated[
         int, typer.Option(min=20, max=10**7, help="The most rows to fit on.")
     ] = 10_000,
@@ -46,17 +51,17 @@ def score(
         choose("picture format", plot.suffix, (".png", ".pdf", ".svg"))
     arrays = library.read_codes(file, listed(codes), listed(factors))
     found = library.score(**arrays, metrics=chosen, seed=seed, threads=threads)
+    for note in found.notes:
+        say(f"{file.name}: {note}.")
     if as_json:
-        print_json(found.values | {"details": found.details, "errors": found.errors})
+        more = {"details": found.details, "errors": found.errors, "warnings": found.warnings}
+        print_json(found.values | more)
     else:
         print_table(
             "", ["score", "value"], [[name, f"{v:.4f}"] for name, v in found.values.items()]
         )
         facts = max(found.details.values(), key=lambda each: each["test_samples"])
-        print(
-            f"Rows: {facts['train_samples']:,} to fit, {facts['test_samples']:,} to test.", end=" "
-        )
-        print(f"Factors: {', '.join(facts['factors']) or 'none'}.")
+        print(f"Rows: {facts['train_samples']:,} to fit, {facts['test_samples']:,} to test.")
     for name, reason in found.errors.items():
         print(f"{name} failed: {reason}", file=sys.stderr)
     if plot:

@@ -55,6 +55,7 @@ def summarize(manifest: Manifest, store: Store) -> Summary:
         *unfinished,
         *problems,
         *results.notices,
+        *manifest.cautions,
     ]
     if note := manifest.report.note.strip():
         notes.append(note)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hfsweep.core.component import find, installed
+from hfsweep.core.errors import InputError
 from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.cache import data_home
 from hfsweep.datasets.files import DataFile
@@ -49,6 +50,20 @@ def read_columns(item: Item, evaluate_on: Item | None) -> list[Column]:
     return columns
 
 
+def find_file(named: Item) -> Path | None:
+    """Beside the spec, or in HFSWEEP_DATA."""
+    text = named.text.strip()
+    paths = [place / Path(text).expanduser() for place in (Path(named.file).parent, data_home())]
+    path = next((path for path in paths if text and path.exists()), None)
+    # A job's folder has another path on each node, and is each process's working folder.
+    return path if path is None or in_job() else path.absolute()
+
+
+def no_such_file(named: Item) -> InputError:
+    folder = Path(named.file).parent.absolute()
+    return named.error(f"no file {named.text.strip()!r} in {folder} or in {data_home()}")
+
+
 def read_source(item: Item) -> Source:
     entries = entry_keys(item)
     if "dataset" not in entries:
@@ -56,23 +71,24 @@ def read_source(item: Item) -> Source:
         raise item.error("`dataset` is missing")
     named = entries["dataset"]
     text, given = named.text.strip(), {}
-    places = (Path(named.file).parent, data_home())
-    paths = [place / Path(text).expanduser() for place in places]
-    path = next((path for path in paths if text and path.exists()), None)
+    path = find_file(named)
     if text.lower() in installed(Source.group) or not (path or Path(text).suffix or "/" in text):
         with named.blamed():
             cls = find(Source, text)
     elif path:
-        # A job's folder has another path on each node, and is each process's working folder.
-        cls, given = DataFile, {"path": path if in_job() else path.absolute()}
+        cls, given = DataFile, {"path": path}
     elif ":" in text:
         with named.blamed():
             cls = find(Source, text)
     else:
-        raise named.error(f"no file {text!r} in {places[0].absolute()} or in {places[1]}")
+        raise no_such_file(named)
     if isinstance(item.value, dict):
         settings = [
             field.alias or key for key, field in cls.model_fields.items() if key not in given
         ]
         entries = item.entries([*OWN_KEYS, *settings])
+    if cls is DataFile and "labels" in entries:
+        in_folder = given["path"] / entries["labels"].text
+        if not in_folder.is_file() and (table := find_file(entries["labels"])):
+            given["labels"] = table
     return item.build(cls, {k: v for k, v in entries.items() if k not in OWN_KEYS}, **given)

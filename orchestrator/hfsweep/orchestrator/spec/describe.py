@@ -37,6 +37,7 @@ def manifest_of(sweep: Sweep) -> manifest.Manifest:
         report=sweep.report,
         plugins=sweep.snapshot.id if sweep.snapshot.files else "",
         plugin_files={f.path.relative_to(f.root).as_posix(): f.meaning for f in files},
+        cautions=sweep.cautions,
         provenance={
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": versions(SCORING),

@@ -1,8 +1,10 @@
 """YAML text, to and from items."""
 
 import io
+import re
 import warnings
 from dataclasses import replace
+from itertools import pairwise
 from pathlib import Path
 
 from ruamel.yaml import YAML
@@ -48,6 +50,13 @@ def parse(content: bytes | str, file: str, key: str = "") -> Item:
                 )
             except ValueError as error:
                 raise place.error(error) from None
+        if split := _split_number(node):
+            at, text = split
+            whole = text.replace(",", "" if re.search(r"[1-9]\d*,\d{3}\b", text) else ".")
+            raise replace(place, line=at + 1 if place.line else 0).error(
+                f"{text} may be the one number {whole}, or the two {text.replace(',', ' and ')}; "
+                "write it without the comma, or put a space after it"
+            )
         if not isinstance(node, MappingNode):
             items = [convert(item, key, item.start_mark.line) for item in node.value]
             return replace(place, value=items)
@@ -85,6 +94,22 @@ def parse(content: bytes | str, file: str, key: str = "") -> Item:
         raise InputError(
             f"{file}:{mark.line + 1 if mark else 1}: not valid YAML: {problem}"
         ) from None
+
+
+def _split_number(node: Node) -> tuple[int, str] | None:
+    """YAML cuts 1,000 in two. [100,200] is a list, but not so [100, 1,500] or [1,000]."""
+    is_list = not isinstance(node, MappingNode)
+    parts = node.value if is_list else [part for entry in node.value for part in entry]
+    gaps = [(a, b, b.start_mark.index - a.end_mark.index) for a, b in pairwise(parts)]
+    for first, second, gap in gaps if getattr(node, "flow_style", False) else ():
+        text = f"{first.value},{second.value}"
+        if gap != 1 or not isinstance(first, ScalarNode) or first.style:
+            continue
+        stands_out = not is_list or any(other > 1 for _, _, other in gaps)
+        is_grouped = re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}(\.\d+)?", text)
+        if re.fullmatch(r"[+-]?\d+,0\d+(\.\d+)?", text) or (is_grouped and stands_out):
+            return first.start_mark.line, text
+    return None
 
 
 def _expanded_size(node: Node, known: dict[int, int]) -> int:

@@ -115,8 +115,7 @@ def _resolve(document: Item, folder: Path) -> Sweep:
             for label, grid in grids_for(model)
             if grid.space()
         ]
-        understood = (*column.source.describe().notes, *inapplicable_notes(column, metrics))
-        notes += [f"{column.dataset}: {note}." for note in understood]
+        notes += [f"{column.dataset}: {note}." for note in inapplicable_notes(column, metrics)]
     sweep = Sweep(
         name=top["sweep"].label(),
         seeds=tuple(dict.fromkeys(seeds.listed or range(seeds.count))),
@@ -218,4 +217,5 @@ def _pinned(item: Item, columns: list[Column]) -> dict[str, Any]:
     entry = {key: value.plain() for key, value in entry_keys(item).items()}
     if isinstance(source := columns[0].source, DataFile):
         entry["dataset"] = str(source.path.absolute())
+        entry |= {"labels": str(source.label_table.absolute())} if source.label_table else {}
     return entry

@@ -98,6 +98,7 @@ class Manifest:
     plugin_files: dict[str, str]  # a hash of each one's meaning
     provenance: dict[str, Any]  # when it ran, with which versions, from which git commit
     trusted: bool = True  # an imported sweep's plug-ins do not run until the user says so
+    cautions: tuple[str, ...] = ()
 
     @cached_property
     def trials(self) -> dict[str, tuple[str, int]]:

@@ -67,6 +67,7 @@ class Sweep:
     spec: dict[str, Any]  # as written, with `extends` and `--set` applied
     notes: tuple[str, ...]  # on how its data was understood
     folder: Path  # where the spec's relative paths start
+    cautions: tuple[str, ...] = ()  # what in its data may make scores mislead
 
     @cached_property
     def arms_of(self) -> dict[str, list[Arm]]:

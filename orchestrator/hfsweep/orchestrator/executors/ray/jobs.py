@@ -143,15 +143,24 @@ class Jobs:
 def _stage(sweep: "Sweep", folder: Path) -> None:
     """The resolved spec, its plug-ins, and the data files that fit. The others must be on the cluster."""
     sweep.snapshot.write_to(folder)
-    entries, room = [dict(entry) for entry in sweep.spec["data"]], SHIPPED_BYTES
-    for index, entry in enumerate(entries):
-        if not (path := Path(entry["dataset"])).is_absolute():
-            continue
+    room, shipped = SHIPPED_BYTES, dict[Path, str]()
+
+    def ship(path: Path) -> str:
+        nonlocal room
         size = sum(file.stat().st_size for file in (path.rglob("*") if path.is_dir() else [path]))
-        if size <= room:
-            room, entry["dataset"] = room - size, f"shipped-data/{index}/{path.name}"
-            (folder / entry["dataset"]).parent.mkdir(parents=True)
-            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, folder / entry["dataset"])
-        elif path.is_relative_to(data_home()):  # the cluster looks in its own HFSWEEP_DATA
-            entry["dataset"] = str(path.relative_to(data_home()))
-    (folder / "spec.yaml").write_text(to_yaml(sweep.spec | {"data": entries}), "utf-8")
+        if path not in shipped and size <= room:
+            room, shipped[path] = room - size, f"shipped-data/{len(shipped)}/{path.name}"
+            (folder / shipped[path]).parent.mkdir(parents=True)
+            (shutil.copytree if path.is_dir() else shutil.copyfile)(path, folder / shipped[path])
+        in_home = path.is_relative_to(data_home())  # the cluster looks in its own HFSWEEP_DATA
+        return shipped.get(path, str(path.relative_to(data_home()) if in_home else path))
+
+    def with_files_shipped(value: Any, key: str = "") -> Any:
+        if isinstance(value, dict):
+            return {name: with_files_shipped(inner, name.lower()) for name, inner in value.items()}
+        if isinstance(value, list):
+            return [with_files_shipped(inner, key) for inner in value]
+        is_file = key in ("dataset", "labels", "codes", "files") and Path(str(value)).is_absolute()
+        return ship(Path(value)) if is_file else value
+
+    (folder / "spec.yaml").write_text(to_yaml(with_files_shipped(sweep.spec)), "utf-8")

@@ -127,7 +127,7 @@ def _note_processes(found: list[psutil.Process]) -> None:
     """Those of the Ray that was started here. Its workers outlive its shutdown by some seconds."""
     import ray  # Ray reads its environment on import
 
-    for infos in ray._private.worker._global_node.all_processes.values():  # type: ignore[union-attr]
+    for infos in ray._private.worker._global_node.all_processes.values():  # type: ignore[attr-defined]
         for info in infos:
             with suppress(psutil.Error):
                 found += psutil.Process(info.process.pid).children(recursive=True)

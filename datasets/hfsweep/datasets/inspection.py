@@ -1,0 +1,135 @@
+"""What was understood of a dataset, and what in it would make a score mislead."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from hfsweep.core.types import Array
+from hfsweep.datasets.factors import MISSING, FactorSpace
+from hfsweep.datasets.labels import in_brief
+from hfsweep.datasets.source import Dataset, Description
+
+AT_ONCE = 32 << 20  # bytes
+MOST_PAIRED = 64  # factors, whose pairs are looked at
+
+
+def outline(about: Description, data: Dataset | None = None) -> list[str]:
+    """With `data`, also the range of its values."""
+    shape = " x ".join(f"{side:,}" for side in about.shape)
+    line = f"{about.rows:,} " + (
+        f"images of {shape}" if about.is_image else f"vectors of {shape} features"
+    )
+    if data:
+        ends = np.array([(block.min(), block.max()) for block in _blocks(data)])
+        line += f", from {ends.min():,.4g} to {ends.max():,.4g}"
+    lines = [line, factors_in_words(about.space, data.values if data else None)]
+    if about.family and about.family != "mixture":
+        lines.append(
+            f"its labels are laid out as those of {about.family}, whose named correlations apply"
+        )
+    return [*lines, *about.notes]
+
+
+def factors_in_words(space: FactorSpace, values: Array | None = None) -> str:
+    def kind(column: int) -> str:
+        name, classes = space.names[column], space.values[column]
+        if name in space.real and values is not None:
+            return f"real, {np.nanmin(values[:, column]):.4g} to {np.nanmax(values[:, column]):.4g}"
+        if name in space.real:
+            return "real"
+        words = [each if isinstance(each, str) else f"{each:g}" for each in classes]
+        shown = words if len(words) <= 4 else [*words[:2], "...", words[-1]]
+        order = "unordered" if name in space.unordered else "ordered"
+        return f"{len(words):,} {order} class{'es' * (len(words) > 1)}: {', '.join(shown)}"
+
+    listed = "; ".join(f"{name} ({kind(column)})" for column, name in enumerate(space.names))
+    return f"factors: {listed or 'none'}"
+
+
+def label_cautions(space: FactorSpace, classes: Array, values: Array) -> list[str]:
+    cautions = []
+    for name, size, column in zip(space.names, space.sizes, values.T, strict=True):
+        known = column[~np.isnan(column)]
+        counts_rows = name in space.real and not (known % 1).any()
+        distinct = len(np.unique(known)) if counts_rows else size * (name not in space.real)
+        if len(known) >= 10 and distinct > (0.9 if counts_rows else 0.5) * len(known):
+            cautions.append(
+                f"{name} has {distinct:,} values in {len(known):,} rows, nearly a class for each; "
+                "if it only names the rows, leave it out of the factors"
+            )
+    real = [at for at, name in enumerate(space.names) if name in space.real]
+    if stretched := [space.names[real[at]] for at in outlying(values[:, real])]:
+        cautions.append(
+            f"a few outliers fill the range of {in_brief(stretched)}: they dominate mcc and r2, and "
+            "leave most rows in one or two of the bins that correlations use"
+        )
+    return cautions
+
+
+def outlying(columns: Array) -> list[int]:
+    """Those in which all but a fiftieth of the rows lie within a fifth of the range."""
+    if not columns.size:
+        return []
+    low, most_from, most_to, high = np.nanquantile(columns, [0, 0.02, 0.98, 1], axis=0)
+    return np.flatnonzero((most_to > most_from) & (most_to - most_from < (high - low) / 5)).tolist()
+
+
+def conflicts(blocks: Iterable[Array], classes: Array, what: str) -> list[str]:
+    """Of equal rows whose labels differ."""
+    hashes = b"".join(
+        hashlib.blake2b(row.tobytes(), digest_size=8).digest() for block in blocks for row in block
+    )
+    _, first, group = np.unique(
+        np.frombuffer(hashes, np.int64), return_index=True, return_inverse=True
+    )
+    original = classes[first[group]]
+    differing = np.flatnonzero(
+        ((classes != original) & (classes != MISSING) & (original != MISSING)).any(1)
+    )
+    if not len(differing):
+        return []
+    row = differing[0]
+    return [
+        f"{len(differing):,} rows repeat another's {what} with other labels, such as rows "
+        f"{first[group[row]]} and {row} (from 0); no model can tell them apart"
+    ]
+
+
+def data_cautions(data: Dataset) -> list[str]:
+    space = data.description.space
+    if not space.names:
+        return []
+    values = data.factor_values(np.arange(data.description.rows))
+    return label_cautions(space, data.factors, values) + conflicts(
+        _blocks(data), data.factors, "observation"
+    )
+
+
+def correlated_pairs(names: Sequence[str], classes: Array, ordered: Sequence[bool]) -> list[str]:
+    """By Cramer's V less its bias, or by Pearson's r; each must also be far beyond chance."""
+    pairs = []
+    for a, b in combinations(range(min(len(names), MOST_PAIRED)), 2):
+        both = classes[(classes[:, [a, b]] != MISSING).all(1)][:, [a, b]]
+        x, y = (np.unique(column, return_inverse=True)[1] for column in both.T)
+        if len(both) < 20 or not (x.any() and y.any()):
+            continue
+        counts = np.zeros((x.max() + 1, y.max() + 1))
+        np.add.at(counts, (x, y), 1)
+        expected = np.outer(counts.sum(1), counts.sum(0)) / len(both)
+        freedom = x.max() * y.max()
+        excess = ((counts - expected) ** 2 / expected).sum() - freedom
+        v = np.sqrt(max(excess, 0) / len(both) / min(x.max(), y.max()))
+        r = abs(np.corrcoef(x, y)[0, 1]) if ordered[a] and ordered[b] else 0
+        if (v > 0.25 and excess > 6 * np.sqrt(2 * freedom) + 6) or r > max(
+            0.3, 4 / np.sqrt(len(both))
+        ):
+            pairs.append(f"{names[a]} with {names[b]}")
+    return pairs
+
+
+def _blocks(data: Dataset) -> Iterable[Array]:
+    rows = data.description.rows
+    step = max(1, AT_ONCE * rows // data.description.nbytes)
+    return (data.observations(np.arange(at, min(at + step, rows))) for at in range(0, rows, step))
