@@ -17,7 +17,7 @@ test: $(READY)
 # .ci/run installs the servers that these need. Those that start Ray mostly wait, so the rest run beside them.
 ISOLATED = IN_PRIVATE_NAMESPACES=1 unshare --net --mount sh -c 'ip link set lo up && exec "$$@"' sh
 CLUSTER_TESTS = $(ISOLATED) $(BIN)/pytest -m cluster -p no:cacheprovider
-IN_PROCESS = tests/cluster/test_examples.py tests/cluster/test_papers.py
+IN_PROCESS = tests/cluster/test_examples.py tests/cluster/test_papers.py tests/cluster/test_reading.py
 
 test-cluster: $(READY)
 ifdef ARGS

@@ -211,3 +211,9 @@ def test_plan_says_when_the_first_release_misread_the_data():
     done = command(*arguments)
     assert "its labels were not read. So its trials have new ids" in done.stderr
     assert json.loads(done.stdout)["to_train"] == 4
+
+
+def test_a_point_beside_decimal_commas_is_not_taken_for_one():
+    Path("own.csv").write_text("a;b\n0,5;1.000\n1,5;1.310\n")
+    with pytest.raises(InputError, match=r"csv:2: b is '1.000', which may be 1000 or 1"):
+        read("own.csv")

@@ -77,7 +77,11 @@ def test_three_checkpoints_become_three_points_and_sync_rebuilds_them():
         curve = client.get_metric_history(run.info.run_id, "mig")
         assert [(point.step, point.value) for point in curve] == stored
         assert "on conf-v1/mig" in run.data.metrics
-        assert run.data.tags["method"] == "beta-vae, again"
+        for method, count in (("beta-vae", 4), ("again", 2)):
+            found = client.search_runs(
+                [run.info.experiment_id], f"tags.method = '{method}' and metrics.mig >= 0"
+            )
+            assert len({each.data.tags["trial_id"] for each in found}) == len(found) == count
         client.delete_run(run.info.run_id)
     assert [step for step, _ in stored] == [2, 4, 6]
 
@@ -95,3 +99,37 @@ def test_mlflow_shows_the_score_of_the_present_settings():
         runs = synced(sweep, store := without_ray(sweep))[1]
         for trial in trials_of(sweep, store).itertuples():
             assert runs[trial.trial_id].data.metrics["mig"] == trial.mig
+
+
+def test_the_summary_comes_first_leads_to_the_winner_and_keeps_what_a_user_typed():
+    note = "mlflow.note.content"
+    tiny()
+    client, runs = runs_in()
+    experiment = runs["summary"].info.experiment_id
+    client.set_experiment_tag(
+        experiment, note, f"Mine.\n\n{client.get_experiment(experiment).tags[note]}"
+    )
+    client.set_tag(runs["summary"].info.run_id, note, "All mine.")
+    best = (results := tiny("seeds=5")).best()
+    runs, text = runs_in()[1], client.get_experiment(experiment).tags[note]
+    first = client.search_runs([experiment])[0]
+    assert (first.data.tags["trial_id"], first.data.tags[note]) == ("summary", "All mine.")
+    assert text.startswith("Mine.") and "n=5" in text and "n=2" not in text
+    winner = runs[results.table["best_trial"][0]]
+    assert f"/runs/{winner.info.run_id})" in text
+    seconds = Store("runs").trial(best.trial_id).outcome()["seconds"]
+    assert runs[best.trial_id].info.end_time - runs[best.trial_id].info.start_time == np.ceil(
+        1000 * seconds
+    )
+
+    from mlflow import pyfunc
+
+    (logged,) = client.search_logged_models([experiment])
+    assert logged.source_run_id == winner.info.run_id
+    assert [m.value for m in logged.metrics if m.key == "mcc"] == [winner.data.metrics["mcc"]]
+    assert len(client.get_metric_history(winner.info.run_id, "mcc")) == 1
+    model, rows = pyfunc.load_model(logged.artifact_location), best.sample(5)[0]
+    assert model.metadata.signature.inputs.inputs[0].shape == (-1, 6)
+    assert np.allclose(
+        model.predict(rows), results.trial(winner.data.tags["trial_id"]).encode(rows)
+    )

@@ -122,6 +122,7 @@ def mlflow_runs(uri, experiment):
     runs = client.search_runs(
         [client.get_experiment_by_name(experiment).experiment_id], max_results=5000
     )
+    runs = [run for run in runs if "hfsweep.key" not in run.data.tags]  # those of further cells
     by_trial = {run.data.tags["trial_id"]: run for run in runs}
     assert len(by_trial) == len(runs)
     return client, by_trial

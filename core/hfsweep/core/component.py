@@ -5,6 +5,7 @@ import inspect
 import traceback
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
+from types import FunctionType
 from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo, field_validator
@@ -15,13 +16,13 @@ from hfsweep.core.interactive import fingerprint, is_interactive
 from hfsweep.core.plugin_source import SourceFile, import_as_on_disk, sources_of
 
 
-def _as_names(value: object) -> object:
+def as_list(value: object) -> object:
     """One name stands for a list of one, and YAML reads a column named 7 as a number."""
     names = value if isinstance(value, list | tuple) else [value]
     return [str(name) if isinstance(name, int | float) else name for name in names]
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(_as_names)]
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
 
 
 class Config(BaseModel):
@@ -93,7 +94,7 @@ class Plugin(NamedTuple):
 
 aliases: dict[str, str] = {}  # for the store in use: the plug-ins that it knows by their text
 _plugins: dict[type, Plugin] = {}
-_interactive: dict[str, type] = {}
+_interactive: dict[str, object] = {}
 
 
 def plugin_of(cls: type) -> Plugin:
@@ -110,11 +111,14 @@ def plugin_of(cls: type) -> Plugin:
     return _plugins[cls]
 
 
-def register(cls: type[Component]) -> str:
-    """The name under which `find` gives this class, even if it cannot be imported."""
-    if not cls.built_in() and is_interactive(cls):
-        _interactive[cls.reference()] = cls
-    return cls.reference()
+def register(thing: type[Component] | FunctionType) -> str:
+    """The name under which this class or function is found, even if it cannot be imported."""
+    reference = (
+        thing.reference() if isinstance(thing, type) else f"{thing.__module__}:{thing.__qualname__}"
+    )
+    if not thing.__module__.startswith("hfsweep.") and is_interactive(thing):
+        _interactive[reference] = thing
+    return reference
 
 
 def forget_redefinable() -> None:
@@ -133,7 +137,7 @@ def find(base: type[C], reference: str) -> type[C]:
     if ":" not in reference:
         reference = installed(base.group)[choose(kind, reference, installed(base.group))].value
     try:
-        found = _interactive.get(reference) or _imported(*reference.split(":", 1))
+        found = imported(*reference.split(":", 1))
     except Exception as error:  # a plug-in's own code may raise anything
         frames = traceback.extract_tb(error.__traceback__)
         inner = [frame for frame in frames if frame.name == "<module>"]
@@ -150,7 +154,9 @@ def find(base: type[C], reference: str) -> type[C]:
     return found
 
 
-def _imported(module: str, attribute: str) -> object:
+def imported(module: str, attribute: str) -> object:
+    if found := _interactive.get(f"{module}:{attribute}"):
+        return found
     is_fixed = module == "__main__" or module.startswith("hfsweep.")
     return getattr((importlib.import_module if is_fixed else import_as_on_disk)(module), attribute)
 

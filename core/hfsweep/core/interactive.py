@@ -27,7 +27,7 @@ def is_interactive(thing: Any) -> bool:
     return not has_file or "<locals>" in thing.__qualname__
 
 
-def fingerprint(cls: type) -> str:
+def fingerprint(cls: object) -> str:
     """Of its code and defaults, and of the functions, classes and values that these name."""
     return digest(_describe(cls, set()))
 

@@ -1,7 +1,7 @@
 """A column of numbers as people write them: with a decimal comma, or with marks between thousands."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 SPACED = re.compile(r"[+-]?[1-9]\d{0,2}([ '\u2019\u00a0\u202f]\d{3})+([.,]\d+)?")
@@ -33,8 +33,10 @@ def is_number(cell: str) -> bool:
     return any(number(cell, decimal) is not None for decimal in OTHER)
 
 
-def decimal_mark(cells: Sequence[str], separator: str) -> str | Ambiguous:
-    """Of cells that are numbers under one mark or the other."""
+def decimal_mark(
+    cells: Sequence[str], separator: str, beside: Iterable[str] = ()
+) -> str | Ambiguous:
+    """Of cells that are numbers under one mark or the other. `beside` are the table's other cells."""
     marked = {row: cell for row, cell in enumerate(cells) if "," in cell or "." in cell}
     if separator != ";" and not any("," in cell for cell in marked.values()):
         return "."
@@ -59,8 +61,12 @@ def decimal_mark(cells: Sequence[str], separator: str) -> str | Ambiguous:
         return fitting[0]
     marks = {mark for cell in marked.values() for mark in OTHER if mark in cell}
     has_hundreds = any(len(cell) > 2 and cell.isdecimal() for cell in cells)
-    if separator == ";" and len(marks) < 2 and not (marks and has_hundreds):
-        return marks.pop() if marks else "."
+    if not marks:
+        return "."
+    if separator == ";" and len(marks) == 1 and not has_hundreds:
+        mark = marks.pop()
+        if not any(number(c, mark) is None and number(c, OTHER[mark]) is not None for c in beside):
+            return mark
     return _two_readings(next(iter(marked)), cells, "write that")
 
 

@@ -72,7 +72,9 @@ class Sheet:
         for row, cell in enumerate(cells):
             if not _is_missing(cell) and (not is_number(cell) or "inf" in cell.casefold()):
                 raise self.error(row, f"{name} is {cell!r}, not a finite number")
-        mark = decimal_mark(cells, self.separator)
+        mark = decimal_mark(
+            cells, self.separator, (c for each in self.columns.values() for c in each[:20])
+        )
         if isinstance(mark, Ambiguous):
             raise self.error(mark.row, f"{name} {mark.problem}")
         return np.array([math.nan if _is_missing(cell) else number(cell, mark) for cell in cells])

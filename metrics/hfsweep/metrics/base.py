@@ -15,6 +15,7 @@ from hfsweep.core.types import Array
 from hfsweep.datasets import FactorSpace
 from hfsweep.datasets.factors import MISSING
 from hfsweep.datasets.inspection import outlying
+from hfsweep.metrics.chance import at_chance
 from hfsweep.metrics.representation import MIN_ROWS, Representation
 
 FEW_ROWS = 5  # of a class, to fit on
@@ -48,6 +49,7 @@ class Metric(Component):
     min_factors: ClassVar[int] = 1  # 0: needs no labels
     needs_test: ClassVar[bool] = True
     needs_model: ClassVar[bool] = False
+    needs_posterior: ClassVar[bool] = False  # a Gaussian one, which quantised latents lack
     uses_values: ClassVar[bool] = False  # not classes; factors in no order are then left out
     takes_missing: ClassVar[bool] = False  # or else it gets the rows that have every factor
     bins_latents: ClassVar[bool] = False  # into bins of equal width
@@ -93,6 +95,7 @@ class Metric(Component):
             "test_draws": len(data.codes_test),
             "factors": list(data.factor_names),
             "collapsed": data.collapsed,
+            "at_chance": at_chance(data, scores),
             "notices": notices,
         }
         details = {key: np.asarray(value).tolist() for key, value in result.details.items()}

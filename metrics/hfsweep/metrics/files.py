@@ -15,6 +15,7 @@ from hfsweep.datasets.arrays import StoredArray, open_arrays
 from hfsweep.datasets.labels import factor_columns, in_brief, read_split
 from hfsweep.datasets.source import TEST, TRAIN
 from hfsweep.datasets.tables import SUFFIXES, Rows, read_table
+from hfsweep.metrics.scoring import checked_codes
 
 log = logging.getLogger(__name__)
 NUMBERED = re.compile(
@@ -45,6 +46,20 @@ def read_codes(
         return _read_table(path, codes, factors)
     with open_arrays(path, "codes") as arrays:
         return _read_arrays(path, arrays, codes, factors)
+
+
+def read_codes_alone(path: Path) -> Array:
+    """Every row, in the file's order."""
+    if path.suffix.lower() in SUFFIXES:
+        table, names = read_code_table(path)
+        codes = table.matrix(names)
+    else:
+        with open_arrays(path, "codes") as arrays:
+            if "codes" not in arrays and len(arrays) != 1:
+                raise InputError(f"{path} has no array named 'codes'; it has {sorted(arrays)}")
+            codes = arrays.get("codes", next(iter(arrays.values()))).whole()
+    with prefixed(path):
+        return np.ascontiguousarray(checked_codes(codes, None, "")[0], np.float32)
 
 
 def _read_arrays(

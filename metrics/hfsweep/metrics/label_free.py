@@ -63,7 +63,7 @@ class KL(LabelFree):
     """The posterior's KL to the unit Gaussian."""
 
     name = "kl"
-    needs_model = True
+    needs_model = needs_posterior = True
 
     def compute(self, data: Representation) -> Result:
         per_latent = kl_per_latent(data)
@@ -86,7 +86,7 @@ class LogLikelihood(LabelFree):
     """log p(x) by importance sampling from the posterior: a lower bound that `samples` tightens."""
 
     name = "log_likelihood"
-    needs_model = True
+    needs_model = needs_posterior = True
     train_samples: int = Field(
         200, ge=MIN_ROWS, le=10_000_000, description="The most rows to score."
     )

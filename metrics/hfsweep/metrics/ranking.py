@@ -18,7 +18,7 @@ class UDR(LabelFree):
     so the report works it out."""
 
     name = "udr"
-    needs_model = True
+    needs_model = needs_posterior = True
     fractions = True
     train_samples: int = Field(1000, ge=MIN_ROWS, le=100_000, description="The most rows to rank.")
     min_kl: float = Field(0.01, ge=0, description="A latent with less KL is left out.")

@@ -135,9 +135,9 @@ def as_representation(
     """Every row, as both rows to fit and to test on; and how many are for fitting, if that is given."""
     if factors is not None and (codes_test is None) != (factors_test is None):
         raise InputError("give both codes_test and factors_test, or neither")
-    parts = [_checked(codes, factors, "")]
+    parts = [checked_codes(codes, factors, "")]
     if codes_test is not None:
-        parts.append(_checked(codes_test, factors_test, "_test"))
+        parts.append(checked_codes(codes_test, factors_test, "_test"))
         for name, own, test in zip(("codes", "factors"), *parts, strict=True):
             if own.shape[1] != test.shape[1]:
                 raise InputError(
@@ -200,7 +200,7 @@ def _without_copies(
     return first[fit], first[test]
 
 
-def _checked(codes: ArrayLike, factors: ArrayLike | None, suffix: str) -> tuple[Array, Array]:
+def checked_codes(codes: ArrayLike, factors: ArrayLike | None, suffix: str) -> tuple[Array, Array]:
     values = _matrix(codes, f"codes{suffix}")
     labels = np.empty((len(values), 0)) if factors is None else _matrix(factors, f"factors{suffix}")
     shapes = f"codes{suffix} is {list(values.shape)} and factors{suffix} is {list(labels.shape)}"

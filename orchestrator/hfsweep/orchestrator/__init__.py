@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from hfsweep.orchestrator.api import open_sweep, run
-    from hfsweep.orchestrator.report.results import load_results
     from hfsweep.orchestrator.report.sweep_results import SweepResults
     from hfsweep.orchestrator.report.trained import TrainedModel
+    from hfsweep.orchestrator.report.tuned import load_results
     from hfsweep.orchestrator.store.models import load_model
 
 __all__ = ["SweepResults", "TrainedModel", "load_model", "load_results", "open_sweep", "run"]
@@ -15,7 +15,7 @@ _MODULES = {
     "SweepResults": "report.sweep_results",
     "TrainedModel": "report.trained",
     "load_model": "store.models",
-    "load_results": "report.results",
+    "load_results": "report.tuned",
     "open_sweep": "api",
     "run": "api",
 }

@@ -12,11 +12,11 @@ from hfsweep.orchestrator.driver.surroundings import surroundings_kept
 from hfsweep.orchestrator.planning.changes import set_aside
 from hfsweep.orchestrator.planning.estimate import Estimate, estimate
 from hfsweep.orchestrator.planning.limits import require_memory
-from hfsweep.orchestrator.planning.loading import load_for
 from hfsweep.orchestrator.planning.understanding import explained
 from hfsweep.orchestrator.report.build import Report, build_report
 from hfsweep.orchestrator.report.summary import Summary, summarize
 from hfsweep.orchestrator.report.sweep_results import SweepResults
+from hfsweep.orchestrator.report.tuned import load_tuned
 from hfsweep.orchestrator.spec.describe import manifest_of
 from hfsweep.orchestrator.spec.load import Spec
 from hfsweep.orchestrator.spec.manifest import Manifest
@@ -106,7 +106,7 @@ def plan(
 
 
 def _load(spec: Spec, overrides: Sequence[str], store: Store, say: Callable[[str], None]) -> Sweep:
-    sweep = load_for(store.check(), spec, overrides)
+    sweep = load_tuned(store.check(), spec, overrides)
     require_memory(sweep)
     sweep = explained(sweep, store)
     for note in (*sweep.notes, *sweep.cautions):
@@ -123,9 +123,9 @@ def find_manifest(target: Spec, overrides: Sequence[str], store: Store) -> Manif
         if spec := record.reported_spec():  # all that the first release kept of it
             with TemporaryDirectory() as folder:
                 Path(folder, "spec.yaml").write_bytes(spec)
-                return manifest_of(load_for(store, Path(folder, "spec.yaml")))
+                return manifest_of(load_tuned(store, Path(folder, "spec.yaml")))
     try:
-        return manifest_of(load_for(store, target, overrides))
+        return manifest_of(load_tuned(store, target, overrides))
     except InputError as error:
         names = [record.name for record in store.sweeps()]
         if is_name and names and str(error).startswith("unknown spec"):

@@ -12,6 +12,7 @@ from hfsweep.core.errors import InputError
 from hfsweep.core.hashing import digest
 from hfsweep.datasets import Correlation, Source
 from hfsweep.trainer.models.base import Model
+from hfsweep.trainer.outside import Outside
 from hfsweep.trainer.terms.base import Sizes, Term
 from hfsweep.trainer.terms.bernoulli import Bernoulli
 from hfsweep.trainer.terms.gaussian import Gaussian
@@ -94,13 +95,20 @@ class Recipe:
     model: Model
     terms: tuple[Term, ...]
     train: Training
+    outside: Outside | None = None  # in place of the model, which is then not trained
 
     def __post_init__(self) -> None:
+        if self.outside:
+            object.__setattr__(self, "train", Training().model_copy(update={"steps": 0}))
+            return
         object.__setattr__(self, "terms", objective(self.terms, self.dataset.describe().is_image))
         for term in self.terms:
             object.__setattr__(self, "model", term.suited(self.model))
         if self.train.labels and all(t.built_in() and not t.needs_labels for t in self.terms):
             object.__setattr__(self, "train", self.train.model_copy(update={"labels": None}))
+
+    def seeds(self, of_sweep: tuple[int, ...]) -> tuple[int, ...]:
+        return self.outside.seeds(of_sweep) if self.outside else of_sweep
 
     def check(self) -> None:
         """Raises `InputError` if the terms do not suit the model or the data."""
@@ -129,6 +137,9 @@ class Recipe:
 
     @cached_property
     def id(self) -> str:
+        if self.outside:
+            known = [part.identity() for part in (self.dataset, self.correlation, self.outside)]
+            return digest([known, self.dataset.describe().labels], 32)  # `factors` are these
         parts = (self.dataset, self.correlation, self.model, self.train)
         terms = sorted(digest(term.identity()) for term in self.terms)
         return digest([REVISION, [part.identity() for part in parts], terms], 32)
@@ -136,6 +147,8 @@ class Recipe:
     @cached_property
     def shape(self) -> tuple[object, ...]:
         """Trials of equal shape can train in one pack."""
+        if self.outside:
+            return (self.id,)
         train = self.train.model_dump(exclude={"lr"})
         fixed = digest([self.dataset.identity(), self.model.identity(), train])
         return fixed, *(term.structure() for term in self.terms)
@@ -173,7 +186,7 @@ class Trial:
             "image_shape": data.shape,
             "features": data.features,
             "correlation": recipe.correlation.model_dump(mode="json"),
-            "model": recipe.model.record(),
+            "model": (recipe.outside or recipe.model).record(),
             "terms": [term.record() for term in recipe.terms],
-            "train": recipe.train.model_dump(mode="json"),
+            "train": None if recipe.outside else recipe.train.model_dump(mode="json"),
         }

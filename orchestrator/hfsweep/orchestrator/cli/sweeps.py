@@ -53,12 +53,11 @@ def run(
     print("\n".join([status.line(), *status.failure_lines()]))
     if status.waiting or status.scoring or status.to_search:
         print("Run it again to go on.")
-    uri = server.public_uri(store)
-    print(
-        f"Browse the runs at {uri}"
-        if server.is_server(uri)
-        else "Browse the runs with `hfsweep ui`."
-    )
+    uri, page = server.public_uri(store), server.sweep_page(status.sweep, store)
+    if server.is_server(uri):
+        print(f"Browse the runs at {uri.rstrip('/')}{page}")
+    else:
+        print(f"Browse the runs with `hfsweep ui`, at http://127.0.0.1:5000{page}")
     raise typer.Exit(0 if summary.complete else 1)
 
 
@@ -98,16 +97,21 @@ def sync(spec: SpecOrName, overrides: Overrides = None) -> None:
 
 
 @app.command()
-def ui(port: Annotated[int, typer.Option(min=1, max=65535)] = 5000) -> None:
+def ui(
+    sweep: Annotated[str | None, typer.Argument(help="Print only this sweep's address.")] = None,
+    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+) -> None:
     """Serve MLflow's UI for the store's runs."""
     store = Store().check()
     uri = server.tracking_uri(store)
     if server.is_server(uri):
-        print(f"MLflow is served at {server.without_secrets(uri)}")
+        print(
+            f"MLflow is served at {server.public_uri(store)}{server.sweep_page(sweep, store) if sweep else ''}"
+        )
         return
     if not store.sweeps() and not store.mlflow_database.exists():
         raise InputError(f"{store.location} holds no sweep; run one, or set HFSWEEP_STORE")
-    server.serve(store, port)
+    server.serve(store, port, sweep)
 
 
 @app.command()

@@ -39,8 +39,11 @@ class Progress:
 
     def opening_line(self) -> str:
         searching = f"{self.to_search:,} configurations to search; " if self.to_search else ""
+        to_train = sum(
+            s.untrained and self.goals[k].target.steps > 0 for k, s in self.states.items()
+        )
         return (
-            f"{self._name}: {searching}{len(self.states):,} trials, {self.untrained:,} to train, "
+            f"{self._name}: {searching}{len(self.states):,} trials, {to_train:,} to train, "
             f"{self.untrained + self.unscored:,} to score."
         )
 

@@ -31,6 +31,7 @@ from hfsweep.orchestrator.tracking.tracker import Tracker
 from hfsweep.orchestrator.work.open_data import opened
 from hfsweep.orchestrator.work.rehearsal import rehearse
 from hfsweep.orchestrator.work.tasks import WorkerConfig
+from hfsweep.trainer.outside import Encoder
 
 VERIFY_SECONDS = 10  # that a run spends reading finished trials; `hfsweep verify` reads them all
 REHEARSAL_SECONDS = 60
@@ -84,6 +85,12 @@ class Driver:
                 f"{cls.__name__} has no file that Ray's workers could import; pass in_process=True, "
                 "or move it into a module"
             )
+        for recipe in () if self._options.in_process else sweep.recipes:
+            if isinstance(recipe.outside, Encoder) and not recipe.outside.sources():
+                raise InputError(
+                    f"{recipe.outside.function} has no file that Ray's workers could import; pass "
+                    "in_process=True, or move it into a module"
+                )
         states, goals = self._progress.states, self._progress.goals
         unfinished = [
             goals[key] for key, state in states.items() if state.untrained or state.to_score
@@ -126,7 +133,9 @@ class Driver:
             earlier.keep(self._store)
             self._display.say(earlier.notice())
         self._record.save_manifest(self._manifest)
-        self._store.note_lengths(each.target.steps for each in self._manifest.recipes.values())
+        self._store.note_lengths(
+            r.target.steps for r in self._manifest.recipes.values() if r.is_trained
+        )
 
     def _grid_progress(self) -> Progress:
         return self._progress_of(grid_goals(self._sweep))

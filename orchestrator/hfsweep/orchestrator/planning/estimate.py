@@ -60,8 +60,9 @@ class Estimate:
 def estimate(sweep: Sweep, store: Store) -> Estimate:
     states, manifest = states_of(grid_goals(sweep), store), manifest_of(sweep)
     counts = Counter(state.status for state in states.values())
-    untrained = [trial for key, trial in sweep.trials.items() if states[key].untrained]
-    examples = {arm.recipe.shape: arm.recipe for arm in sweep.arms}
+    missing = [trial for key, trial in sweep.trials.items() if states[key].untrained]
+    untrained = [trial for trial in missing if not trial.recipe.outside]
+    examples = {arm.recipe.shape: arm.recipe for arm in sweep.arms if not arm.recipe.outside}
     trials = Counter(trial.recipe.shape for trial in sweep.trials.values())
     steps: Counter[object] = Counter()
     lengths, exists = store.lengths(), store.trial_ids().__contains__
@@ -92,7 +93,7 @@ def estimate(sweep: Sweep, store: Store) -> Estimate:
         done=counts["done"],
         failed=counts["failed"],
         to_train=len(untrained),
-        to_score=len(untrained) + counts["trained"],
+        to_score=len(missing) + counts["trained"],
         to_search=attempts_left(sweep, store),
         model_steps=steps.total(),
         disk_bytes=sum(trials[shape] * size for shape, size in sizes.items()),

@@ -12,8 +12,9 @@ from hfsweep.datasets.pools import fit_and_test_rows
 from hfsweep.metrics import Representation
 from hfsweep.metrics.cautions import correlation_cautions, latent_cautions
 from hfsweep.metrics.information import MIG
-from hfsweep.orchestrator.spec.sweep import Sweep
+from hfsweep.orchestrator.spec.sweep import Sweep, parameters
 from hfsweep.orchestrator.store.store import Store
+from hfsweep.trainer import Recipe
 
 READ_UP_TO = 1e9  # bytes; larger data is converted only where it is needed, or by `data show`
 
@@ -63,7 +64,9 @@ def explained(sweep: Sweep, store: Store) -> Sweep:
         shown = [
             next(iter(each.values())) for key, each in sweep.evaluations.items() if key[0] == label
         ]
-        latents = max((a.recipe.model.latents for a in sweep.arms if a.dataset == label), default=0)
+        latents = max(
+            (_latents(arm.recipe) for arm in sweep.arms if arm.dataset == label), default=0
+        )
         found = cautions(source, shown[:1]) + latent_cautions(latents, len(about.space.names))
         warnings += [f"{label}: warning: {each}." for each in dict.fromkeys(found)]
         if about.corrections and _has_trials_of_first_release(sweep, store):
@@ -71,7 +74,11 @@ def explained(sweep: Sweep, store: Store) -> Sweep:
                 f"{label} was misread when this sweep last ran: {', and '.join(about.corrections)}. "
                 "So its trials have new ids, and are trained again."
             )
-    return replace(sweep, notes=(*notes, *sweep.notes), cautions=tuple(warnings))
+    return replace(sweep, notes=(*notes, *sweep.notes), cautions=(*sweep.cautions, *warnings))
+
+
+def _latents(recipe: Recipe) -> int:
+    return int(parameters(recipe).get("model.latents", 0))
 
 
 def _has_trials_of_first_release(sweep: Sweep, store: Store) -> bool:

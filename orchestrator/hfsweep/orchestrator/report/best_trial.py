@@ -1,6 +1,8 @@
 """Each cell's best trial, with what its stored weights and codes can show."""
 
 import logging
+from collections.abc import Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
@@ -8,11 +10,13 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from hfsweep.core.errors import InputError
+from hfsweep.core.hashing import digest
 from hfsweep.core.types import Array
 from hfsweep.metrics import Representation
 from hfsweep.metrics.information import mutual_information
 from hfsweep.metrics.scoring import as_representation
 from hfsweep.orchestrator.report.cells import Key
+from hfsweep.orchestrator.report.results import CELL
 from hfsweep.orchestrator.report.summary import Summary
 from hfsweep.orchestrator.report.trained import TrainedModel
 from hfsweep.trainer.vae import as_input
@@ -23,19 +27,27 @@ ACTIVE = 0.05  # of the largest deviation among the latents
 
 
 def best_trials(summary: Summary) -> dict[Key, "BestTrial"]:
+    """By the table's first score that each cell has. Nothing of them is read yet."""
+    found = summary.table.dropna(subset="best_trial").drop_duplicates(CELL)
+    return {
+        (row.dataset, row.correlation, row.method): BestTrial(
+            summary.manifest, summary.store, row.best_trial
+        )
+        for row in found.itertuples()
+    }
+
+
+def readable(winners: Mapping[Key, "BestTrial"]) -> dict[Key, "BestTrial"]:
     """Those whose model and codes can be read: the tables matter more."""
-    found, problems = {}, {}
-    for key in summary.cells.groups:
-        if trial_id := summary.cells.best_trial(key):
-            best = BestTrial(summary.manifest, summary.store, trial_id)
-            try:
-                if best.model and best.scored:
-                    found[key] = best
-            except (InputError, FileNotFoundError) as error:
-                problems[key] = error
+    found, problems = {}, []
+    for key, best in winners.items():
+        try:
+            if best.scored and (not best.has_decoder or best.model):
+                found[key] = best
+        except (InputError, FileNotFoundError) as error:
+            problems.append(error)
     if problems:
-        first = next(iter(problems.values()))
-        log.warning("The best models of %d cells are not drawn: %s", len(problems), first)
+        log.warning("The best models of %d cells are left out: %s", len(problems), problems[0])
     return found
 
 
@@ -53,6 +65,19 @@ class BestTrial(TrainedModel):
         shown = target.steps, target.requests[0].evaluation
         scored = self.record.state(target).scored
         return [self.record.score(r) for r in scored if (r.step, r.evaluation) == shown]
+
+    @cached_property
+    def version(self) -> str:
+        """It changes with anything that a picture of it shows."""
+        with suppress(InputError, FileNotFoundError):
+            scores = [(file["scores"], file["codes"]) for file in self._scores]
+            facts = (
+                self.record.outcome().get("finished"),
+                self.record.kept_steps(),
+                self._manifest.trusted,
+            )
+            return digest([self.trial_id, scores, facts])
+        return ""
 
     @cached_property
     def scored(self) -> Representation:
@@ -96,7 +121,7 @@ class BestTrial(TrainedModel):
         """From the first scored row, each of `latents` across its range."""
         moved = np.eye(self.codes.shape[1], dtype=bool)
         return [
-            self.model.generate(np.where(moved[z], self.stops(z)[:, None], self.codes[0]))
+            self.vae.generate(np.where(moved[z], self.stops(z)[:, None], self.codes[0]))
             for z in self.latents.values()
         ]
 
@@ -110,4 +135,4 @@ class BestTrial(TrainedModel):
         """Vectors are standardised, so that all features share one scale of colours."""
         if observations.ndim > 2:
             return observations
-        return self.model.standardize(as_input(observations)).numpy()
+        return self.vae.standardize(as_input(observations)).numpy()

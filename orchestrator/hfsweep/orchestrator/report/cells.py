@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from hfsweep.core.types import Array
-from hfsweep.orchestrator.report.results import CELL, Results
-from hfsweep.orchestrator.report.selection import CRITERIA, WORST, Cell, compare
+from hfsweep.orchestrator.report.results import CELL, COLLAPSED, Results
+from hfsweep.orchestrator.report.selection import CRITERIA, WORST, Cell, among_the_best, compare
 
 Key = tuple[str, str, str]  # dataset, correlation, method
 
@@ -20,18 +20,26 @@ Key = tuple[str, str, str]  # dataset, correlation, method
 class Cells:
     results: Results
     trials: pd.DataFrame  # its trials, or the same with scores on another distribution
-    score: str
+    score: str  # it chooses the trials, unless the rule has its own
     rule: str
+    statistic: str = "median"
+    baseline: tuple[str, ...] = ()
 
     @cached_property
     def groups(self) -> dict[Key, pd.DataFrame]:
         return dict(iter(self.trials.groupby(CELL, sort=False)))
 
+    @cached_property
+    def _matrices(self) -> dict[tuple[Key, str], Array]:
+        return {}
+
     def matrix(self, key: Key, column: str) -> Array:
         """[configurations, seeds]; a score that nobody has yet is all NaN."""
-        group = self.groups[key]
-        values = group[column].to_numpy() if column in group else np.full(len(group), np.nan)
-        return np.asarray(values).reshape(-1, group["seed"].nunique())
+        if (key, column) not in self._matrices:
+            group = self.groups[key]
+            values = group[column].to_numpy() if column in group else np.full(len(group), np.nan)
+            self._matrices[key, column] = np.asarray(values).reshape(-1, group["seed"].nunique())
+        return self._matrices[key, column]
 
     def scaled(self, key: Key, score: str) -> Array:
         return np.asarray(self.matrix(key, score).astype(float) * self.results.scale(score))
@@ -39,29 +47,66 @@ class Cells:
     def failed(self, key: Key, score: str) -> Array:
         return np.asarray(np.isnan(self.scaled(key, score)) & (self.matrix(key, "reason") != ""))
 
-    def cell(self, key: Key) -> Cell:
-        criterion = CRITERIA.get(self.rule, self.score)
-        merit = self.scaled(key, criterion) * self.results.sign(criterion)
-        return Cell(
-            self.scaled(key, self.score),
-            np.where(self.failed(key, criterion), WORST, merit),
-            self.rule,
-        )
+    def applies(self, key: Key, score: str) -> bool:
+        recipes = self.groups[key].get("recipe", ())
+        if not self.results.applicable or score not in self.results.metrics:
+            return True
+        return any(score in self.results.applicable[recipe] for recipe in set(recipes))
 
-    def best_trial(self, key: Key) -> str | None:
+    def cell(self, key: Key, score: str | None = None) -> Cell:
+        """Of another score, it shows the same trials."""
+        score, criterion = score or self.score, CRITERIA.get(self.rule, self.score)
+        values = self.scaled(key, score)
+        # With one configuration there is nothing to choose, and a rule with labels may use any score.
+        if not self.applies(key, criterion) and (len(values) == 1 or self.rule not in CRITERIA):
+            criterion = score
+        merit = self.scaled(key, criterion) * self.results.sign(criterion)
+        merit = np.where(self.failed(key, criterion), WORST, merit)
+        is_outside = "terms" not in self.groups[key] or self.groups[key]["terms"].isna().all()
+        return Cell(values, merit, self.rule, self.statistic, is_outside and values.shape[1] == 1)
+
+    def shown_trials(self, key: Key, score: str | None = None) -> list[str]:
+        """Those that speak for the cell, failed ones too."""
+        cell = self.cell(key, score)
+        chosen, possible = cell.choices()
+        seeds = cell.shown_from + np.arange(len(chosen))
+        return list(self.matrix(key, "trial_id")[chosen[possible], seeds[possible]])
+
+    @cached_property
+    def columns(self) -> dict[tuple[str, str], list[Key]]:
+        columns: dict[tuple[str, str], list[Key]] = {}
+        for key in self.groups:
+            columns.setdefault(key[:2], []).append(key)
+        return columns
+
+    def best_trial(self, key: Key, score: str | None = None) -> str | None:
         """The best seed among those that the cell shows."""
-        cell = self.cell(key)
-        if np.isnan(merit := cell.shown() * self.results.sign(self.score)).all():
+        cell = self.cell(key, score)
+        if np.isnan(merit := cell.shown() * self.results.sign(score or self.score)).all():
             return None
         seed = np.nanargmax(merit)
         return str(self.matrix(key, "trial_id")[cell.choices()[0][seed], cell.shown_from + seed])
 
-    def table(self) -> pd.DataFrame:
-        rows = [dict(zip(CELL, key, strict=True)) | self._summary(key) for key in self.groups]
-        return pd.DataFrame(rows).assign(score=self.score, selection=self.rule)
+    def table(self, score: str | None = None) -> pd.DataFrame:
+        score, best = score or self.score, dict[Key, bool]()
+        resolution = 0.05 if self.results.scale(score) == 100 else 0
+        for keys in self.columns.values():
+            found = among_the_best(
+                [self.cell(key, score) for key in keys], self.results.sign(score), resolution
+            )
+            best |= {
+                key: is_best and len(keys) > 1 for key, is_best in zip(keys, found, strict=True)
+            }
+        return pd.DataFrame(
+            dict(zip(CELL, key, strict=True))
+            | self._summary(key, score)
+            | {"among_best": best[key]}
+            for key in self.groups
+        )
 
-    def _summary(self, key: Key) -> dict[str, Any]:
-        cell, failed = self.cell(key), self.failed(key, self.score)
+    def _summary(self, key: Key, score: str) -> dict[str, Any]:
+        cell, failed = self.cell(key, score), self.failed(key, score)
+        flags = [self.results.flags.get(trial, ()) for trial in self.shown_trials(key, score)]
         shown = cell.shown()
         values = shown[np.isfinite(shown)]
         q25, median, q75 = np.percentile(values, [25, 50, 75]) if len(values) else [np.nan] * 3
@@ -81,23 +126,48 @@ class Cells:
                 f"{w} ({n}x)" if several else w for w, n in winners.most_common()
             ),
             "configurations": len(cell.values),
-            "best_trial": self.best_trial(key),
+            "best_trial": self.best_trial(key, score),
+            "score": score,
+            "selection": self.rule,
+            "mean": values.mean() if len(values) else np.nan,
+            "sd": values.std(ddof=1) if len(values) > 1 else np.nan,
+            "applicable": self.applies(key, score)
+            and (len(cell.values) == 1 or self.applies(key, CRITERIA.get(self.rule, score))),
+            "collapsed": sum(COLLAPSED in each for each in flags),
+            "at_chance": sum(score in each for each in flags),
         }
 
     @cached_property
-    def bases(self) -> dict[str, str]:
-        """Each method labelled "X+hfs" -> the method X, where the sweep has it."""
+    def bases(self) -> dict[str, tuple[str, ...]]:
+        """What each method is compared with: the baseline, or else X if it is labelled "X+hfs"."""
         methods = list(self.trials["method"].unique())
+        if self.baseline:
+            return {method: self.baseline for method in methods if method not in self.baseline}
         stems = {method: re.sub(r"(?i)\s*\+\s*hfs$", "", method) for method in methods}
         return {
-            method: stem for method, stem in stems.items() if stem != method and stem in methods
+            method: (stem,) for method, stem in stems.items() if stem != method and stem in methods
         }
 
-    def comparisons(self) -> pd.DataFrame:
+    @cached_property
+    def single_bases(self) -> dict[str, str]:
+        return {method: bases[0] for method, bases in self.bases.items() if len(bases) == 1}
+
+    def base_keys(self, key: Key) -> list[Key]:
+        wanted = [(*key[:2], base) for base in self.bases.get(key[2], ())]
+        return [base for base in wanted if base in self.groups]
+
+    def base_label(self, method: str) -> str:
+        return self.single_bases.get(method, "the best baseline")
+
+    def comparisons(self, score: str | None = None) -> pd.DataFrame:
+        score = score or self.score
         return pd.DataFrame(
             dict(zip(CELL, key, strict=True))
-            | {"base": self.bases[key[2]]}
-            | compare(self.cell(key), self.cell((*key[:2], self.bases[key[2]])))
+            | {"base": self.base_label(key[2])}
+            | compare(
+                *(self.cell(each, score) for each in (key, *bases)), sign=self.results.sign(score)
+            )
+            | {"score": score}
             for key in self.groups
-            if (*key[:2], self.bases.get(key[2])) in self.groups
+            if (bases := self.base_keys(key))
         )

@@ -1,24 +1,28 @@
 """Tables as text. In every format, a user's label stays text."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Self
 
 import pandas as pd
 
-LATEX = {c: "\\" + c for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after a line break it would start an optional argument, as would *
-    "]": "{]}",
-    "*": "{*}",
-}
-GREEK = {"\u03b1": "alpha", "\u03b2": "beta", "\u03b3": "gamma", "\u03c3": "sigma"}
-LATEX |= {letter: f"$\\{name}$" for letter, name in GREEK.items()}
+BOLD = "Bold: the best of a column, and those that a 95% bootstrap interval does not tell from it."
+
+
+class Entry(str):
+    """A table's text, with what richer formats can show of it."""
+
+    bold: bool
+    link: str
+
+    def __new__(cls, text: str, bold: bool = False, link: str = "") -> Self:
+        entry = super().__new__(cls, text)
+        entry.bold, entry.link = bold, link
+        return entry
+
+
+def is_bold(text: str) -> bool:
+    return isinstance(text, Entry) and text.bold
 
 
 class Table(NamedTuple):
@@ -48,33 +52,21 @@ def plain(table: Table) -> str:
     )
 
 
-def markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
+def markdown(tables: Sequence[Table], notes: Sequence[str], links: Mapping[str, str] = {}) -> str:
+    """`links` gives the address for an entry's link."""
+
     def escape(text: str) -> str:
         return re.sub(r"[\\`*_<>&|~$#]|\](?=\()", r"\\\g<0>", text)
 
+    def linked(text: str) -> str:
+        address = links.get(text.link) if isinstance(text, Entry) else None
+        return f"[{escape(text)}]({address})" if address else escape(text)
+
     def line(cells: Sequence[str]) -> str:
-        return "| " + " | ".join(map(escape, cells)) + " |"
+        return "| " + " | ".join(map(linked, cells)) + " |"
 
     def block(table: Table) -> str:
         head = f"**{escape(table.title)}**\n", line(table.header), "|---" * len(table.header) + "|"
         return "\n".join([*head, *map(line, table.rows)])
 
     return "\n\n".join([*map(block, tables), *map(escape, notes)]) + "\n"
-
-
-def latex(tables: Sequence[Table], notes: Sequence[str]) -> str:
-    def escape(text: str) -> str:
-        return text.translate(str.maketrans(LATEX))
-
-    def line(cells: Sequence[str]) -> str:
-        return " & ".join(map(escape, cells)) + r" \\"
-
-    lines = [r"% Needs \usepackage{booktabs}.", r"\begin{table}", r"\centering\small"]
-    for table in tables:
-        lines += [rf"\begin{{tabular}}{{l{'c' * (len(table.header) - 1)}}}", r"\toprule"]
-        lines += [
-            rf"\multicolumn{{{len(table.header)}}}{{l}}{{\textbf{{{escape(table.title)}}}}} \\"
-        ]
-        lines += [line(table.header), r"\midrule", *map(line, table.rows), r"\bottomrule"]
-        lines += [r"\end{tabular}\par\medskip"]
-    return "\n".join([*lines, rf"\caption{{{escape(' '.join(notes))}}}", r"\end{table}", ""])

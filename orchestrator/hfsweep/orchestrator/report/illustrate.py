@@ -1,18 +1,28 @@
-"""Every figure that a sweep has the numbers for, as PDF, PNG and CSV."""
+"""Every figure that a sweep has the numbers for, as PDF, PNG and CSV. Only what changed is drawn."""
 
+import hashlib
 import io
+import json
 import logging
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 
+import numpy as np
+import pandas as pd
+
+from hfsweep.core.hashing import digest
 from hfsweep.orchestrator.report import formats
-from hfsweep.orchestrator.report.cells import Cells
-from hfsweep.orchestrator.report.figures import by_setting, latents, shifts
+from hfsweep.orchestrator.report.best_trial import readable
+from hfsweep.orchestrator.report.figures import by_setting, latents, overview, shifts
 from hfsweep.orchestrator.report.figures.drawing import Drawn, styled
+from hfsweep.orchestrator.report.summary import Summary
 
 log = logging.getLogger(__name__)
+INDEX, SUFFIXES = "figures.json", ("png", "pdf", "csv")
 OF_SCORES = (
     shifts.transfer,
     shifts.labels,
@@ -32,33 +42,108 @@ OF_MODELS = (
 @dataclass(frozen=True)
 class Illustration:
     name: str
-    caption: str
-    inches: float
-    files: dict[str, bytes]  # by suffix
+    inputs: str  # a hash of all that it was drawn from
+    caption: str = ""
+    inches: float = 0
+    files: Mapping[str, bytes] | None = None  # by suffix; none if there was nothing to draw
+
+    def entry(self) -> list[object]:
+        return [self.inputs, self.caption, self.inches, _checksum(self.files or {})]
 
 
-def illustrate(cells: Cells, winners: latents.Winners) -> Iterator[Illustration]:
-    stems: set[str] = set()
+def index_of(figures: list[Illustration]) -> bytes:
+    return json.dumps({figure.name: figure.entry() for figure in figures}).encode()
+
+
+def illustrate(summary: Summary, winners: latents.Winners) -> Iterator[Illustration]:
+    earlier = summary.store.sweep(summary.manifest.name).report()
+    for name, inputs, draw in _jobs(summary, winners):
+        try:
+            yield _kept(name, inputs, earlier) or _render(name, inputs, draw)
+        except Exception as error:  # the tables matter more
+            log.warning("The figure %s could not be drawn: %r", name, error)
+
+
+def _jobs(
+    summary: Summary, winners: latents.Winners
+) -> Iterator[tuple[str, str, Callable[[], Drawn | None]]]:
+    cells, stems = summary.cells, set[str]()
+    if not winners:
+        return
+    settings = [
+        _code(),
+        cells.score,
+        cells.rule,
+        cells.statistic,
+        cells.baseline,
+        list(cells.results.metrics),
+    ]
+    yield (
+        "overview",
+        digest([settings, _hashed(summary.table)]),
+        partial(overview.overview, cells, summary.table),
+    )
     for dataset, trials in cells.trials.groupby("dataset", sort=False):
         stem = re.sub(r"[^A-Za-z0-9-]+", "_", dataset)
         while stem.lower() in stems:
             stem += "_"
         stems.add(stem.lower())
-        own = {key: winner for key, winner in winners.items() if key[0] == dataset}
-        jobs = [partial(draw, replace(cells, trials=trials)) for draw in OF_SCORES]
-        for job in [*jobs, *(partial(draw, own) for draw in OF_MODELS)] if own else []:
-            name = f"{job.func.__name__.replace('_', '-')}-{stem}"
-            try:
-                if illustration := _render(name, job):
-                    yield illustration
-            except Exception as error:  # the tables matter more
-                log.warning("The figure %s could not be drawn: %r", name, error)
+        if not (own := {key: winner for key, winner in winners.items() if key[0] == dataset}):
+            continue
+        scores = cells.results.scores[cells.results.scores["trial_id"].isin(trials["trial_id"])]
+        inputs = digest([settings, _hashed(trials), _hashed(scores)])
+        for of_scores in OF_SCORES:
+            yield _name(of_scores, stem), inputs, partial(of_scores, replace(cells, trials=trials))
+        inputs = digest([_code(), [(key, winner.version) for key, winner in own.items()]])
+        usable = cache(partial(readable, own))
+        for of_models in OF_MODELS:
+            yield _name(of_models, stem), inputs, partial(_of_readable, of_models, usable)
+
+
+def _of_readable(
+    draw: Callable[[latents.Winners], Drawn | None], winners: Callable[[], latents.Winners]
+) -> Drawn | None:
+    return draw(winners())
+
+
+def _name(draw: Callable[..., object], stem: str) -> str:
+    return f"{draw.__name__.replace('_', '-')}-{stem}"
+
+
+@cache
+def _code() -> str:
+    """Another version of this package may draw otherwise."""
+    return _checksum(
+        {
+            str(at): file.read_bytes()
+            for at, file in enumerate(sorted(Path(__file__).parent.rglob("*.py")))
+        }
+    )
+
+
+def _hashed(frame: pd.DataFrame) -> str:
+    mixed = [name for name, dtype in frame.dtypes.items() if dtype == np.dtype(object)]
+    rows = pd.util.hash_pandas_object(frame.astype(dict.fromkeys(mixed, str)), index=False)
+    return digest([list(frame.columns), hashlib.sha256(rows.to_numpy().tobytes()).hexdigest()])
+
+
+def _checksum(files: Mapping[str, bytes]) -> str:
+    return digest({name: hashlib.sha256(content).hexdigest() for name, content in files.items()})
+
+
+def _kept(name: str, inputs: str, earlier: Mapping[str, bytes]) -> Illustration | None:
+    with suppress(KeyError, ValueError, TypeError):  # absent or damaged
+        drawn_from, caption, inches, checksum = json.loads(earlier[INDEX])[name]
+        files = {suffix: earlier[f"{name}.{suffix}"] for suffix in SUFFIXES if caption}
+        if (drawn_from, checksum) == (inputs, _checksum(files)):
+            return Illustration(name, inputs, caption, inches, files)
+    return None
 
 
 @styled
-def _render(name: str, draw: Callable[[], Drawn | None]) -> Illustration | None:
+def _render(name: str, inputs: str, draw: Callable[[], Drawn | None]) -> Illustration:
     if not (drawn := draw()):
-        return None
+        return Illustration(name, inputs)
     png, pdf = io.BytesIO(), io.BytesIO()
     drawn.figure.savefig(png, format="png", dpi=130, bbox_inches="tight")
     drawn.figure.set_layout_engine("none")  # once is enough, and it takes most of the time
@@ -66,4 +151,4 @@ def _render(name: str, draw: Callable[[], Drawn | None]) -> Illustration | None:
         pdf, format="pdf", dpi=200, bbox_inches="tight", metadata={"CreationDate": None}
     )
     files = {"png": png.getvalue(), "pdf": pdf.getvalue(), "csv": formats.csv(drawn.numbers)}
-    return Illustration(name, drawn.caption, drawn.figure.get_figwidth(), files)
+    return Illustration(name, inputs, drawn.caption, float(drawn.figure.get_figwidth()), files)

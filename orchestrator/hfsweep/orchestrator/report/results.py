@@ -3,22 +3,21 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from hfsweep.core.component import restore
 from hfsweep.core.errors import InputError
 from hfsweep.metrics import Metric
-from hfsweep.orchestrator.planning.loading import load_for
 from hfsweep.orchestrator.planning.notices import state_notices
-from hfsweep.orchestrator.spec.describe import manifest_of
-from hfsweep.orchestrator.spec.load import Spec
 from hfsweep.orchestrator.spec.manifest import Manifest, MetricEntry, Request
 from hfsweep.orchestrator.store.store import Damaged, Store
 
 CELL = ["dataset", "correlation", "method"]
+COLLAPSED = "(collapsed)"
 DAMAGE_NOTICE = (
     "Some files in the store are damaged, and left out here; `hfsweep run` makes them anew."
 )
@@ -31,6 +30,10 @@ class Results:
     metrics: Mapping[str, MetricEntry]  # by the name of each score
     setups: dict[str, str]  # trial id -> the versions and device that trained it
     notices: tuple[str, ...] = ()  # what a reader of the scores should know
+    flags: Mapping[str, frozenset[str]] = field(
+        default_factory=dict
+    )  # by trial: COLLAPSED, scores at chance
+    applicable: Mapping[str, frozenset[str]] = field(default_factory=dict)  # scores, by recipe
 
     def scale(self, score: str) -> int:
         """Scores from 0 to 1 are shown times 100, as published."""
@@ -46,24 +49,26 @@ class Results:
         """These trials, with their last scores on that distribution."""
         found = self.scores[self.scores["evaluation"] == evaluation]
         wide = found.pivot_table("value", ["trial_id", "step"], "score")
-        return trials.drop(columns=list(self.metrics)).join(wide, on=["trial_id", "train.steps"])
-
-
-def load_results(spec: Spec, overrides: Sequence[str] = (), store: object = None) -> pd.DataFrame:
-    """A spec's `trials.csv` as a data frame, read from the store as it is now.
-
-    >>> load_results("quickstart")["status"].unique().tolist()
-    ['waiting']
-    """
-    opened = Store(store).check()
-    manifest = manifest_of(load_for(opened, spec, overrides))
-    return read_results(manifest, opened).trials.drop(columns="recipe")
+        last = (
+            trials.assign(step=trials.get("train.steps", np.nan))
+            .fillna({"step": 0})
+            .astype({"step": int})
+        )
+        return (
+            last.drop(columns=list(self.metrics))
+            .join(wide, on=["trial_id", "step"])
+            .drop(columns="step")
+        )
 
 
 def read_results(manifest: Manifest, store: Store) -> Results:
     reader = _Reader(manifest, store)
-    with ThreadPoolExecutor(32 if store.remote else 1) as pool:  # a bucket answers many at once
-        list(pool.map(reader.read_recipe, manifest.recipes))
+    if store.remote:  # a bucket answers many at once
+        with ThreadPoolExecutor(32) as pool:
+            list(pool.map(reader.read_recipe, manifest.recipes))
+    else:
+        for recipe_id in manifest.recipes:
+            reader.read_recipe(recipe_id)
     every, metric_of = [], dict[str, str]()
     for trial_id in manifest.trials:
         for request, values in reader.scores[trial_id].items():
@@ -75,7 +80,16 @@ def read_results(manifest: Manifest, store: Store) -> Results:
     names = sorted(metric_of, key=lambda name: list(manifest.metrics).index(metric_of[name]))
     notices = *state_notices(manifest, reader.states.values()), *sorted(reader.notices)
     metrics = {name: manifest.metrics[metric_of[name]] for name in names}
-    return Results(reader.trial_table(names), scores, metrics, reader.setups, notices)
+    applicable = {
+        key: frozenset(
+            name
+            for name in names
+            if any(r.metric == metric_of[name] for r in recipe.target.requests)
+        )
+        for key, recipe in manifest.recipes.items()
+    }
+    table = reader.trial_table(names)
+    return Results(table, scores, metrics, reader.setups, notices, reader.flags, applicable)
 
 
 class _Reader:
@@ -84,6 +98,7 @@ class _Reader:
         self.states = store.states(manifest.targets)
         self.scores: dict[str, dict[Request, dict[str, float]]] = {key: {} for key in self.states}
         self.setups: dict[str, str] = {}
+        self.flags: dict[str, frozenset[str]] = {}
         self.notices: set[str] = set()
         self._reasons: dict[str, str] = {}
         self._comparing: dict[str, Metric] = {}
@@ -117,6 +132,15 @@ class _Reader:
             compared = metric.compare(details) if metric and files else [{} for _ in files]
             for (trial_id, file), more in zip(files.items(), compared, strict=True):
                 self.scores[trial_id][request] = file["scores"] | more
+                flags = [
+                    *file["details"].get("at_chance", ()),
+                    *[COLLAPSED] * file["details"].get("collapsed", False),
+                ]
+                if flags and (request.step, request.evaluation) == (
+                    recipe.target.steps,
+                    recipe.target.requests[0].evaluation,
+                ):
+                    self.flags[trial_id] = self.flags.get(trial_id, frozenset()).union(flags)
             self.notices |= {f"{dataset}: {n}" for each in details for n in each.get("notices", ())}
 
     def _score_files(self, trial_ids: Sequence[str], request: Request) -> dict[str, dict[str, Any]]:
@@ -138,7 +162,7 @@ class _Reader:
             own = {"configuration": arm.configuration, "recipe": arm.recipe} | recipe.parameters
             settings |= dict.fromkeys(own)
             shown = recipe.target.steps, first[arm.dataset, arm.correlation]
-            for trial_id, seed in zip(recipe.trials, manifest.seeds, strict=True):
+            for trial_id, seed in zip(recipe.trials, recipe.seeds or manifest.seeds, strict=True):
                 row = {"trial_id": trial_id, "seed": seed, "status": self.states[trial_id].status}
                 for request, values in self.scores[trial_id].items():
                     if (request.step, request.evaluation) == shown:

@@ -1,6 +1,6 @@
 """Which trials speak for a cell of the table, and how sure a difference between two cells is."""
 
-import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,13 +12,13 @@ from hfsweep.core.types import Array
 RESAMPLES = 1000
 WORST = -1e300
 RULES = {
-    "oracle": "the configuration with the best median, chosen on the test scores that are shown",
+    "oracle": "the configuration with the best {statistic}, chosen on the test scores that are shown",
     "per-seed": "for each seed its best configuration, chosen on the test scores that are shown",
-    "held-out-seeds": "the configuration with the best median on the first half of the seeds, "
+    "held-out-seeds": "the configuration with the best {statistic} on the first half of the seeds, "
     "shown on the other half",
-    "udr": "the configuration with the best median UDR, chosen without labels",
-    "hfs": "the configuration with the lowest median HFS metric, chosen without labels",
-    "hfs-standardized": "the configuration with the lowest median HFS metric on standardised "
+    "udr": "the configuration with the best {statistic} UDR, chosen without labels",
+    "hfs": "the configuration with the lowest {statistic} HFS metric, chosen without labels",
+    "hfs-standardized": "the configuration with the lowest {statistic} HFS metric on standardised "
     "latents, chosen without labels",
 }
 # What a rule chooses by, where that is not the table's score.
@@ -32,6 +32,14 @@ class Cell:
     values: Array
     merit: Array  # higher is better; WORST if failed, so that luck among survivors cannot win
     rule: str
+    statistic: str = "median"
+    fixed: bool = False  # a representation with nothing random, whose one trial is all there is
+
+    def center(self, values: Array | None = None) -> Array:
+        """Over seeds; by default, of those shown."""
+        return {"median": median, "mean": mean}[self.statistic](
+            self.shown() if values is None else values
+        )
 
     @property
     def shown_from(self) -> int:
@@ -43,9 +51,10 @@ class Cell:
         merit = self.merit[..., : self.shown_from or None]
         if self.rule != "per-seed":
             usable = (merit > WORST).any(-1, keepdims=True)
-            merit = np.where(usable, median(merit)[..., None], np.nan)
-            merit = np.repeat(merit, self.values.shape[-1] - self.shown_from, axis=-1)
-        return np.nan_to_num(merit, nan=-np.inf).argmax(-2), np.asarray(~np.isnan(merit).all(-2))
+            merit = np.where(usable, self.center(merit)[..., None], np.nan)
+        shape = *merit.shape[:-2], self.values.shape[-1] - self.shown_from
+        chosen = np.where(np.isnan(merit), -np.inf, merit).argmax(-2)
+        return np.broadcast_to(chosen, shape), np.broadcast_to(~np.isnan(merit).all(-2), shape)
 
     def shown(self, array: Array | None = None) -> Array:
         """[..., reported seeds]: the chosen trials' values, or their entries in another array."""
@@ -61,46 +70,100 @@ class Cell:
 
 
 def median(values: Array) -> Array:
-    with warnings.catch_warnings(action="ignore"):  # no values give NaN
-        return np.asarray(np.nanmedian(values, axis=-1))
+    """Along the last axis, without NaN. NumPy's own is many times slower on short rows."""
+    ordered, count = np.sort(values, axis=-1), (~np.isnan(values)).sum(-1, keepdims=True)
+    low, high = (
+        np.take_along_axis(ordered, at, -1)[..., 0] for at in ((count - 1) // 2, count // 2)
+    )
+    return np.asarray((low + high) / 2)
 
 
-def compare(method: Cell, base: Cell) -> dict[str, Any]:
-    """The difference of the medians, with 95% bootstrap intervals.
+def mean(values: Array) -> Array:
+    with np.errstate(invalid="ignore"):  # no values give NaN
+        return np.asarray(np.nansum(values, axis=-1) / (~np.isnan(values)).sum(-1))
 
-    Seeds are resampled in pairs, as equal seeds share their first weights and batches, and the
-    selection is redone in each resample. At equal budget, the larger grid is cut to a random subset
-    of the smaller one's size.
+
+class Bootstrap:
+    """Resamples of one column's seeds. Cells with as many seeds get the same ones, as equal seeds
+    share their first weights and batches."""
+
+    def __init__(self, name: str = "bootstrap") -> None:
+        self._rng, self._seeds = stream(0, name), dict[tuple[int, int], Array]()
+
+    def seeds(self, cell: Cell) -> Array:
+        count, split = key = cell.values.shape[-1], cell.shown_from
+        if key not in self._seeds:
+            halves = [(low, high) for low, high in ((0, split), (split, count)) if low < high]
+            drawn = [self._rng.integers(low, high, (RESAMPLES, high - low)) for low, high in halves]
+            self._seeds[key] = np.hstack(drawn)
+        return self._seeds[key]
+
+    def of(self, cell: Cell, budget: int | None = None, resample: bool = True) -> Cell:
+        """With a `budget`, each resample has a random subset of so many configurations."""
+        every = np.tile(np.arange(cell.values.shape[-1]), (RESAMPLES, 1))
+        seeds = self.seeds(cell) if resample else every
+        grid = self._rng.random((RESAMPLES, len(cell.values))).argsort(1)[:, :budget]
+        return cell.resampled(np.sort(grid), seeds)
+
+
+def interval(resamples: Array, cells: Sequence[Cell]) -> tuple[float, float]:
+    """95%. There is none unless seeds can tell: two or more of each cell, or all that it has."""
+    counts = [(np.isfinite(cell.shown()).sum(), cell.fixed) for cell in cells]
+    if not all(n > 1 or (n and fixed) for n, fixed in counts) or max(counts)[0] < 2:
+        return np.nan, np.nan
+    low, high = np.nanpercentile(resamples, [2.5, 97.5])
+    return float(low), float(high)
+
+
+def best_of(centers: Sequence[Array], sign: int) -> Array:
+    return np.asarray(sign * np.fmax.reduce(sign * np.array(centers)))
+
+
+def compare(method: Cell, *bases: Cell, sign: int = 1) -> dict[str, Any]:
+    """Its difference from the best of the bases, with 95% bootstrap intervals.
+
+    The selection, of a configuration and of the best base, is redone in each resample. At equal
+    budget, each grid is cut to a random subset of the smallest one's size.
     """
-    rng, count, split = stream(0, "bootstrap"), base.values.shape[-1], base.shown_from
-    every_seed = np.tile(np.arange(count), (RESAMPLES, 1))
-    halves = [(low, high) for low, high in ((0, split), (split, count)) if low < high]
-    seeds = np.hstack([rng.integers(low, high, (RESAMPLES, high - low)) for low, high in halves])
-    budget = min(len(method.values), len(base.values))
+    bootstrap, cells = Bootstrap(), [method, *bases]
+    sizes = [len(cell.values) for cell in cells]
 
-    def differences(seeds: Array, budget: int | None) -> Array:
-        grids = [
-            rng.random((RESAMPLES, len(cell.values))).argsort(1)[:, :budget]
-            for cell in (method, base)
-        ]
-        ours, theirs = (
-            median(c.resampled(np.sort(g), seeds).shown())
-            for c, g in zip((method, base), grids, strict=True)
-        )
-        return np.asarray(ours - theirs)
+    def differences(budget: int | None, resample: bool = True) -> Array:
+        ours, *theirs = (bootstrap.of(cell, budget, resample).center() for cell in cells)
+        return np.asarray(ours - best_of(theirs, sign))
 
-    def interval(found: Array) -> Array:
-        enough = min(np.isfinite(cell.shown()).sum() for cell in (method, base)) > 1
-        return np.asarray(np.nanpercentile(found, [2.5, 97.5]) if enough else [np.nan] * 2)
-
-    (low, high), (equal_low, equal_high) = (interval(differences(seeds, b)) for b in (None, budget))
+    difference = float(method.center() - best_of([base.center() for base in bases], sign))
+    with_scores = [method, *(base for base in bases if np.isfinite(base.center()))]
+    ends = equal_ends = (
+        interval(differences(None), with_scores) if np.isfinite(difference) else (np.nan,) * 2
+    )
+    equal = difference
+    if min(sizes) < max(sizes) and np.isfinite(difference):
+        equal_ends = interval(differences(min(sizes)), with_scores)
+        equal = float(median(differences(min(sizes), resample=False)))
     return {
-        "difference": float(median(method.shown()) - median(base.shown())),
-        "low": low,
-        "high": high,
-        "budget": budget,
-        "larger_grid": max(len(method.values), len(base.values)),
-        "equal_budget_difference": float(median(differences(every_seed, budget))),
-        "equal_budget_low": equal_low,
-        "equal_budget_high": equal_high,
+        "difference": difference,
+        "low": ends[0],
+        "high": ends[1],
+        "budget": min(sizes),
+        "larger_grid": max(sizes),
+        "equal_budget_difference": equal,
+        "equal_budget_low": equal_ends[0],
+        "equal_budget_high": equal_ends[1],
     }
+
+
+def among_the_best(cells: Sequence[Cell], sign: int, resolution: float = 0) -> list[bool]:
+    """The best of a column, and those whose difference from it is too small to show, or has zero in its interval."""
+    centers = np.array([sign * cell.center() for cell in cells])
+    if np.isnan(centers).all():
+        return [False] * len(cells)
+    bootstrap, at = Bootstrap(), int(np.nanargmax(centers))
+    resamples = [sign * bootstrap.of(cell).center() for cell in cells]
+    return [
+        bool(
+            centers[at] - center <= resolution
+            or interval(own - resamples[at], [cell, cells[at]])[1] >= 0
+        )
+        for cell, center, own in zip(cells, centers, resamples, strict=True)
+    ]

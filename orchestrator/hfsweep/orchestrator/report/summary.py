@@ -2,20 +2,33 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import pandas as pd
 
 from hfsweep.core.errors import InputError, choose
+from hfsweep.orchestrator.report import pooling
+from hfsweep.orchestrator.report import tables as laid_out
 from hfsweep.orchestrator.report.attempts import also_tried, search_notes
 from hfsweep.orchestrator.report.cells import Cells
 from hfsweep.orchestrator.report.formats import Table
 from hfsweep.orchestrator.report.published import with_published
 from hfsweep.orchestrator.report.results import Results, read_results
-from hfsweep.orchestrator.report.tables import gain_tables, label_notes, score_tables, table_notes
 from hfsweep.orchestrator.spec.manifest import Manifest
 from hfsweep.orchestrator.store.store import Store
 
 HEADLINE = "dci_disentanglement"
+LATER_COLUMNS = ["mean", "sd", "applicable", "collapsed", "at_chance", "among_best"]  # of table.csv
+
+
+class Section(NamedTuple):
+    """Some tables, with the numbers behind them. `name` is that of its files."""
+
+    name: str
+    heading: str
+    numbers: pd.DataFrame
+    tables: list[Table]
+    notes: list[str]
 
 
 @dataclass(frozen=True)
@@ -24,54 +37,91 @@ class Summary:
     store: Store
     results: Results
     cells: Cells
-    table: pd.DataFrame  # a row for each cell; none while searches have not ended
-    gains: pd.DataFrame
+    scores: list[str]  # of the table
+    table: pd.DataFrame  # a row for each cell and score; none while searches have not ended
     notes: list[str]
     complete: bool  # every trial is done and has all its scores
 
     @cached_property
-    def score_tables(self) -> list[Table]:
-        return [] if self.table.empty else score_tables(self.table)
+    def gains(self) -> pd.DataFrame:
+        return pd.concat(map(self.cells.comparisons, self.scores), ignore_index=True)
+
+    @cached_property
+    def sections(self) -> list[Section]:
+        if self.table.empty:
+            return []
+        cells, report, forms = self.cells, self.manifest.report, laid_out.number_forms(self.table)
+        scored = laid_out.score_tables(self.table, cells.statistic)
+        title = "difference from the baseline" if report.baseline else "gain from HFS"
+        best = f" The best baseline is each column's best of {', '.join(report.baseline)}."
+        units = ", ".join(map(self.results.label, self.scores))
+        of_gains = [
+            f"{units}: differences of {cells.statistic}s." + best * (len(report.baseline) > 1),
+            *self.notes[1:],
+        ]
+        gains = laid_out.gain_tables(self.gains, forms, title)
+        found = [
+            Section("table", "Results", self.table, scored, self.notes),
+            Section("gains", title[0].upper() + title[1:], self.gains, gains, of_gains),
+        ]
+        of_means = [
+            f"{units}: means over columns of the {cells.statistic}s over seeds.",
+            *self.notes[2:],
+        ]
+        if report.pooled:
+            pooled = pd.concat([pooling.pooled_scores(cells, score) for score in self.scores])
+            found.append(
+                Section("pooled", "Pooled", pooled, laid_out.pooled_tables(pooled, forms), of_means)
+            )
+        if report.rules or report.tolerance:
+            tuning = pooling.tuning(cells, report.rules, report.tolerance)
+            found.append(
+                Section("tuning", "Tuning", tuning, laid_out.tuning_tables(tuning, forms), of_means)
+            )
+        return [section for section in found if section.tables]
 
     @property
     def tables(self) -> list[Table]:
-        return [*self.score_tables, *gain_tables(self.gains)]
+        return [table for section in self.sections for table in section.tables]
 
 
 def summarize(manifest: Manifest, store: Store) -> Summary:
     results, unfinished = read_results(manifest, store), search_notes(manifest, store)
-    trials = results.trials
-    score, problems = _table_score(manifest, list(results.metrics))
-    cells = Cells(results, trials, score, manifest.report.selection)
+    trials, report = results.trials, manifest.report
+    scores, problems = _table_scores(manifest, list(results.metrics))
+    statistic = report.statistic.partition("-")[0]
+    cells = Cells(results, trials, scores[0], report.selection, statistic, report.baseline)
     if not manifest.arms:
-        return Summary(
-            manifest, store, results, cells, pd.DataFrame(), pd.DataFrame(), unfinished, False
-        )
-    table = with_published(cells.table(), manifest)
+        return Summary(manifest, store, results, cells, scores, pd.DataFrame(), unfinished, False)
+    table = with_published(pd.concat(map(cells.table, scores), ignore_index=True), manifest)
+    table = table[[*table.columns.drop(LATER_COLUMNS), *LATER_COLUMNS]]
     table["configurations"] += also_tried(manifest, table)
     notes = [
-        *table_notes(table, trials, results.scale(score)),
-        *label_notes(trials),
+        *laid_out.table_notes(table, trials, list(map(results.label, scores)), statistic),
+        *laid_out.label_notes(trials),
         *unfinished,
         *problems,
         *results.notices,
         *manifest.cautions,
     ]
-    if note := manifest.report.note.strip():
+    if note := report.note.strip():
         notes.append(note)
     all_done = bool(((trials["status"] == "done") & (trials["reason"] == "")).all())
-    complete = all_done and not unfinished
-    return Summary(manifest, store, results, cells, table, cells.comparisons(), notes, complete)
+    return Summary(
+        manifest, store, results, cells, scores, table, notes, all_done and not unfinished
+    )
 
 
-def _table_score(manifest: Manifest, names: list[str]) -> tuple[str, list[str]]:
+def _table_scores(manifest: Manifest, names: list[str]) -> tuple[list[str], list[str]]:
     """A plug-in's score names are known only once the work is done, so a wrong one is just noted."""
     if HEADLINE in names or (not names and "dci" in manifest.metrics):
         default = HEADLINE
     else:
         default = names[0] if names else "score"
-    wanted = manifest.report.score or default
-    try:
-        return choose("score", wanted, names or [wanted]), []
-    except InputError as error:
-        return default, [f"report.score: {error}"]
+    scores, problems = [], []
+    for wanted in manifest.report.scores:
+        try:
+            scores.append(choose("score", wanted, names or [wanted]))
+        except InputError as error:
+            problems.append(f"report.score: {error}")
+    return list(dict.fromkeys(scores)) or [default], problems

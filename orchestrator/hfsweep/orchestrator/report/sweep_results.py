@@ -35,7 +35,7 @@ class SweepResults:
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each cell, as in `table.csv`."""
+        """A row for each cell and score, as in `table.csv`."""
         return self.summary.table.copy()
 
     @property
@@ -51,7 +51,10 @@ class SweepResults:
         correlation: str | None = None,
         dataset: str | None = None,
     ) -> TrainedModel:
-        """The trial with the best score (default: the table's), among all or those of some labels."""
+        """The trial with the best score (default: the table's), among all or those of some labels.
+
+        An outside representation is given only if `method` names it, or nothing was trained.
+        """
         results, trials = self.summary.results, self.summary.results.trials
         name = choose("score", score or self.summary.cells.score, results.metrics)
         for column, label in (
@@ -61,10 +64,20 @@ class SweepResults:
         ):
             if label is not None:
                 trials = trials[trials[column] == choose(column, label, trials[column].unique())]
+        if method is None:  # the model that is asked for is one that can encode new rows
+            recipes = self.summary.manifest.recipes
+            trained = trials[[recipes[recipe].is_trained for recipe in trials["recipe"]]]
+            trials = trained if len(trained) else trials
         if name not in trials or trials[name].isna().all():
             raise InputError(f"none of these trials has the score {name} yet")
         best = (trials[name] * results.sign(name)).idxmax()
         return TrainedModel(self.summary.manifest, self.summary.store, trials.loc[best, "trial_id"])
+
+    def trial(self, trial_id: str) -> TrainedModel:
+        """One of its trials, by the id that `trials` and the report give."""
+        if trial_id not in self.summary.manifest.trials:
+            raise InputError(f"{self.name} has no trial {trial_id!r}")
+        return TrainedModel(self.summary.manifest, self.summary.store, trial_id)
 
     def __repr__(self) -> str:
         return "\n\n".join(

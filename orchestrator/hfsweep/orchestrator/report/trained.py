@@ -1,11 +1,12 @@
 """A finished trial, for use: its model, and the data that it was scored on."""
 
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from torch import nn
 
 from hfsweep.core.component import restore
 from hfsweep.core.errors import InputError
@@ -14,8 +15,9 @@ from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets import Dataset, Sampler, Source
 from hfsweep.datasets.inputs import checked_rows
+from hfsweep.datasets.source import Shape
 from hfsweep.orchestrator.spec.manifest import Manifest
-from hfsweep.orchestrator.store.models import model_of
+from hfsweep.orchestrator.store.models import model_of, outside_module_of
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import VAE
 from hfsweep.trainer.vae import as_input
@@ -45,22 +47,47 @@ class TrainedModel:
         about = [*self._arm.cell, self._arm.configuration, f"seed {self.seed}"]
         return f"<trial {self.trial_id}: {', '.join(filter(None, about))}>"
 
+    @property
+    def has_decoder(self) -> bool:
+        return self._recipe.is_trained
+
     @cached_property
-    def model(self) -> VAE:
-        """The torch module, on the CPU."""
-        with self._store.plugins_of(self._manifest, [self.record.description()["model"]["type"]]):
-            return model_of(self.record, self._recipe.target.steps)
+    def model(self) -> nn.Module:
+        """The torch module, on the CPU: a `VAE`, unless it is an outside representation's."""
+        described = self.record.description()["model"]
+        inner = (described if self.has_decoder else described["settings"].get("model", described))[
+            "type"
+        ]
+        function = not self.has_decoder and described["settings"].get("function")
+        if function and not self._manifest.trusted:
+            raise InputError(
+                f"this needs the imported function {function}; import the archive with --trust-plugins"
+            )
+        with self._store.plugins_of(self._manifest, [inner]):
+            if self.has_decoder:
+                return model_of(self.record, self._recipe.target.steps)
+            return outside_module_of(self.record)
+
+    @property
+    def vae(self) -> VAE:
+        if not self.has_decoder:
+            raise InputError(f"{self._arm.method} has no decoder")
+        return cast(VAE, self.model)
 
     def encode(self, observations: Any) -> Array:
         """Raw rows, or uint8 images [n, height, width, channels] -> the posterior's means."""
-        return encode_rows(self.model, observations, self.record.description().get("features", ()))
+        about = self.record.description()
+        return encode_rows(
+            self.model, observations, about["image_shape"], about.get("features", ())
+        )
 
     def decode(self, codes: ArrayLike) -> Array:
         """Codes [n, latents] -> observations in the form that `encode` takes."""
+        vae = self.vae
         z, latents = np.asarray(codes), self.parameters["model.latents"]
         if z.ndim != 2 or z.shape[1] != latents:
             raise InputError(f"the codes must be [rows, {latents}], not {list(z.shape)}")
-        return self.model.generate(z)
+        return vae.generate(z)
 
     def sample(self, count: int, seed: int = 0) -> tuple[Array, Array]:
         """Observations and their factors' values, drawn as for the table's scores."""
@@ -80,8 +107,12 @@ class TrainedModel:
             return source.load()
 
 
-def encode_rows(vae: VAE, observations: Any, features: tuple[str, ...]) -> Array:
-    rows = checked_rows(observations, vae.shape, features)
+def encode_rows(
+    model: nn.Module, observations: Any, shape: Shape, features: tuple[str, ...]
+) -> Array:
+    rows = checked_rows(observations, tuple(shape), features)
     with torch.inference_mode():
-        parts = [vae(as_input(rows[at : at + AT_ONCE])) for at in range(0, len(rows) or 1, AT_ONCE)]
+        parts = [
+            model(as_input(rows[at : at + AT_ONCE])) for at in range(0, len(rows) or 1, AT_ONCE)
+        ]
     return torch.cat(parts).numpy()

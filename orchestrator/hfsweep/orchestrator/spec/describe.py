@@ -14,7 +14,6 @@ from hfsweep.trainer import Recipe, Trial
 
 
 def manifest_of(sweep: Sweep) -> manifest.Manifest:
-    files = [file for plugin in sweep.plugins.values() for file in plugin.files]
     return manifest.Manifest(
         name=sweep.name,
         spec=to_yaml(sweep.spec),
@@ -36,7 +35,7 @@ def manifest_of(sweep: Sweep) -> manifest.Manifest:
         searches=tuple(search.entry for search in sweep.searches),
         report=sweep.report,
         plugins=sweep.snapshot.id if sweep.snapshot.files else "",
-        plugin_files={f.path.relative_to(f.root).as_posix(): f.meaning for f in files},
+        plugin_files={f.path.relative_to(f.root).as_posix(): f.meaning for f in sweep.sources},
         cautions=sweep.cautions,
         provenance={
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
@@ -48,7 +47,8 @@ def manifest_of(sweep: Sweep) -> manifest.Manifest:
 
 def _recipe(sweep: Sweep, recipe: Recipe) -> manifest.RecipeEntry:
     return manifest.RecipeEntry(
-        trials=tuple(Trial(recipe, seed).id for seed in sweep.seeds),
+        trials=tuple(Trial(recipe, seed).id for seed in recipe.seeds(sweep.seeds)),
+        seeds=recipe.seeds(sweep.seeds) if recipe.outside else (),
         parameters=to_jsonable_python(parameters(recipe), fallback=str),
         target=manifest.Target(recipe.train.steps, recipe.train.steps, sweep.requests[recipe.id]),
     )
@@ -62,4 +62,5 @@ def _metric(metric: Metric) -> manifest.MetricEntry:
         min_factors=metric.min_factors,
         needs_test=metric.needs_test,
         compares=type(metric).compare is not Metric.compare,
+        summary=" ".join((vars(type(metric))["__doc__"] or "").partition("\n\n")[0].split()),
     )

@@ -10,7 +10,7 @@ from hfsweep.orchestrator.spec.item import Item
 
 REQUIRED = ("sweep", "data", "methods")
 SECTIONS = ("model", "train", "resources", "report", "search")  # `extends` merges these key by key
-KEYS = (*REQUIRED, *SECTIONS, "seeds", "metrics", "evaluate_on", "extends", "cpu_sized")
+KEYS = (*REQUIRED, *SECTIONS, "seeds", "metrics", "evaluate_on", "extends", "cpu_sized", "tuned_on")
 
 
 def extended(document: Item, folder: Path, above: tuple[Path, ...] = ()) -> Item:

@@ -188,11 +188,11 @@ def read_grid(item: Item, defaults: dict[str, Item], model: str) -> Grid:
     for layer in (defaults, own):
         train |= layer["train"].entries(Training.model_fields) if "train" in layer else {}
     layers = [layer["model"] for layer in (defaults, own) if "model" in layer]
-    models = _read_models(layers, Item(model, model, item.file, item.line, "model"))
+    models = read_models(layers, Item(model, model, item.file, item.line, "model"))
     return Grid(models, Axes.read(Training, item, train), terms, item)
 
 
-def _read_models(layers: list[Item], default: Item) -> list[Axes]:
+def read_models(layers: list[Item], default: Item) -> list[Axes]:
     entries: dict[str, Item] = {}
     for layer in layers:  # a bare name stands for `{type: name}`
         given = layer.entries() if isinstance(layer.value, dict | None) else {"type": layer}

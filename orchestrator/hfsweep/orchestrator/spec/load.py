@@ -10,12 +10,13 @@ from typing import Any
 from pydantic import NonNegativeInt, PositiveInt
 
 from hfsweep.core.component import Config, forget_redefinable
+from hfsweep.core.errors import choose
 from hfsweep.datasets.files import DataFile
 from hfsweep.datasets.labelled import check_labels
 from hfsweep.metrics.base import Metric
 from hfsweep.orchestrator.spec.bundled import locate
 from hfsweep.orchestrator.spec.cpu_sized import shrink
-from hfsweep.orchestrator.spec.data import Column, entry_keys, read_columns, read_source
+from hfsweep.orchestrator.spec.data import Column, entry_keys, find_file, read_columns, read_source
 from hfsweep.orchestrator.spec.document import overridden, read_document
 from hfsweep.orchestrator.spec.extends import KEYS, REQUIRED, extended
 from hfsweep.orchestrator.spec.grids import Grid, Point, read_grid
@@ -27,6 +28,7 @@ from hfsweep.orchestrator.spec.metrics import (
     read_metrics,
 )
 from hfsweep.orchestrator.spec.model_fit import check_model_fits, default_model
+from hfsweep.orchestrator.spec.outside import OutsideReader, is_outside
 from hfsweep.orchestrator.spec.python import from_python
 from hfsweep.orchestrator.spec.search import Range, Search, Searching
 from hfsweep.orchestrator.spec.sweep import Arm, Reporting, Resources, Sweep
@@ -92,6 +94,7 @@ def _resolve(document: Item, folder: Path) -> Sweep:
             (method.checked_label(label), read_grid(item, top, model))
             for label, method in top["methods"].entries().items()
             for item in method.each()
+            if not is_outside(item)
         ]
 
     @cache
@@ -106,16 +109,20 @@ def _resolve(document: Item, folder: Path) -> Sweep:
     models = [default_model(column.source.describe().shape) for column in columns]
     refuse_too_many(seed_count * sum(g.count() for model in models for _, g in grids_for(model)))
     metrics = metrics_for(columns, top.get("metrics"))
-    arms, searches, notes = [], [], []
+    arms, searches, notes, outside = [], [], [], OutsideReader(top, columns)
     for column, model in zip(columns, models, strict=True):
         check_rows(column, metrics)
         arms += [_arm(column, label, point) for label, point in points_for(model)]
+        arms += _outside_arms(column, top["methods"], outside, metrics)
         searches += [
             _search(column, label, grid, top.get("search", empty), metrics[0])
             for label, grid in grids_for(model)
             if grid.space()
         ]
         notes += [f"{column.dataset}: {note}." for note in inapplicable_notes(column, metrics)]
+    order = {label.strip(): at for at, label in enumerate(top["methods"].entries())}
+    places = {(column.dataset, column.correlation): at for at, column in enumerate(columns)}
+    arms.sort(key=lambda arm: (places[arm.dataset, arm.correlation], order[arm.method]))
     sweep = Sweep(
         name=top["sweep"].label(),
         seeds=tuple(dict.fromkeys(seeds.listed or range(seeds.count))),
@@ -126,8 +133,10 @@ def _resolve(document: Item, folder: Path) -> Sweep:
         evaluations={(c.dataset, c.correlation): c.evaluations for c in columns},
         resources=top.get("resources", empty).build(Resources),
         searches=tuple(searches),
-        report=top.get("report", empty).build(Reporting),
+        report=_read_report(top.get("report", empty), list(order)),
+        tuned_on=top.get("tuned_on"),
         spec={key: item.plain() for key, item in top.items()}
+        | {"methods": _with_files_pinned(top["methods"])}
         | {"data": [_pinned(*each) for each in zip(data, entries, strict=True)]},
         notes=tuple(dict.fromkeys(notes)),
         folder=folder,
@@ -147,11 +156,14 @@ def _look_for_plugins_in(folder: Path) -> None:
 
 
 def _check_sections_agree(sweep: Sweep, top: dict[str, Item]) -> None:
-    rule, workers = sweep.report.selection.removesuffix("-standardized"), sweep.resources.workers
-    if rule in ("udr", "hfs") and rule not in {metric.short_name() for metric in sweep.metrics}:
-        raise top["report"].error(f"this selection needs {rule} among the metrics")
-    if rule in ("udr", "held-out-seeds") and len(sweep.seeds) < 2:
-        raise top["report"].error("this selection needs two or more seeds")
+    workers, names = sweep.resources.workers, {metric.short_name() for metric in sweep.metrics}
+    for rule in (sweep.report.selection, *sweep.report.rules):
+        if (metric := rule.removesuffix("-standardized")) in {"udr", "hfs"} - names:
+            raise top["report"].error(f"this selection needs {metric} among the metrics")
+        if rule in ("udr", "held-out-seeds") and len(sweep.seeds) < 2:
+            raise top["report"].error("this selection needs two or more seeds")
+    if sweep.tuned_on and sweep.searches:
+        raise sweep.tuned_on.error("it picks from grids, and this spec has ranges to search")
     for recipe in sweep.recipes:
         if (batch := recipe.train.batch_size) % workers:
             raise top["resources"].error(
@@ -194,6 +206,49 @@ def _arm(column: Column, label: str, point: Point) -> Arm:
         with point.term_items.get(term.short_name(), point.item).blamed():
             recipe.check_term(term)
     return Arm(column.dataset, column.correlation, label, recipe)
+
+
+def _outside_arms(
+    column: Column, methods: Item, reader: OutsideReader, metrics: tuple[Metric, ...]
+) -> list[Arm]:
+    arms = []
+    for label, method in methods.entries().items():
+        if not any(map(is_outside, method.each())):
+            continue
+        if not all(map(is_outside, method.each())):
+            raise method.error("a method is either trained or from outside; make it two")
+        if all(m.needs_model or not m.applies_to(column.source.describe().space) for m in metrics):
+            raise method.error(
+                "each of the metrics needs a trained model; add one such as mcc or hfs"
+            )
+        recipes = [recipe for item in method.each() for recipe in reader.recipes(item, column)]
+        if len({recipe.seeds((-1,)) for recipe in recipes}) > 1:
+            raise method.error("these differ in their seeds; make them methods of their own")
+        arms += [
+            Arm(column.dataset, column.correlation, method.checked_label(label), r) for r in recipes
+        ]
+    return arms
+
+
+def _read_report(item: Item, methods: list[str]) -> Reporting:
+    report = item.build(Reporting)
+    with item.entries(Reporting.model_fields).get("baseline", item).blamed():
+        baseline = tuple(choose("method", name, methods) for name in report.baseline)
+    return report.model_copy(update={"baseline": baseline})
+
+
+def _with_files_pinned(item: Item, are_files: bool = False) -> Any:
+    """Files of codes that are the same from any folder."""
+    if isinstance(item.value, list):
+        return [_with_files_pinned(each, are_files) for each in item.value]
+    if isinstance(item.value, dict):
+        is_method = item.key.lower() != "methods" and is_outside(item)
+        return {
+            key: _with_files_pinned(each, are_files or (is_method and key.lower() == "codes"))
+            for key, each in item.value.items()
+        }
+    path = find_file(item) if are_files else None
+    return str(path.absolute()) if path else item.value
 
 
 def _search(column: Column, label: str, grid: Grid, item: Item, default: Metric) -> Search:

@@ -34,6 +34,11 @@ class RecipeEntry:
     trials: tuple[str, ...]  # an id for each seed
     parameters: dict[str, Any]
     target: Target
+    seeds: tuple[int, ...] = ()  # where they are not the sweep's
+
+    @property
+    def is_trained(self) -> bool:
+        return self.target.steps > 0
 
 
 @dataclass(frozen=True)
@@ -72,6 +77,7 @@ class MetricEntry:
     min_factors: int
     needs_test: bool
     compares: bool  # it has further scores, from all seeds together
+    summary: str = ""  # a plug-in's docstring
 
 
 @dataclass(frozen=True)
@@ -103,11 +109,14 @@ class Manifest:
     @cached_property
     def trials(self) -> dict[str, tuple[str, int]]:
         """By id: its recipe and seed, seed after seed."""
-        return {
-            recipe.trials[index]: (recipe_id, seed)
-            for index, seed in enumerate(self.seeds)
+        seeded = [
+            (turn, trial_id, (recipe_id, seed))
             for recipe_id, recipe in self.recipes.items()
-        }
+            for turn, (trial_id, seed) in enumerate(
+                zip(recipe.trials, recipe.seeds or self.seeds, strict=True)
+            )
+        ]
+        return {trial_id: of for _, trial_id, of in sorted(seeded, key=lambda each: each[0])}
 
     @cached_property
     def targets(self) -> dict[str, Target]:

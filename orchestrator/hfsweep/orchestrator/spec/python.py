@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from os import PathLike, fspath
+from types import FunctionType
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ def from_python(spec: Mapping[Any, Any]) -> Item:
             return name
         if isinstance(value, Component):  # as a metric, or as a method's only term
             return {plain(type(value)): value.model_dump(mode="json", exclude_defaults=True)}
+        if isinstance(value, FunctionType):  # that gives an encoder
+            return register(value)
         if isinstance(value, Mapping):
             return {plain(key): plain(each) for key, each in value.items()}
         if isinstance(value, np.generic | np.ndarray) and value.ndim < 2:

@@ -38,8 +38,19 @@ def spec_schema() -> Schema:
     train = _object(_settings(Training, axes=True))
     model_name = _any(_names(models), PLUGIN)
     model = _any(model_name, _merged(models, {"type": _one_or_list(model_name)}, axes=True))
+    files = _one_or_list(TEXT)
+    outside = {
+        "codes": _said(
+            _any(files, {"type": "object", "additionalProperties": files}),
+            "A file of codes, row for row with the dataset; a list of files are its seeds.",
+        ),
+        "encoder": _said(
+            files, "pca, ica, untrained, factors, or module:function that gives a torch module."
+        ),
+    }
     grid = _object(
-        _each_with_settings(terms, axes=True) | {"model": model, "train": train}, plugins=True
+        _each_with_settings(terms, axes=True) | {"model": model, "train": train} | outside,
+        plugins=True,
     )
     metric = _any(_names(metrics), PLUGIN, _object(_each_with_settings(metrics), plugins=True))
     distribution = _one_or_list(_any(TEXT, _correlation(), {"type": "null"}))
@@ -58,6 +69,9 @@ def spec_schema() -> Schema:
         resources[key] = _said(
             _any(resources[key], {"const": "auto"}), resources[key]["description"]
         )
+    report = _settings(Reporting)
+    for key in ("baseline", "rules"):
+        report[key] = _said(_one_or_list(report[key]["items"]), report[key]["description"])
     methods = {"type": "object", "additionalProperties": _one_or_list(_any(grid, {"type": "null"}))}
     keys = {
         "sweep": {"description": "Its name, and its MLflow experiment's."},
@@ -69,11 +83,14 @@ def spec_schema() -> Schema:
         "metrics": _said(_one_or_list(metric), "What is scored."),
         "evaluate_on": entry["evaluate_on"],
         "resources": _said(_object(resources), "What a pack needs."),
-        "report": _said(_object(_settings(Reporting)), "What the table shows."),
+        "report": _said(_object(report), "What the table shows."),
         "search": _said(
             _object(_settings(Searching) | {"metric": metric}), "How ranges are searched."
         ),
         "extends": _said(TEXT, "Another spec, whose keys these replace."),
+        "tuned_on": _said(
+            TEXT, "A finished sweep. Each cell keeps only the configuration that it chose."
+        ),
         "cpu_sized": _said({"type": "boolean"}, "A small rehearsal on stand-in data."),
     }
     required = _any({"required": ["sweep", "data", "methods"]}, {"required": ["extends"]})

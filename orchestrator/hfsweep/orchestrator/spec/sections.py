@@ -1,13 +1,13 @@
 """The `resources` and `report` of a spec."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import Field, PositiveFloat, PositiveInt, field_validator
+from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator
 
-from hfsweep.core.component import Config
+from hfsweep.core.component import Config, Names, as_list
 
 Rule = Literal["oracle", "per-seed", "held-out-seeds", "udr", "hfs", "hfs-standardized"]
-Lead = Literal["supports", "traversals", "importance", "gallery", "factors", "weights"]
+Lead = Literal["supports", "traversals", "importance", "gallery", "factors", "weights", "overview"]
 
 
 class Resources(Config):
@@ -49,8 +49,25 @@ class Resources(Config):
 class Reporting(Config):
     """What the table shows."""
 
-    score: str | None = Field(
-        None, description="The table's score. Default: DCI-D, or else the first."
+    score: str | Annotated[tuple[str, ...], Field(min_length=1)] | None = Field(
+        None,
+        description="The table's score, or a list, whose first chooses the trials. "
+        "Default: DCI-D, or else the first.",
+    )
+    statistic: Literal["median-quartiles", "mean-sd"] = Field(
+        "median-quartiles", description="Over seeds. Selection and differences use its first part."
+    )
+    baseline: Names = Field(
+        (),
+        description="The method that every other is compared with; of a list, each column's best.",
+    )
+    pooled: bool = Field(False, description="Add tables of means over datasets and correlations.")
+    rules: Annotated[tuple[Rule, ...], BeforeValidator(as_list)] = Field(
+        (), description="Add a table of what these selection rules lose against the oracle."
+    )
+    tolerance: PositiveFloat | None = Field(
+        None,
+        description="Add a table of how many configurations come this near their method's best.",
     )
     selection: Rule = Field("oracle", description="Which trials speak for a cell.")
     published: Literal["table1", "table5"] = Field(
@@ -60,3 +77,7 @@ class Reporting(Config):
     figures: bool = Field(True, description="Whether to draw figures.")
     note: str = Field("", description="Text to put under the table.")
     lead: Lead | None = Field(None, description="A figure that the page opens with.")
+
+    @property
+    def scores(self) -> tuple[str, ...]:
+        return (self.score,) if isinstance(self.score, str) else self.score or ()

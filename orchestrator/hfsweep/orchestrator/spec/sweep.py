@@ -10,13 +10,16 @@ from typing import Any, NamedTuple
 
 from hfsweep.core.component import Component, Plugin, plugin_of
 from hfsweep.core.hashing import digest
+from hfsweep.core.plugin_source import SourceFile
 from hfsweep.core.snapshot import Snapshot
 from hfsweep.datasets import Correlation, Description, Source
 from hfsweep.metrics.base import Metric
+from hfsweep.orchestrator.spec.item import Item
 from hfsweep.orchestrator.spec.manifest import Request
 from hfsweep.orchestrator.spec.search import Search
 from hfsweep.orchestrator.spec.sections import Reporting, Resources
 from hfsweep.trainer import Recipe, Trial
+from hfsweep.trainer.outside import Untrained
 
 __all__ = ["Arm", "Measure", "Reporting", "Resources", "Sweep", "parameters"]
 
@@ -68,6 +71,8 @@ class Sweep:
     notes: tuple[str, ...]  # on how its data was understood
     folder: Path  # where the spec's relative paths start
     cautions: tuple[str, ...] = ()  # what in its data may make scores mislead
+    tuned_on: Item | None = None  # the sweep whose chosen configurations it is to keep
+    passed_over: tuple[Arm, ...] = ()  # the other configurations of its grids
 
     @cached_property
     def arms_of(self) -> dict[str, list[Arm]]:
@@ -87,8 +92,12 @@ class Sweep:
             counts[cell] += 1
             ranked.append((counts[cell], _keeping_for_all(arms)))
         ranked.sort(key=lambda pair: pair[0])
-        trials = (Trial(recipe, seed) for seed in self.seeds for _, recipe in ranked)
-        return {trial.id: trial for trial in trials}
+        seeded = [
+            (turn, Trial(recipe, seed))
+            for _, recipe in ranked
+            for turn, seed in enumerate(recipe.seeds(self.seeds))
+        ]
+        return {trial.id: trial for _, trial in sorted(seeded, key=lambda pair: pair[0])}
 
     @cached_property
     def _wanted(self) -> dict[tuple[str, str], dict[Request, Measure]]:
@@ -115,7 +124,8 @@ class Sweep:
             for arm in arms:
                 wanted = self._wanted[arm.dataset, arm.correlation]
                 for step, request in product(arm.recipe.train.kept_steps, wanted):
-                    yield request._replace(step=step)
+                    if _can_score(wanted[request].metric, arm.recipe):
+                        yield request._replace(step=step)
 
         return {key: tuple(dict.fromkeys(of_arms(arms))) for key, arms in self.arms_of.items()}
 
@@ -131,7 +141,8 @@ class Sweep:
     def plugins(self) -> dict[type[Component], Plugin]:
         parts: list[Component] = [*self.metrics, *(search.metric for search in self.searches)]
         for recipe in self.recipes:
-            parts += [recipe.dataset, recipe.model, *recipe.terms]
+            has_model = not recipe.outside or isinstance(recipe.outside, Untrained)
+            parts += [recipe.dataset, *[recipe.model] * has_model, *recipe.terms]
         return {
             cls: plugin_of(cls)
             for cls in {type(part): None for part in parts}
@@ -139,31 +150,41 @@ class Sweep:
         }
 
     @cached_property
+    def encoder_sources(self) -> list[SourceFile]:
+        return [file for r in self.recipes if r.outside for file in r.outside.sources()]
+
+    @cached_property
+    def sources(self) -> list[SourceFile]:
+        return [*(f for each in self.plugins.values() for f in each.files), *self.encoder_sources]
+
+    @cached_property
     def snapshot(self) -> Snapshot:
-        return Snapshot.of((f for each in self.plugins.values() for f in each.files), self.folder)
+        return Snapshot.of(self.sources, self.folder)
 
     def varied(self, arm: Arm) -> str:
         """The settings that tell this arm from its method's others, as `kl.beta=4 hfs.gamma=30`."""
         shown = self._varied[arm.method]
-        return " ".join(
-            f"{key}={value:g}" if isinstance(value, float) else f"{key}={value}"
-            for key, value in parameters(arm.recipe).items()
-            if key in shown
-        )
+        return configuration_of({k: v for k, v in parameters(arm.recipe).items() if k in shown})
 
     @cached_property
     def _varied(self) -> dict[str, set[str]]:
         seen: dict[tuple[str, str], set[str]] = defaultdict(set)
-        for arm in self.arms:
+        for arm in (*self.arms, *self.passed_over):
             for key, value in parameters(arm.recipe).items():
                 seen[arm.method, key].add(repr(value))
-        varied: dict[str, set[str]] = {arm.method: set() for arm in self.arms}
+        varied: dict[str, set[str]] = defaultdict(set)
         for (method, key), values in seen.items():
             if len(values) > 1 and key != "terms":
                 varied[method].add(key)
         for search in self.searches:
-            varied.setdefault(search.cell[2], set()).update(search.space)
+            varied[search.cell[2]].update(search.space)
         return varied
+
+
+def _can_score(metric: Metric, recipe: Recipe) -> bool:
+    if recipe.outside:
+        return not metric.needs_model
+    return not (metric.needs_posterior and (recipe.model.discrete or recipe.model.latent_quantizer))
 
 
 def _keeping_for_all(arms: list[Arm]) -> Recipe:
@@ -176,8 +197,16 @@ def _keeping_for_all(arms: list[Arm]) -> Recipe:
     return first if len(trains) == 1 else replace(first, train=first.train.model_copy(update=kept))
 
 
+def configuration_of(settings: dict[str, Any]) -> str:
+    return " ".join(
+        f"{k}={v:g}" if isinstance(v, float) else f"{k}={v}" for k, v in settings.items()
+    )
+
+
 def parameters(recipe: Recipe) -> dict[str, Any]:
     """A recipe's settings under flat names, such as `kl.beta`."""
+    if recipe.outside:
+        return recipe.outside.settings()
     flat: dict[str, Any] = {}
     for term in recipe.terms:
         flat |= {f"{term.short_name()}.{key}": value for key, value in term}

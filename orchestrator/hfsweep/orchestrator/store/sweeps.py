@@ -65,8 +65,10 @@ class SweepRecord:
         return {name: self._report.read(name) for name in self._report.names()}
 
     def save_report(self, files: Mapping[str, bytes]) -> None:
+        earlier = self.report()
         for name, content in files.items():
-            self._report.write(name, content)
+            if earlier.get(name) != content:
+                self._report.write(name, content)
         self._report.remove(*self._report.names() - files.keys())
 
     def status(self) -> Status | None:

@@ -3,22 +3,27 @@
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from mlflow.entities import Metric, Param, RunTag, ViewType
+from mlflow.entities import LoggedModelOutput, LoggedModelStatus, Metric, Param, RunTag, ViewType
 
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tracking.server import connect, is_server
 
-KEY, WINS, NOTE = "trial_id", "winner", "mlflow.note.content"
+TRIAL, KEY, WINS, NOTE = "trial_id", "hfsweep.key", "winner", "mlflow.note.content"
 CONTENT, CURVES, SCORES = "hfsweep.content", "hfsweep.curves_until", "hfsweep.scores"
-TRAINING, SUPERSEDED = "hfsweep.training", "superseded"
+TRAINING, SUPERSEDED, OUR_NOTE = "hfsweep.training", "superseded", "hfsweep.note"
+MAX_TAG = 8000  # characters
 OTHER_SPEC, TRAINED_AGAIN = "by another spec", "by a new training"
+NEWER_SUMMARY = "by a newer summary"
 
 
 @dataclass(slots=True)
@@ -31,6 +36,7 @@ class Run:
     scores: str  # a short hash of each score file that it shows
     wins: str  # the cells in which it is the best trial
     training: str  # tells one training of its trial from another
+    ended: int | None
 
     @classmethod
     def of(cls, run: Any) -> "Run":
@@ -43,6 +49,7 @@ class Run:
             *written,
             tags.get(WINS, ""),
             tags.get(TRAINING, ""),
+            info.end_time,
         )
 
 
@@ -55,7 +62,8 @@ class Experiment:
         self.runs: dict[str, Run] = {}
         self._superseded: dict[str, Run] = {}
         for run in _all_runs(self._client, self._id):
-            key, tags = run.data.tags.get(KEY), run.data.tags
+            tags = run.data.tags
+            key = tags.get(KEY) or tags.get(TRIAL)
             if key and run.info.lifecycle_stage == "deleted":
                 if tags.get(SUPERSEDED) == OTHER_SPEC:
                     self._superseded[key] = Run.of(run)
@@ -73,18 +81,70 @@ class Experiment:
             self._client.restore_experiment(found.experiment_id)
         return str(found.experiment_id)
 
-    def describe(self, markdown: str) -> None:
-        self._client.set_experiment_tag(self._id, NOTE, markdown)
+    @property
+    def page(self) -> str:
+        """Its address within MLflow's UI."""
+        return f"#/experiments/{self._id}"
 
-    def run(self, key: str, name: str) -> Run:
+    def describe(self, summary: Run, markdown: str) -> None:
+        """Of the experiment and its summary. What a user wrote around our text, or over it, stays."""
+        own, of_run = (
+            self._client.get_experiment(self._id).tags,
+            self._client.get_run(summary.id).data.tags,
+        )
+        # The first release kept no copy of its text, but wrote the same to both.
+        looks_ours = [
+            note
+            for tags in (own, of_run)
+            if re.search(r"over seeds \(n=|^See table.md", note := tags.get(NOTE, ""))
+        ]
+        for tags, put in (
+            (own, partial(self._client.set_experiment_tag, self._id)),
+            (of_run, partial(self._client.set_tag, summary.id)),
+        ):
+            note = tags.get(NOTE, "").replace("\r\n", "\n")
+            earlier = tags.get(OUR_NOTE, min(looks_ours, key=len, default="")).strip()
+            if not note.strip():
+                note = markdown
+            elif earlier and earlier in note:
+                note = note.replace(earlier, markdown.strip())
+            else:
+                continue
+            if len(note) <= MAX_TAG:
+                put(NOTE, note)
+                put(OUR_NOTE, markdown)
+
+    def run(
+        self, key: str, name: str, started: int | None = None, tags: Mapping[str, str] = {}
+    ) -> Run:
+        """`started` and `tags` are for a new one."""
         if key not in self.runs and key in self._superseded:
             self.runs[key] = self._superseded.pop(key)
             self._client.restore_run(self.runs[key].id)
             self._client.delete_tag(self.runs[key].id, SUPERSEDED)
         if key not in self.runs:
-            created = self._client.create_run(self._id, tags={KEY: key}, run_name=name)
-            self.runs[key] = Run.of(created)
+            trial_id, _, cell = key.partition(" ")
+            own = {TRIAL: trial_id} | ({KEY: key} if cell else {})
+            self.runs[key] = Run.of(
+                self._client.create_run(self._id, started, {**tags, **own}, name)
+            )
         return self.runs[key]
+
+    def newest(self, key: str, name: str) -> Run:
+        """MLflow lists runs by their start, which cannot be changed. So this one is made anew, with
+        its description, if another has started since."""
+        run = self.run(key, name)
+        latest = max(other.started for other in self.runs.values())
+        if run.started >= latest:
+            return run
+        tags = self._client.get_run(run.id).data.tags
+        kept = {
+            k: v
+            for k, v in tags.items()
+            if k in (NOTE, OUR_NOTE) or not k.startswith(("mlflow.", "hfsweep."))
+        }
+        self.supersede(key, NEWER_SUMMARY)
+        return self.run(key, name, max(latest + 1, time.time_ns() // 10**6), kept)
 
     def supersede(self, key: str, why: str) -> None:
         """The run stays, among MLflow's deleted ones, and comes back if its trial does."""
@@ -119,21 +179,62 @@ class Experiment:
             write(Path(folder))
             self._client.log_artifacts(run.id, folder)
 
+    @cached_property
+    def _models(self) -> dict[str, Any]:
+        """The winners' logged models, by their run's id."""
+        search = partial(self._client.search_logged_models, [self._id])
+        return {model.source_run_id: model for model in _pages(search) if WINS in model.tags}
+
+    def has_model(self, run: Run) -> bool:
+        return run.id in self._models and self._models[run.id].status == LoggedModelStatus.READY
+
+    def log_model(self, run: Run, wins: str, write: Callable[[Path], None]) -> None:
+        """For the Models page, with the run's settings and scores."""
+        self._drop_model(run)  # one that was cut short
+        data = self._client.get_run(run.id).data
+        tags = {WINS: wins, TRIAL: data.tags[TRIAL]}
+        safe = re.sub(r"[/:.%\"']", "_", wins)
+        model = self._client.create_logged_model(self._id, safe, run.id, tags, data.params)
+        with tempfile.TemporaryDirectory() as folder:
+            write(Path(folder, "model"))
+            self._client.log_model_artifacts(model.model_id, str(Path(folder, "model")))
+        self._client.log_outputs(run.id, [LoggedModelOutput(model.model_id, 0)])
+        # At the time and step that the run has them, they add no point to its history.
+        last = [
+            max(self._client.get_metric_history(run.id, key), key=lambda m: (m.step, m.timestamp))
+            for key in data.metrics
+            if not key.startswith("loss/")
+        ]
+        scores = [
+            Metric(m.key, m.value, m.timestamp, m.step, model_id=model.model_id) for m in last
+        ]
+        self._client.log_batch(run.id, scores)
+        self._models[run.id] = self._client.finalize_logged_model(model.model_id, "READY")
+
+    def _drop_model(self, run: Run) -> None:
+        """Its files stay with the run. One that a user has registered only loses its tag."""
+        if model := self._models.pop(run.id, None):
+            if "mlflow.modelVersions" in model.tags:
+                self._client.delete_logged_model_tag(model.model_id, WINS)
+            else:
+                self._client.delete_logged_model(model.model_id)
+
     def set_wins(self, run: Run, wins: str) -> None:
         if wins and wins != run.wins:
             self._client.set_tag(run.id, WINS, wins)
         elif run.wins and not wins:
+            self._drop_model(run)
             self._client.delete_tag(run.id, WINS)
         run.wins = wins
 
-    def set_status(self, run: Run, status: str) -> None:
-        if run.status == status:
+    def set_status(self, run: Run, status: str, ended: int | None = None) -> None:
+        if run.status == status and ended in (None, run.ended):
             return
         if status == "RUNNING":
             self._client.update_run(run.id, status)
         else:
-            self._client.set_terminated(run.id, status)
-        run.status = status
+            self._client.set_terminated(run.id, status, ended)
+        run.status, run.ended = status, ended
 
     def close_open_runs(self) -> None:
         for run in self.runs.values():
@@ -142,13 +243,13 @@ class Experiment:
 
 
 def _all_runs(client: Any, experiment_id: str) -> Iterator[Any]:
-    page = client.search_runs([experiment_id], run_view_type=ViewType.ALL)
-    yield from page
+    return _pages(partial(client.search_runs, [experiment_id], run_view_type=ViewType.ALL))
+
+
+def _pages(search: Callable[..., Any]) -> Iterator[Any]:
+    yield from (page := search())
     while page.token:
-        page = client.search_runs(
-            [experiment_id], run_view_type=ViewType.ALL, page_token=page.token
-        )
-        yield from page
+        yield from (page := search(page_token=page.token))
 
 
 def remove_experiment(name: str, store: Store, uri: str) -> None:
@@ -160,6 +261,10 @@ def remove_experiment(name: str, store: Store, uri: str) -> None:
         root = Path(unquote(store.mlflow_artifacts.removeprefix("file://")))
         for run in _all_runs(client, found.experiment_id):
             shutil.rmtree(root / run.info.run_id, ignore_errors=True)
+            for output in run.outputs.model_outputs if run.outputs else ():
+                shutil.rmtree(root / "models" / output.model_id, ignore_errors=True)
+        with suppress(OSError):
+            (root / "models").rmdir()
     if found.lifecycle_stage == "deleted":
         client.restore_experiment(found.experiment_id)
     client.rename_experiment(found.experiment_id, f"{name} (removed, {found.experiment_id})")

@@ -15,7 +15,7 @@ from urllib.parse import quote
 from filelock import FileLock
 from platformdirs import user_cache_path
 
-from hfsweep.core.errors import InputError
+from hfsweep.core.errors import InputError, choose
 from hfsweep.orchestrator.settings import NO_TELEMETRY, default_environment
 from hfsweep.orchestrator.store.backends import LocalFiles
 from hfsweep.orchestrator.store.store import Store
@@ -50,6 +50,18 @@ def tracking_uri(store: Store) -> str:
 def public_uri(store: Store) -> str:
     """To show to users, who may reach a cluster's server under another name than its nodes do."""
     return without_secrets(os.environ.get("HFSWEEP_MLFLOW_URL") or tracking_uri(store))
+
+
+def sweep_page(name: str, store: Store) -> str:
+    """What to put after the server's address for it to open on this sweep; nothing if it cannot be reached."""
+    with suppress(Exception):
+        if found := connect(tracking_uri(store), store).get_experiment_by_name(name):
+            return _page_of(found.experiment_id)
+    return ""
+
+
+def _page_of(experiment_id: str) -> str:
+    return f"/#/experiments/{experiment_id}/runs?workflowType=machine_learning"
 
 
 def _uri_of(database: Path) -> str:
@@ -132,14 +144,20 @@ def _follow_move(store: Store) -> None:
                     )
 
 
-def serve(store: Store, port: int) -> NoReturn:
+def serve(store: Store, port: int, sweep: str | None = None) -> NoReturn:
     """Become MLflow's server for the store's database, on loopback."""
     uri = tracking_uri(store)
     experiments = connect(uri, store).search_experiments(order_by=["creation_time DESC"])
-    for experiment in experiments:
-        if "mlflow.experimentKind" in experiment.tags:
-            page = f"experiments/{experiment.experiment_id}/runs?workflowType=machine_learning"
-            print(f"{experiment.name}: http://127.0.0.1:{port}/#/{page}")
+    ours = {each.name: each for each in experiments if "mlflow.experimentKind" in each.tags}
+
+    def last_run(name: str) -> str:
+        manifest = store.sweep(name).manifest()
+        return str(manifest.provenance["time"]) if manifest else ""
+
+    for name in (
+        [choose("sweep", sweep, ours)] if sweep else sorted(ours, key=last_run, reverse=True)
+    ):
+        print(f"{name}: http://127.0.0.1:{port}{_page_of(ours[name].experiment_id)}")
     print("Starting MLflow's UI; Ctrl-C ends it.", flush=True)
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     options += ["--default-artifact-root", store.mlflow_artifacts]

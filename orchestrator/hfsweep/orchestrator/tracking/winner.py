@@ -1,5 +1,6 @@
 """A winning trial's artifacts: its traversals, and a model that MLflow can load without a pickle."""
 
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -10,6 +11,7 @@ from matplotlib import colormaps
 from PIL import Image
 
 from hfsweep.core.types import Array
+from hfsweep.datasets.source import is_image
 from hfsweep.orchestrator.report.best_trial import BestTrial
 from hfsweep.orchestrator.report.figures.drawing import visible
 from hfsweep.orchestrator.report.trained import encode_rows
@@ -19,19 +21,39 @@ from hfsweep.trainer import VAE
 
 
 def save_artifacts(winner: BestTrial, folder: Path) -> None:
+    _picture(winner.traversal_pictures).save(folder / "traversals.png")
+    save_model(winner, folder / "model", signed=False)
+
+
+def save_model(winner: BestTrial, folder: Path, signed: bool) -> None:
+    """MLflow holds inputs to a signature's exact types, so a run's own copy has none."""
     from mlflow import pyfunc  # slow to import
 
-    _picture(winner.traversal_pictures).save(folder / "traversals.png")
-    with TemporaryDirectory() as scratch:
+    with (
+        TemporaryDirectory() as scratch,
+        warnings.catch_warnings(action="ignore"),
+    ):  # it asks for an example
         store, steps = (
             Store(Path(scratch, "store")).check(create=True),
             winner.parameters["train.steps"],
         )
         store.trial(winner.trial_id).describe(winner.record.description())
         store.trial(winner.trial_id).save_weights(steps, winner.record.weights(steps))
+        signature = _signature(winner) if signed else None
         pyfunc.save_model(
-            str(folder / "model"), __name__, store.location, pip_requirements=["torch"]
+            str(folder), __name__, store.location, signature=signature, pip_requirements=["torch"]
         )
+
+
+def _signature(winner: BestTrial) -> Any:
+    from mlflow.models import ModelSignature  # slow to import
+    from mlflow.types import ColSpec, Schema, TensorSpec  # slow to import
+
+    shape, features = winner.vae.shape, winner.record.description().get("features", ())
+    rows = TensorSpec(np.dtype(np.uint8 if is_image(shape) else np.float32), (-1, *shape))
+    codes = TensorSpec(np.dtype(np.float32), (-1, winner.parameters["model.latents"]))
+    inputs: list[ColSpec | TensorSpec] = [ColSpec("double", name) for name in features]
+    return ModelSignature(Schema(inputs or [rows]), Schema([codes]))
 
 
 def _picture(strips: list[Array]) -> Image.Image:
@@ -50,7 +72,7 @@ class Encoder:
 
     def predict(self, images: Any, params: Any = None) -> Array:
         """Raw rows, or uint8 images [batch, height, width, channels] -> the posterior's means."""
-        return encode_rows(self.vae, images, self.features)
+        return encode_rows(self.vae, images, self.vae.shape, self.features)
 
     def get_raw_model(self) -> VAE:
         return self.vae

@@ -3,41 +3,37 @@
 from collections import defaultdict
 from collections.abc import Iterator
 
-import torch
-
 from hfsweep.core.hashing import digest
+from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation
 from hfsweep.orchestrator.spec.manifest import Request
 from hfsweep.orchestrator.spec.provenance import SCORING, versions
 from hfsweep.orchestrator.store.store import Damaged, Store
 from hfsweep.orchestrator.store.trials import TrialRecord
 from hfsweep.orchestrator.work.faults import in_a_line, is_machines_fault
-from hfsweep.orchestrator.work.probe import Probe
+from hfsweep.orchestrator.work.probe import probe_of
 from hfsweep.orchestrator.work.tasks import ScoreTask, Update
-from hfsweep.trainer import VAE
 
 
 def score_trial(store: Store, task: ScoreTask) -> Iterator[Update]:
     """Record each request's score, or the reason why there is none. It yields after each."""
-    record, recipe = store.trial(task.trial.id), task.trial.recipe
+    record = store.trial(task.trial.id)
     # The requests of a group share one encoding.
     groups: dict[tuple[int, Correlation, bool], list[Request]] = defaultdict(list)
     for request in task.requests:
         metric, distribution = task.measures[request.key]
         groups[request.step, distribution, metric.needs_test].append(request)
-    vae = VAE(recipe.model, recipe.dataset.describe().shape).eval()
     for (step, _, _), requests in groups.items():
         try:
             weights = record.weights(step)
         except Damaged:
             record.repair()  # the driver sees that it is to be trained again
             return
-        vae.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
-        yield from _score_group(record, task, vae, requests)
+        yield from _score_group(record, task, weights, requests)
 
 
 def _score_group(
-    record: TrialRecord, task: ScoreTask, vae: VAE, requests: list[Request]
+    record: TrialRecord, task: ScoreTask, weights: dict[str, Array], requests: list[Request]
 ) -> Iterator[Update]:
     metrics = [task.measures[request.key].metric for request in requests]
     distribution, data = (
@@ -46,7 +42,7 @@ def _score_group(
     )
     train = max(metric.train_samples for metric in metrics)
     test = max(metric.test_samples if metric.needs_test else 0 for metric in metrics)
-    probe, codes = Probe(task.trial.recipe, vae, distribution, train, test), None
+    probe, codes = probe_of(task.trial, weights, distribution, train, test), None
     for request, metric in zip(requests, metrics, strict=True):
         try:
             result = metric.evaluate(probe.representation)

@@ -2,18 +2,19 @@
 
 from collections.abc import Callable
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation
-from hfsweep.metrics.representation import Representation
+from hfsweep.metrics.representation import ModelProbe, Representation
 from hfsweep.orchestrator.work.open_data import drawn_rows, opened, pooled_rows
-from hfsweep.trainer import VAE, Recipe
+from hfsweep.trainer import VAE, Recipe, Trial
 from hfsweep.trainer.terms.bernoulli import cross_entropy
 from hfsweep.trainer.terms.renyi import log_weights
 from hfsweep.trainer.vae import as_input
@@ -22,14 +23,35 @@ from hfsweep.trainer.vae import as_input
 IMAGE_CHUNK, VECTOR_CHUNK = 50, 1000
 
 
+def probe_of(
+    trial: Trial, weights: dict[str, Array], distribution: Correlation, train: int, test: int
+) -> "Probe":
+    recipe, shape = trial.recipe, trial.recipe.dataset.describe().shape
+    if not recipe.outside:
+        vae = VAE(recipe.model, shape).eval()
+        vae.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+        return VAEProbe(recipe, vae, distribution, train, test)
+    encoder = recipe.outside.lookup(opened(recipe.dataset), trial.seed)
+    return Probe(
+        recipe, encoder or recipe.outside.module(weights, shape), distribution, train, test
+    )
+
+
 class Probe:
     """With rows to test on, both kinds come from pools that share no row. A metric that tests
-    nothing draws from all rows."""
+    nothing draws from all rows. `encoder` is a module, or gives the codes of row numbers."""
+
+    has_prior = False
 
     def __init__(
-        self, recipe: Recipe, model: VAE, distribution: Correlation, train: int, test: int
+        self,
+        recipe: Recipe,
+        encoder: nn.Module | Callable[[Array], Array],
+        distribution: Correlation,
+        train: int,
+        test: int,
     ) -> None:
-        self._recipe, self._model, self._distribution = recipe, model, distribution
+        self._recipe, self._encoder, self._distribution = recipe, encoder, distribution
         self._data, self._sizes = opened(recipe.dataset), (train, test)
 
     @cached_property
@@ -40,26 +62,32 @@ class Probe:
         fit_pool, test_pool = pooled_rows(self._recipe.dataset, self._distribution)
         return fit_pool[:train], test_pool[:test]
 
+    def _encode(self, rows: Array) -> Array:
+        if isinstance(self._encoder, nn.Module):
+            return self._map(self._encoder, rows)
+        return self._encoder(rows)
+
     @cached_property
-    def _posterior(self) -> tuple[Array, Array]:
-        both = self._map(lambda inputs: torch.cat(self._model.encode(inputs), 1), self._rows[0])
-        codes, logvar = np.split(both, 2, axis=1)
-        return codes, logvar
+    def _codes(self) -> Array:
+        return self._encode(self._rows[0])
 
     @cached_property
     def representation(self) -> Representation:
-        data, (fit, test), codes = self._data, self._rows, self._posterior[0]
-        codes_test = self._map(self._model, test) if len(test) else codes[:0]
-        if not (np.isfinite(codes).all() and np.isfinite(codes_test).all()):
-            raise ArithmeticError("the model gives codes that are not finite")
-        space = data.description.space
+        data, (fit, test), codes = self._data, self._rows, self._codes
+        codes_test = self._encode(test) if len(test) else codes[:0]
+        for rows, found in ((fit, codes), (test, codes_test)):
+            if (bad := ~np.isfinite(found).all(1)).any():
+                raise ArithmeticError(
+                    f"the model gives codes that are not finite, as for row {rows[bad].min()} (from 0)"
+                )
+        space = space = data.description.space
         return Representation(
             codes,
             data.factors[fit],
             codes_test,
             data.factors[test],
             space.names,
-            model=self,
+            model=cast(ModelProbe, self),  # metrics that ask for more are not given an outside one
             values=data.factor_values(fit),
             values_test=data.factor_values(test),
             real=space.real,
@@ -74,7 +102,6 @@ class Probe:
         values, values_test = map(_narrowed, data.numbers())
         return {
             "codes": data.codes,
-            "logvar": self._posterior[1],
             "factors": values,
             "codes_test": data.codes_test,
             "factors_test": values_test,
@@ -87,8 +114,43 @@ class Probe:
     def training_codes(self, rows: int) -> Array:
         training = self._recipe.correlation
         if training == self._distribution:
-            return self._posterior[0][:rows]
-        return self._map(self._model, drawn_rows(self._recipe.dataset, training, rows))
+            return self._codes[:rows]
+        return self._encode(drawn_rows(self._recipe.dataset, training, rows))
+
+    def _map(self, function: Callable[[Tensor], Tensor], rows: Array) -> Array:
+        """A row that recurs is computed once."""
+        distinct, first, places = np.unique(rows, return_index=True, return_inverse=True)
+        order = first.argsort()
+        chunk = IMAGE_CHUNK if self._data.description.is_image else VECTOR_CHUNK
+        padded = np.pad(distinct[order], (0, -len(distinct) % chunk), "edge")
+        with torch.inference_mode():
+            parts = [
+                function(as_input(self._data.observations(p))) for p in padded.reshape(-1, chunk)
+            ]
+        return np.asarray(torch.cat(parts).numpy()[order.argsort()[places]])
+
+
+class VAEProbe(Probe):
+    has_prior = True
+
+    def __init__(
+        self, recipe: Recipe, model: VAE, distribution: Correlation, train: int, test: int
+    ) -> None:
+        super().__init__(recipe, model, distribution, train, test)
+        self._model = model
+
+    @cached_property
+    def _posterior(self) -> tuple[Array, Array]:
+        both = self._map(lambda inputs: torch.cat(self._model.encode(inputs), 1), self._rows[0])
+        codes, logvar = np.split(both, 2, axis=1)
+        return codes, logvar
+
+    @cached_property
+    def _codes(self) -> Array:
+        return self._posterior[0]
+
+    def arrays(self) -> dict[str, Array]:
+        return super().arrays() | {"logvar": self._posterior[1]}
 
     def log_variances(self, rows: int) -> Array:
         if self._recipe.model.discrete or self._recipe.model.latent_quantizer:
@@ -121,18 +183,6 @@ class Probe:
             return torch.sum((decoded - target) ** 2, dim=1)
 
         return self._map(error, self._rows[0][:rows])
-
-    def _map(self, function: Callable[[Tensor], Tensor], rows: Array) -> Array:
-        """A row that recurs is computed once."""
-        distinct, first, places = np.unique(rows, return_index=True, return_inverse=True)
-        order = first.argsort()
-        chunk = IMAGE_CHUNK if self._data.description.is_image else VECTOR_CHUNK
-        padded = np.pad(distinct[order], (0, -len(distinct) % chunk), "edge")
-        with torch.inference_mode():
-            parts = [
-                function(as_input(self._data.observations(p))) for p in padded.reshape(-1, chunk)
-            ]
-        return np.asarray(torch.cat(parts).numpy()[order.argsort()[places]])
 
 
 def _narrowed(numbers: Array) -> Array:

@@ -15,7 +15,7 @@ from hfsweep.metrics import Metric
 from hfsweep.orchestrator.planning.goals import Goal
 from hfsweep.orchestrator.work.faults import in_a_line, is_machines_fault
 from hfsweep.orchestrator.work.open_data import opened, stand_in
-from hfsweep.orchestrator.work.probe import Probe
+from hfsweep.orchestrator.work.probe import VAEProbe
 from hfsweep.trainer import VAE, Pack, Recipe, Trial
 
 TRIES = 3  # configurations; a fault that spares one of them depends on its weights
@@ -32,7 +32,8 @@ def rehearsals(goals: Iterable[Goal]) -> dict[str, list[Rehearsal]]:
     recipes: dict[type, dict[str, Recipe]] = {}
     measured: dict[type, tuple[Recipe, Metric, Correlation]] = {}
     for goal in {goal.trial.recipe.id: goal for goal in goals}.values():
-        recipe = goal.trial.recipe
+        if (recipe := goal.trial.recipe).outside:  # reading the spec has tried it
+            continue
         for part in (recipe.dataset, recipe.model, *recipe.terms):
             if not part.built_in():
                 recipes.setdefault(type(part), {})[recipe.id] = recipe
@@ -130,5 +131,5 @@ def _score(
 ) -> None:
     if recipe.dataset.is_ready():
         vae = VAE(recipe.model, recipe.dataset.describe().shape).eval()
-        probe = Probe(recipe, vae, distribution, train, test if metric.needs_test else 0)
+        probe = VAEProbe(recipe, vae, distribution, train, test if metric.needs_test else 0)
         metric.evaluate(probe.representation)

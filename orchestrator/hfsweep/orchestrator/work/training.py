@@ -39,6 +39,9 @@ class Trainer:
 
         Faults of the machine or the store are raised.
         """
+        if trials[0].recipe.outside:
+            yield from map(self._fit, trials)
+            return
         until = until or trials[0].recipe.train.steps
         data, groups = opened(trials[0].recipe.dataset), [list(trials)]
         if shorter := [steps for steps in self.store.lengths() if steps < until]:
@@ -72,9 +75,27 @@ class Trainer:
                 record_failure(self.store, cohort[0], reason, trace)
                 yield Update(changed=[cohort[0].id])
 
+    def _fit(self, trial: Trial) -> Update:
+        recipe, record, began = trial.recipe, self.store.trial(trial.id), time.time()
+        assert recipe.outside
+        try:
+            weights = recipe.outside.fit(opened(recipe.dataset), recipe.correlation, trial.seed)
+        except Exception as error:
+            if is_machines_fault(error):
+                raise
+            record_failure(self.store, trial, in_a_line(error), traceback.format_exc())
+        else:
+            record.describe(trial.record())
+            record.save_weights(0, weights)
+            times = {"seconds": time.time() - began, "finished": time.time()}
+            record.finish(
+                0, {"step": []}, {"device": "cpu", "versions": versions(TRAINING)} | times, None
+            )
+        return Update(changed=[trial.id])
+
     def pack_size(self, recipe: Recipe) -> int:
         """The fastest on this device: reckoned for a CPU, and timed for a GPU."""
-        if self.device == "cpu":
+        if self.device == "cpu" or recipe.outside:
             return cpu_pack_size(recipe)
         data = opened(recipe.dataset)
 
@@ -113,7 +134,7 @@ class _Run:
 
     def __init__(self, trainer: Trainer, pack: Pack) -> None:
         self._trainer, self._pack, self._clock = trainer, pack, trainer.clock
-        self._began = self._clock()
+        self._began, self._first_step = self._clock(), pack.step
         self._saved_step, self._save_at = pack.step, self._began + trainer.checkpoint_seconds
         self._members = {i: trainer.store.trial(trial.id) for i, trial in enumerate(pack.trials)}
         for index, record in self._members.items():
@@ -180,6 +201,7 @@ class _Run:
             "way": str(self._pack.learner.way),
             "threads": torch.get_num_threads(),
             "seconds": now - self._began,  # of the attempt that finished it
+            "from_step": self._first_step,
             "finished": time.time(),
             "versions": versions(TRAINING),
         }

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from hfsweep.orchestrator.spec.sweep import Sweep
 
 SHIPPED_BYTES = 90 << 20  # Ray takes a working folder of up to 100 MiB
+WEIGHTS = (".pt", ".pth", ".safetensors", ".ckpt")
 STOP_SECONDS = 300  # to checkpoint, before Ray kills the driver
 
 
@@ -143,6 +144,10 @@ class Jobs:
 def _stage(sweep: "Sweep", folder: Path) -> None:
     """The resolved spec, its plug-ins, and the data files that fit. The others must be on the cluster."""
     sweep.snapshot.write_to(folder)
+    for source in sweep.encoder_sources:  # the head calls their functions again
+        for file in (each for each in source.path.parent.iterdir() if each.suffix in WEIGHTS):
+            if not source.installed and file.stat().st_size < SHIPPED_BYTES:
+                shutil.copyfile(file, folder / file.relative_to(source.root))
     room, shipped = SHIPPED_BYTES, dict[Path, str]()
 
     def ship(path: Path) -> str:
@@ -157,10 +162,13 @@ def _stage(sweep: "Sweep", folder: Path) -> None:
 
     def with_files_shipped(value: Any, key: str = "") -> Any:
         if isinstance(value, dict):
-            return {name: with_files_shipped(inner, name.lower()) for name, inner in value.items()}
+            return {
+                name: with_files_shipped(inner, key if key == "codes" else name.lower())
+                for name, inner in value.items()
+            }
         if isinstance(value, list):
             return [with_files_shipped(inner, key) for inner in value]
-        is_file = key in ("dataset", "labels", "codes", "files") and Path(str(value)).is_absolute()
+        is_file = key in ("dataset", "labels", "codes") and Path(str(value)).is_absolute()
         return ship(Path(value)) if is_file else value
 
     (folder / "spec.yaml").write_text(to_yaml(with_files_shipped(sweep.spec)), "utf-8")

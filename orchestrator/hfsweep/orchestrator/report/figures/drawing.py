@@ -16,7 +16,7 @@ from hfsweep.core.types import Array
 # Okabe and Ito's colours, which the colour-blind can tell apart; markers differ too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 MOST_FEATURES = 400  # of a heat map; a longer vector shows every so many
-MARKERS = "osD^vP*"
+MARKERS = "osD^vP*X<>"
 STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": "medium",
@@ -92,7 +92,7 @@ def line_style(index: int) -> dict[str, Any]:
     dashes = ("-", "--", ":")[index // len(COLOURS) % 3]
     return {
         "color": COLOURS[index % 7],
-        "marker": MARKERS[index % 7],
+        "marker": MARKERS[index % len(MARKERS)],
         "linestyle": dashes,
         "markersize": 4,
     }

@@ -48,6 +48,10 @@ def _each_cell(
     return Drawn(figure, pd.DataFrame(rows), caption)
 
 
+def _decodable(winners: Winners) -> Winners:
+    return {key: winner for key, winner in winners.items() if winner.has_decoder}
+
+
 def traversals(winners: Winners) -> Drawn | None:
     def draw(panel: Axes, winner: BestTrial) -> Rows:
         show_grid(
@@ -62,7 +66,7 @@ def traversals(winners: Winners) -> Drawn | None:
         "Each cell's best seed. For each factor, the latent that tells most about it is moved "
         "across its range. For vectors, each line is how the features change at one stop."
     )
-    return _each_cell(winners, (3.3, 2.2), draw, caption)
+    return _each_cell(_decodable(winners), (3.3, 2.2), draw, caption)
 
 
 def importance(winners: Winners) -> Drawn | None:
@@ -159,7 +163,7 @@ def gallery(winners: Winners) -> Drawn | None:
             codes["reconstructed"] = winner.encode(strips["data"])
         codes["interpolated"] = np.linspace(winner.codes[0], winner.codes[1], STOPS)
         codes["prior samples"] = stream(0, "prior").standard_normal((STOPS, winner.codes.shape[1]))
-        strips |= {name: winner.model.generate(z) for name, z in codes.items()}
+        strips |= {name: winner.vae.generate(z) for name, z in codes.items()}
         show_grid(panel, [winner.drawable(strip) for strip in strips.values()], list(strips))
         return [
             {"row": name, "image": index} | {f"z{i}": value for i, value in enumerate(z)}
@@ -168,4 +172,4 @@ def gallery(winners: Winners) -> Drawn | None:
         ]
 
     caption = "Each cell's best seed: reconstructions, a line between two codes, and samples of the unit Gaussian."
-    return _each_cell(winners, (3.4, 1.65), draw, caption)
+    return _each_cell(_decodable(winners), (3.4, 1.65), draw, caption)

@@ -9,7 +9,6 @@ import pandas as pd
 from hfsweep.metrics.pictures import heatmap
 from hfsweep.orchestrator.report.cells import Cells
 from hfsweep.orchestrator.report.figures.drawing import Drawn, legend, line_style, log_ticks, panels
-from hfsweep.orchestrator.report.selection import median
 
 TRANSFERRED = {"dci_disentanglement": "DCI-D", "dci_informativeness": "DCI-I"}
 PROBES = {
@@ -30,17 +29,22 @@ def transfer(cells: Cells) -> Drawn | None:
         for key in on_target.groups:
             cell = on_target.cell(key)
             medians = {
-                name: float(median(cell.shown(on_target.scaled(key, name)))) for name in TRANSFERRED
+                name: float(cell.center(cell.shown(on_target.scaled(key, name))))
+                for name in TRANSFERRED
             }
             rows.append({"method": key[2], "trained_on": key[1], "scored_on": target} | medians)
     numbers, sources = pd.DataFrame(rows), list(cells.trials["correlation"].unique())
     alone = [
-        m for m in numbers["method"].unique() if m not in {*cells.bases, *cells.bases.values()}
+        m
+        for m in numbers["method"].unique()
+        if m not in {*cells.single_bases, *cells.single_bases.values()}
     ]
     columns = [
-        each for method, base in cells.bases.items() for each in ((base, None), (method, base))
+        each
+        for method, base in cells.single_bases.items()
+        for each in ((base, None), (method, base))
     ]
-    columns += [(method, None) for method in alone]
+    columns = list(dict.fromkeys([*columns, *((method, None) for method in alone)]))
     figure, axes = panels(2, len(columns), 1.3 + 0.36 * len(targets), 1.4 + 0.24 * len(sources))
     for row, (name, short) in zip(axes, TRANSFERRED.items(), strict=True):
         grids = {
@@ -70,19 +74,17 @@ def transfer(cells: Cells) -> Drawn | None:
     return Drawn(
         figure,
         numbers,
-        f"Median scores x 100 under a shift of correlation. Selection in each square: {cells.rule}.",
+        f"{cells.statistic.title()} scores x 100 under a shift of correlation. Selection in each square: {cells.rule}.",
     )
 
 
 def labels(cells: Cells) -> Drawn | None:
     rows: list[dict[str, Any]] = []
-    for key in (key for key in cells.groups if key[2] in cells.bases):
-        base = (*key[:2], cells.bases[key[2]])
+    for key in (key for key in cells.groups if key[2] in cells.single_bases):
+        base = (*key[:2], cells.single_bases[key[2]])
         for name in (name for name in cells.results.metrics if name.startswith("downstream_")):
             _, probe, count = name.split("_")
-            ours, theirs = (
-                float(median(cells.cell(k).shown(cells.scaled(k, name)))) for k in (key, base)
-            )
+            ours, theirs = (float(cells.cell(k, name).center()) for k in (key, base))
             rows.append(
                 {"method": key[2], "correlation": key[1], "probe": probe, "labels": int(count)}
                 | {
@@ -94,7 +96,9 @@ def labels(cells: Cells) -> Drawn | None:
     if not rows:
         return None
     numbers = pd.DataFrame(rows)
-    figure, axes = panels(len(cells.bases), numbers["correlation"].nunique(), 2.5, 2.4, sharey=True)
+    figure, axes = panels(
+        len(cells.single_bases), numbers["correlation"].nunique(), 2.5, 2.4, sharey=True
+    )
     figure.set_figwidth(figure.get_figwidth() + 1.2)
     for row, (method, of_method) in zip(axes, numbers.groupby("method", sort=False), strict=True):
         row[0].set_ylabel(f"{method}: relative gain (%)")
@@ -111,5 +115,5 @@ def labels(cells: Cells) -> Drawn | None:
     return Drawn(
         figure,
         numbers,
-        "Gain in median accuracy on the factors over the base method, by the number of labels.",
+        f"Gain in {cells.statistic} accuracy on the factors over the base method, by the number of labels.",
     )

@@ -9,7 +9,7 @@ from hfsweep.datasets import Correlation
 from hfsweep.orchestrator.report.results import CELL
 from hfsweep.orchestrator.spec.manifest import Manifest
 
-STEPS = 300_000
+STEPS, SCORE = 300_000, "dci_disentanglement"
 COLUMNS = ["published_median", "published_q25", "published_q75"]
 
 
@@ -24,7 +24,6 @@ def with_published(table: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
         with files(__name__).joinpath(f"{name}.csv").open() as file:
             figures |= {row[:3]: row[3:] for row in pd.read_csv(file).itertuples(index=False)}
     found: dict[tuple[str, ...], set[tuple[float, ...] | None]] = {}
-    is_dci = table["score"].iloc[0] == "dci_disentanglement"
     uniform = {
         (column.dataset, column.correlation): next(iter(column.evaluations.values()))
         == Correlation()
@@ -33,9 +32,13 @@ def with_published(table: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
     for arm in manifest.arms:
         figure = figures.get((manifest.datasets[arm.dataset].kind, arm.correlation, arm.method))
         full_length = manifest.recipes[arm.recipe].target.steps == STEPS
-        fair = is_dci and full_length and uniform[arm.dataset, arm.correlation]
+        fair = full_length and uniform[arm.dataset, arm.correlation]
         found.setdefault(arm.cell, set()).add(figure if fair else None)
-    rows = [(*key, *figure) for key, (figure, *others) in found.items() if figure and not others]
-    return (
-        table.merge(pd.DataFrame(rows, columns=[*CELL, *COLUMNS]), "left", CELL) if rows else table
+    rows = [
+        (*key, SCORE, *figure) for key, (figure, *others) in found.items() if figure and not others
+    ]
+    if not rows or SCORE not in set(table["score"]):
+        return table
+    return table.merge(
+        pd.DataFrame(rows, columns=[*CELL, "score", *COLUMNS]), "left", [*CELL, "score"]
     )

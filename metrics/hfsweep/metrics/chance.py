@@ -1,0 +1,42 @@
+"""Which scores are no better than those of codes that know nothing of the factors."""
+
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from hfsweep.datasets.factors import BINS, MISSING
+from hfsweep.metrics.representation import Representation
+
+ACCURACIES = ("dci_informativeness", "downstream_")
+
+
+def at_chance(data: Representation, scores: Mapping[str, float]) -> list[str]:
+    """Each level allows for about three standard errors."""
+    if not data.factor_names:
+        return []
+    fit, factors = len(data.codes), len(data.factor_names)
+    test, latents = len(data.codes_test) or fit, data.codes.shape[1]
+    scored = data.factors_test if len(data.codes_test) else data.factors
+    counts = [np.bincount(column[column != MISSING], minlength=1) for column in scored.T]
+    commonest = float(np.mean([each.max() / max(each.sum(), 1) for each in counts]))
+    classes = max(int(np.count_nonzero(each)) for each in counts)
+    noise = 1.5 / math.sqrt(test)  # of an accuracy
+    correlation = (math.sqrt(2 * math.log(2 * latents)) + 2 / math.sqrt(factors)) / math.sqrt(
+        min(fit, test)
+    )
+    levels = {
+        "mcc": correlation,
+        "r2": 3 / test,
+        "mig": 3 * math.sqrt(BINS * classes / 2) / fit / math.log(max(classes, 2)),
+        "sap": noise,
+        "beta_vae_score": 1 / factors + noise,
+        "factor_vae_score": 1 / factors + noise,
+    } | dict.fromkeys(ACCURACIES, commonest + noise / math.sqrt(factors))
+    found = [
+        name
+        for name, value in scores.items()
+        if any(name.startswith(start) and value <= level for start, level in levels.items())
+    ]
+    # Trees that predict nothing still have importances.
+    return list(scores) if "dci_informativeness" in found else found

@@ -1,0 +1,92 @@
+"""What lies behind a cell: its configuration, its seeds' scores, its loss curves and its best model."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from hfsweep.orchestrator.report.formats import Table
+from hfsweep.orchestrator.report.results import CELL, COLLAPSED
+from hfsweep.orchestrator.report.summary import Summary
+from hfsweep.orchestrator.report.tables import cell_id, choice_facts
+from hfsweep.orchestrator.store.store import Damaged
+from hfsweep.orchestrator.store.trials import Curves
+
+POINTS, MOST_SEEDS = 50, 30
+
+
+class Curve(NamedTuple):
+    name: str
+    points: str  # of an SVG polyline, 200 wide and 60 high
+    label: str
+
+
+def cell_details(summary: Summary) -> Iterator[dict[str, Any]]:
+    manifest, results, cells = summary.manifest, summary.results, summary.cells
+    for row in (
+        summary.table.sort_values("n", ascending=False, kind="stable")
+        .drop_duplicates(CELL)
+        .sort_index()
+        .itertuples()
+    ):
+        key = row.dataset, row.correlation, row.method
+        shown = (
+            cells.groups[key]
+            .set_index("trial_id")
+            .loc[cells.shown_trials(key, row.score)[:MOST_SEEDS]]
+        )
+        names = [name for name in results.metrics if shown[name].notna().any()]
+        seeds = [
+            [str(trial["seed"]), trial_id]
+            + [
+                "-" if math.isnan(trial[name]) else f"{trial[name] * results.scale(name):.4g}"
+                for name in names
+            ]
+            + [trial["reason"] or _flags(results.flags.get(trial_id, frozenset()))]
+            for trial_id, trial in shown.to_dict("index").items()
+        ]
+        details: dict[str, Any] = {
+            "id": cell_id(*key),
+            "title": ", ".join(key),
+            "choice": f"{row.configuration} ({choice_facts(row)})",
+            "seeds": Table("", ["seed", "trial", *map(results.label, names), ""], seeds),
+        }
+        if isinstance(best := row.best_trial, str):
+            settings = manifest.recipes[manifest.trials[best][0]].parameters
+            details["settings"] = "  ".join(
+                f"{k}={v}" for k, v in settings.items() if v is not None
+            )
+            details["best"] = best
+            details["python"] = (
+                f"from hfsweep.orchestrator import open_sweep\nbest = open_sweep({manifest.name!r}).trial({best!r})"
+            )
+            with suppress(Damaged):
+                details["curves"] = list(_curves(summary.store.trial(best).curves()))
+        yield details
+
+
+def _flags(flags: frozenset[str]) -> str:
+    at_chance = sorted(flags - {COLLAPSED})
+    return "; ".join(
+        ["collapsed"] * (COLLAPSED in flags)
+        + [f"at chance: {', '.join(at_chance)}"] * bool(at_chance)
+    )
+
+
+def _curves(curves: Curves) -> Iterator[Curve]:
+    steps = np.array(curves.pop("step"), float)
+    for name, listed in curves.items() if len(steps) else ():
+        values = np.array(listed, float)
+        if not np.isfinite(values).all():
+            continue
+        parts = np.array_split(np.arange(len(steps)), min(POINTS, len(steps)))
+        x, y = (np.array([each[part].mean() for part in parts]) for each in (steps, values))
+        low, high = y.min(), y[len(y) // 10 :].max()  # the first steps' would flatten the rest
+        high += (high - low) / 2 or 1
+        heights = 58 - 56 * (y - low) / (high - low)
+        points = " ".join(
+            f"{200 * a / steps[-1]:.0f},{max(b, -99):.0f}" for a, b in zip(x, heights, strict=True)
+        )
+        yield Curve(name, points, f"{values[0]:.4g} to {values[-1]:.4g} in {steps[-1]:,.0f} steps")

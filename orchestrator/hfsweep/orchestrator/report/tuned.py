@@ -1,0 +1,67 @@
+"""Reading a spec whose configurations another sweep has chosen."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import pandas as pd
+
+from hfsweep.orchestrator.planning.loading import load_for
+from hfsweep.orchestrator.report.results import CELL, read_results
+from hfsweep.orchestrator.report.summary import summarize
+from hfsweep.orchestrator.spec.describe import manifest_of
+from hfsweep.orchestrator.spec.load import Spec
+from hfsweep.orchestrator.spec.sweep import Arm, Sweep, configuration_of, parameters
+from hfsweep.orchestrator.store.store import Store
+
+
+def load_tuned(store: Store, spec: Spec, overrides: Sequence[str] = ()) -> Sweep:
+    """With `tuned_on`, each cell keeps the configuration that the cell of the same labels chose there."""
+    sweep = load_for(store, spec, overrides)
+    if not (item := sweep.tuned_on):
+        return sweep
+    name = item.label()
+    if name == sweep.name or not (pilot := store.sweep(name).manifest()):
+        raise item.error(f"the store has no other sweep named {name}; run that first")
+    summary = summarize(pilot, store)
+    if summary.table.empty or summary.table["unfinished"].any():
+        raise item.error(f"{name} is not finished; run it to its end first")
+    if pilot.report.selection == "per-seed":
+        raise item.error(f"{name} chooses per seed, and so no one configuration")
+    chosen = summary.table.drop_duplicates(CELL).set_index(CELL)["configuration"].to_dict()
+    cells: dict[tuple[str, str, str], list[Arm]] = {}
+    for arm in sweep.arms:
+        cells.setdefault((arm.dataset, arm.correlation, arm.method), []).append(arm)
+    kept = []
+    for cell, arms in cells.items():
+        matches = [arm for arm in arms if len(arms) == 1 or _has(arm, chosen.get(cell, ""))]
+        if len(matches) != 1:
+            found = f"chose {chosen[cell]}" if chosen.get(cell) else "chose nothing"
+            raise item.error(
+                f"for {', '.join(cell)}, {name} {found}, which is not one of this spec's configurations"
+            )
+        kept += matches
+    note = f"Each cell's configuration was chosen in the sweep {name}"
+    if shared := len(
+        manifest_of(replace(sweep, arms=tuple(kept))).trials.keys() & pilot.trials.keys()
+    ):
+        note += (
+            f"; warning: on {shared:,} of the very trials shown here, so give this spec other seeds"
+        )
+    return replace(sweep, arms=tuple(kept), passed_over=sweep.arms, cautions=(f"{note}.",))
+
+
+def _has(arm: Arm, configuration: str) -> bool:
+    return bool(configuration) and configuration == configuration_of(
+        {k: v for k, v in parameters(arm.recipe).items() if f" {k}=" in f" {configuration}"}
+    )
+
+
+def load_results(spec: Spec, overrides: Sequence[str] = (), store: object = None) -> pd.DataFrame:
+    """A spec's `trials.csv` as a data frame, read from the store as it is now.
+
+    >>> load_results("quickstart")["status"].unique().tolist()
+    ['waiting']
+    """
+    opened = Store(store).check()
+    manifest = manifest_of(load_tuned(opened, spec, overrides))
+    return read_results(manifest, opened).trials.drop(columns="recipe")

@@ -1,0 +1,114 @@
+"""Methods that train nothing: `codes` from files, and an `encoder`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from hfsweep.core.errors import InputError, choose
+from hfsweep.core.types import Array
+from hfsweep.datasets import Description
+from hfsweep.metrics.files import read_codes_alone
+from hfsweep.orchestrator.spec.data import Column, find_file, no_such_file
+from hfsweep.orchestrator.spec.grids import read_models
+from hfsweep.orchestrator.spec.item import Item
+from hfsweep.orchestrator.spec.model_fit import check_model_fits, default_model
+from hfsweep.trainer import Model, Recipe, Training
+from hfsweep.trainer.models.base import input_shape
+from hfsweep.trainer.outside import ICA, PCA, Codes, Encoder, Factors, Outside, Untrained
+
+KINDS, ENCODERS = ("codes", "encoder"), ("pca", "ica", "untrained", "factors")
+
+
+def is_outside(item: Item) -> bool:
+    return isinstance(item.value, dict) and any(key.lower() in KINDS for key in item.value)
+
+
+class OutsideReader:
+    """It reads each file and calls each function once, however many columns there are."""
+
+    def __init__(self, top: dict[str, Item], columns: list[Column]) -> None:
+        self._top, self._labels = top, list(dict.fromkeys(column.dataset for column in columns))
+        self._codes: dict[Path, Array] = {}
+        self._encoders: dict[str, Encoder] = {}
+
+    def recipes(self, item: Item, column: Column) -> Iterator[Recipe]:
+        entries, about = item.entries([*KINDS, "model"]), column.source.describe()
+        if entries.keys() >= {*KINDS}:
+            raise item.error("give `codes` or an `encoder`, not both")
+        layers = [layer["model"] for layer in (self._top, entries) if "model" in layer]
+        default = Item(name := default_model(about.shape), name, item.file, item.line, "model")
+        for model in (model for axes in read_models(layers, default) for model in axes.expand()):
+            if "codes" in entries:
+                found = self._files(entries["codes"], column)
+            else:
+                found = [self._encoder(each, model, column) for each in entries["encoder"].each()]
+            for outside in found:
+                yield Recipe(column.source, column.distribution, model, (), Training(), outside)
+
+    def _files(self, item: Item, column: Column) -> list[Outside]:
+        if isinstance(item.value, dict):
+            own = item.entries(self._labels, "dataset").get(column.dataset)
+            if own is None:
+                return []
+            item = own
+        elif len(self._labels) > 1:
+            raise item.error(
+                f"say which dataset these are of, as in {{{self._labels[0]}: codes.npz}}"
+            )
+        files: dict[Path, Array] = {}
+        for named in item.each():
+            if not (path := find_file(named)):
+                raise no_such_file(named)
+            with named.blamed():
+                if path not in self._codes:
+                    self._codes[path] = read_codes_alone(path)
+                _check_codes(path, self._codes[path], files, column)
+            files[path] = self._codes[path]
+        return [Codes.of(files)]
+
+    def _encoder(self, item: Item, model: Model, column: Column) -> Outside:
+        about, text = column.source.describe(), item.text.strip()
+        with item.blamed():
+            if ":" in text:
+                if text not in self._encoders:
+                    self._encoders[text] = Encoder.of(text)
+                _try_on(self._encoders[text], about, column.dataset)
+                return self._encoders[text]
+            name = choose("encoder", text, ENCODERS)
+            if name == "untrained":
+                check_model_fits(model, about.shape, column.dataset)
+                return Untrained.of(model)
+            if name == "factors" and not about.space.names:
+                raise InputError(f"{column.dataset} has no factors")
+        return (
+            Factors()
+            if name == "factors"
+            else {"pca": PCA, "ica": ICA}[name](latents=model.latents)
+        )
+
+
+def _check_codes(path: Path, codes: Array, earlier: dict[Path, Array], column: Column) -> None:
+    if len(codes) != (rows := column.source.describe().rows):
+        raise InputError(
+            f"{path} has {len(codes):,} rows of codes, but {column.dataset} has {rows:,} rows"
+        )
+    for other, its in earlier.items():
+        if its.shape != codes.shape:
+            raise InputError(f"{path} has {codes.shape[1]} latents, but {other} has {its.shape[1]}")
+        if np.array_equal(its, codes):
+            raise InputError(f"{path} and {other} hold the same codes, so they are one seed")
+
+
+def _try_on(encoder: Encoder, about: Description, label: str) -> None:
+    inputs = torch.zeros(2, *input_shape(about.shape))
+    try:
+        with torch.inference_mode(), torch.random.fork_rng(devices=[]):
+            first, second = (encoder.module({}, about.shape)(inputs) for _ in range(2))
+    except Exception as error:  # the user's code may raise anything
+        raise InputError(
+            f"{encoder.function} cannot take {label}'s inputs of {list(inputs.shape)}: {error}"
+        ) from error
+    if not torch.allclose(first, second, equal_nan=True):
+        raise InputError(f"{encoder.function} gives other codes each time; make it give its means")

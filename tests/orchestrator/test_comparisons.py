@@ -1,0 +1,175 @@
+"""Baselines, bold type, pooling and tuning, on made-up scores; and what a page says of them."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from hfsweep.datasets import InputError
+from hfsweep.metrics import DCI, score
+from hfsweep.metrics.ranking import UDR
+from hfsweep.orchestrator import run
+from hfsweep.orchestrator.report import illustrate, pooling
+from hfsweep.orchestrator.report.cells import Cells
+from hfsweep.orchestrator.report.latex import engine_note, escape
+from hfsweep.orchestrator.report.results import Results
+from hfsweep.orchestrator.report.selection import median
+from support.vectors import tiny
+
+RNG = np.random.default_rng(0)
+NOISE = RNG.normal(0, 1, (3, 10))
+
+
+def cells_of(scores, **settings):
+    """From {(dataset, method): [configurations, seeds]}. UDR always likes the first configuration."""
+    trials = pd.DataFrame(
+        {
+            "trial_id": f"{d}{m}{c}{s}",
+            "dataset": d,
+            "correlation": "c",
+            "method": m,
+            "seed": s,
+            "terms": "kl",
+        }
+        | {
+            "configuration": str(c),
+            "status": "done",
+            "reason": "",
+            "dci": value / 100,
+            "udr": 1 / (c + 1),
+        }
+        for (d, m), values in scores.items()
+        for (c, s), value in np.ndenumerate(np.atleast_2d(values))
+    )
+    return Cells(
+        Results(trials, None, {"dci": DCI(), "udr": UDR()}, {}), trials, "dci", "oracle", **settings
+    )
+
+
+def test_the_median_is_numpys():
+    values = np.where(RNG.random((50, 7)) < 0.3, np.nan, RNG.random((50, 7)))
+    assert np.array_equal(median(values), np.nanmedian(values, axis=-1))
+    assert np.isnan(median(np.full(3, np.nan)))
+
+
+def test_bold_is_the_best_and_those_not_told_from_it():
+    scores = {
+        ("d", "best"): 80 + 5 * NOISE[0],
+        ("d", "near"): 79 + 5 * NOISE[1],
+        ("d", "far"): 60 + 5 * NOISE[2],
+    }
+    assert cells_of(scores).table()["among_best"].tolist() == [True, True, False]
+
+
+def test_differences_from_each_columns_best_baseline_and_their_mean():
+    levels = {
+        ("d", "ours"): 90,
+        ("d", "a"): 70,
+        ("d", "b"): 80,
+        ("e", "ours"): 60,
+        ("e", "a"): 64,
+        ("e", "b"): 10,
+    }
+    cells = cells_of(
+        {key: level + NOISE[0] for key, level in levels.items()},
+        baseline=("a", "b"),
+        statistic="mean",
+    )
+    assert cells.comparisons()[["difference", "low", "high"]].to_numpy() == pytest.approx(
+        np.array([[10] * 3, [-4] * 3])
+    )
+    own, gain = pooling.pooled_scores(cells, "dci").query("method == 'ours'").itertuples()
+    assert (own.value, gain.value, gain.low) == pytest.approx((75 + NOISE[0].mean(), 3, 3))
+    assert own.high - own.low == pytest.approx(2 * 1.96 * NOISE[0].std() / 20**0.5, rel=0.15)
+
+
+def test_how_hard_a_method_is_to_tune():
+    grids = {("d", "m"): np.c_[[50, 89, 90]] + NOISE[0], ("e", "m"): np.c_[[70, 40, 10]] + NOISE[0]}
+    found = pooling.tuning(cells_of(grids), ["udr"], 2).set_index("measure")["value"]
+    assert found.to_dict() == pytest.approx(
+        {"within 2 of the best": 1.5, "udr": -20, "at random": (-41 / 3 - 30) / 2}
+    )
+
+
+@pytest.mark.usefixtures("no_mlflow")
+def test_a_sweep_takes_its_weights_from_a_pilot():
+    pilot = {
+        "sweep": "pilot",
+        "data": "toy-mixture",
+        "seeds": [7],
+        "train": {"steps": 30, "lr": [1e-9, 1e-2]},
+    }
+    pilot |= {"methods": {"vae": {"kl": {}}}, "metrics": {"reconstruction": {"train_samples": 50}}}
+    pilot |= {"report": {"figures": False}}
+    final = pilot | {"sweep": "final", "tuned_on": "pilot", "seeds": 2}
+    with pytest.raises(InputError, match="no other sweep named pilot"):
+        run(final, in_process=True)
+    run(pilot, in_process=True)
+    assert run(final, in_process=True).trials["configuration"].tolist() == ["train.lr=0.01"] * 2
+    assert "other seeds" in repr(run(final | {"seeds": [7]}, in_process=True))
+    with pytest.raises(InputError, match=r"chose train\.lr=0\.01, which is not"):
+        run(final | {"train": {"steps": 30, "lr": [1, 2]}}, in_process=True)
+
+
+@pytest.mark.parametrize(
+    ("label", "source"),
+    [
+        (r"$\beta$-VAE, $\gamma_{max}=3$", r"$\beta$-VAE, $\gamma_{max}=3$"),
+        (r"$\input{x}$ $5 or $6", r"\$\textbackslash{}input\{x\}\$ \$5 or \$6"),
+        ("λ Ω é ő ±", r"$\lambda$ $\Omega$ \'{e} \H{o} $\pm$"),
+    ],
+)
+def test_labels_in_latex(label, source):
+    assert (escape(label), engine_note(escape(label))) == (source, "")
+    assert "XeLaTeX" in engine_note(escape(f"{label} 变分"))
+
+
+def test_scores_of_noise_are_at_chance_and_others_are_not():
+    factors, metrics = RNG.integers(4, size=(900, 3)), ["dci", "mig", "mcc", "r2", "sap"]
+    for signal, expected in ((0, True), (1, False)):
+        found = score(signal * factors + RNG.normal(size=(900, 3)), factors, metrics=metrics)
+        assert {
+            name: bool(each["at_chance"]) for name, each in found.details.items()
+        } == dict.fromkeys(metrics, expected)
+
+
+@pytest.mark.usefixtures("no_mlflow")
+def test_flags_and_failure_counts():
+    np.save("noise.npy", RNG.normal(size=(3000, 2)))
+    np.save("flat.npy", np.ones((3000, 2)))
+    methods = {
+        "noise": {"codes": "noise.npy"},
+        "flat": {"codes": "flat.npy"},
+        "vae": {"kl": {"beta": [1, 1e300]}},
+    }
+    results = tiny(methods=methods, data={"dataset": "toy-mixture", "rows": 3000})
+    noise, flat, vae = (row[1] for row in results.summary.tables[0].rows)
+    assert "at chance" in noise and "1 collapsed" in flat and "2 failed" in vae
+    assert set(
+        re.findall(r"(\d+) failed", Path("runs/sweeps/small/report/report.html").read_text())
+    ) == {"0", "2"}
+
+
+@pytest.mark.usefixtures("no_mlflow")
+def test_only_what_changed_is_drawn_and_a_full_page_links_to_the_rest(monkeypatch):
+    def drawn(*overrides):
+        names.clear()
+        tiny(*overrides, methods={"vae": {"kl": {"beta": [1, 4]}}}, report={"figures": True})
+        return set(names)
+
+    def noting(name, *rest):
+        names.append(name)
+        return render(name, *rest)
+
+    names, render, folder = [], illustrate._render, Path("runs/sweeps/small/report")
+    monkeypatch.setattr(illustrate, "_render", noting)
+    assert {"weights-toy-mixture", "supports-toy-mixture"} <= drawn()
+    (folder / "supports-toy-mixture.pdf").write_bytes(b"cut")
+    monkeypatch.setattr("hfsweep.orchestrator.report.page.PAGE_BYTES", 150_000)
+    assert drawn() == {"supports-toy-mixture"}
+    page = (folder / "report.html").read_text()
+    linked = re.findall(r'href="([\w-]+\.p..)"', page)
+    assert len(page) < 150_000 and linked and all((folder / name).exists() for name in linked)
+    assert "weights-toy-mixture" in drawn("metrics.mcc.train_samples=77")

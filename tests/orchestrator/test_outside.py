@@ -1,0 +1,154 @@
+"""Representations from elsewhere, in one table with trained ones."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy.optimize import linear_sum_assignment
+
+from hfsweep.datasets import InputError
+from hfsweep.datasets.toy_mixture import ToyMixture
+from hfsweep.orchestrator import load_model, open_sweep, run
+from hfsweep.orchestrator.spec.load import load_sweep
+from support.sweeps import mlflow_runs
+
+DATA = ToyMixture(rows=3000).load()
+ROWS = DATA.observations(np.arange(3000))
+THEIRS = """
+from pathlib import Path
+import torch
+
+def load():
+    module = torch.nn.Linear(32, 3, bias=False)
+    module.load_state_dict(torch.load(Path(__file__).with_name("weights.pt")))
+    return module
+"""
+SPEC = {
+    "sweep": "outside",
+    "seeds": 3,
+    "data": {"dataset": "toy-mixture", "rows": 3000, "correlation": ["none", "tied"]},
+    "train": {"steps": 3},
+    "metrics": {"mcc": {"train_samples": 500}, "reconstruction": {"train_samples": 50}},
+    "report": {"figures": False},
+}
+
+
+def spec(**methods):
+    return SPEC | {"methods": methods}
+
+
+def their_files(weights=None):
+    Path("theirs.py").write_text(THEIRS)
+    torch.save({"weight": torch.eye(3, 32) if weights is None else weights}, "weights.pt")
+    np.savez("codes.npz", codes=ROWS[:, :3])
+
+
+def test_one_table_under_two_scores_with_differences_from_a_baseline():
+    their_files()
+    pd.DataFrame(DATA.values[:, :3], columns=["z0", "z1", "z2"]).to_csv("codes.csv")
+    methods = {name: {"encoder": name} for name in ("pca", "ica", "untrained", "factors")}
+    methods |= {
+        "vae": {"kl": {}},
+        "files": {"codes": ["codes.npz", "codes.csv"]},
+        "theirs": {"encoder": "theirs:load"},
+    }
+    report = {
+        "score": ["mcc", "reconstruction_error"],
+        "baseline": "vae",
+        "statistic": "mean-sd",
+        "figures": False,
+    }
+    results = run(spec(**methods) | {"report": report}, in_process=True)
+    table = results.table.set_index(["score", "correlation", "method"])
+    assert results.complete
+    mcc = table.loc["mcc"]["mean"]
+    assert mcc["tied", "factors"] == pytest.approx(100)
+    assert mcc["none", "ica"] > 99 > 90 > mcc["tied", "ica"]  # it is fitted on what training sees
+    assert table.loc["mcc", "none"]["n"].to_dict() == dict(
+        zip(methods, [1, 3, 3, 1, 3, 2, 1], strict=True)
+    )
+
+    # The file and the encoder give the first three features, so both get the score of those.
+    theirs = results.best("mcc", method="theirs", correlation="none")
+    rows = theirs.record.codes(theirs.record.history()["scores"][0])["rows"]
+    r = abs(np.corrcoef(ROWS[rows, :3].T, DATA.values[rows].T)[:3, 3:])
+    assert mcc["none", "theirs"] == pytest.approx(
+        100 * r[linear_sum_assignment(-r)].sum() / 4
+    )
+    files = results.trials.query("method == 'files' and correlation == 'none'")["mcc"]
+    assert 100 * files.iloc[0] == pytest.approx(mcc["none", "theirs"])
+    assert table.loc["mcc", "none", "files"]["sd"] == pytest.approx(100 * files.std())
+    assert np.allclose(open_sweep("outside").trial(theirs.trial_id).encode(ROWS[:5]), ROWS[:5, :3])
+    assert results.best("mcc", method="pca").encode(ROWS).shape == (3000, 4)  # it has no more
+    for call in (lambda: theirs.decode(np.zeros((1, 3))), lambda: load_model(theirs.trial_id)):
+        with pytest.raises(InputError, match=r"no decoder|no VAE"):
+            call()
+
+    scores, gains = results.summary.tables
+    assert scores.rows[0][0:5:2] == ["pca", "n/a", "n/a"]
+    gain = results.summary.gains.set_index(["score", "correlation", "method"]).loc[
+        "mcc", "tied", "factors"
+    ]
+    assert gain["low"] < gain["difference"] == pytest.approx(100 - mcc["tied", "vae"])
+    assert [row[0] for row in gains.rows] == [
+        f"{name} minus vae" for name in methods if name != "vae"
+    ]
+    runs = mlflow_runs("sqlite:///runs/mlflow.db", "outside")[1]
+    assert runs.keys() == {*results.trials["trial_id"], "summary"}
+    assert runs[theirs.trial_id].data.metrics["mcc"] == pytest.approx(mcc["none", "theirs"] / 100)
+
+
+def test_ids_come_from_the_content():
+    def ids(**method):
+        return load_sweep(spec(m=method)).trials.keys()
+
+    their_files()
+    of_codes, of_encoder = ids(codes="codes.npz"), ids(encoder="theirs:load")
+    np.save("moved.npy", ROWS[:, :3])
+    Path("theirs.py").write_text(f"# A comment\n{THEIRS}")
+    assert (ids(codes="moved.npy"), ids(encoder="theirs:load")) == (of_codes, of_encoder)
+    their_files(2 * torch.eye(3, 32))
+    np.savez("codes.npz", codes=ROWS[:, 1:4])
+    assert not ids(codes="codes.npz") & of_codes and not ids(encoder="theirs:load") & of_encoder
+    assert ids(encoder="pca") != ids(encoder="pca", model={"latents": 2})
+
+
+@pytest.mark.parametrize(
+    ("codes", "cause"),
+    [
+        (ROWS[:2999], "2,999 rows of codes, but toy-mixture has 3,000"),
+        (np.where(ROWS[17, 2] == ROWS, np.nan, ROWS), "row 17"),
+    ],
+)
+def test_bad_codes(codes, cause):
+    np.savez("codes.npz", codes=codes)
+    with pytest.raises(InputError, match=cause):
+        load_sweep(spec(m={"codes": "codes.npz"}))
+
+
+def test_codes_must_say_which_dataset_they_are_of():
+    their_files()
+    two = [
+        {"dataset": "toy-mixture", "rows": 3000, "seed": seed, "name": f"d{seed}"}
+        for seed in (0, 1)
+    ]
+    with pytest.raises(InputError, match="which dataset"):
+        load_sweep(spec(m={"codes": "codes.npz"}) | {"data": two})
+    assert [
+        a.dataset for a in load_sweep(spec(m={"codes": {"d1": "codes.npz"}}) | {"data": two}).arms
+    ] == ["d1"]
+
+
+@pytest.mark.usefixtures("no_mlflow")
+def test_a_notebooks_function_and_what_it_may_get_wrong():
+    def narrow():
+        return torch.nn.Linear(5, 2)
+
+    def fine():
+        return torch.nn.Linear(32, 2)
+
+    with pytest.raises(InputError, match=r"cannot take toy-mixture's inputs of \[2, 32\]"):
+        load_sweep(spec(m={"encoder": narrow}))
+    assert run(spec(m={"encoder": fine}), in_process=True).complete

@@ -1,0 +1,284 @@
+"""Representations that are not trained here, but stand in a table beside those that are."""
+
+import hashlib
+import math
+import warnings
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+from hfsweep.core.component import Component, imported, restore
+from hfsweep.core.errors import InputError
+from hfsweep.core.hashing import digest
+from hfsweep.core.interactive import fingerprint, is_interactive
+from hfsweep.core.plugin_source import SourceFile, sources_of
+from hfsweep.core.streams import stream
+from hfsweep.core.types import Array
+from hfsweep.datasets import Correlation, Dataset, Sampler
+from hfsweep.datasets.source import Shape
+from hfsweep.trainer.models.base import Model
+from hfsweep.trainer.scaling import moments
+from hfsweep.trainer.vae import VAE, as_input, seeded
+
+Weights = dict[str, Array]
+MOST_ROWS, MOST_VALUES = 20_000, 50_000_000  # that `pca` and `ica` are fitted on
+NO_VARIANCE = 1e-8  # of the first component's
+
+
+class Outside(Component):
+    """In a recipe's place for a model. It is fitted once, or not at all, and has no decoder."""
+
+    group: ClassVar[str] = "hfsweep.encoders"
+    random: ClassVar[bool] = False  # or else one trial stands for all seeds
+
+    @classmethod
+    def reference(cls) -> str:
+        return f"{cls.__module__}:{cls.__qualname__}"
+
+    def seeds(self, of_sweep: tuple[int, ...]) -> tuple[int, ...]:
+        return of_sweep if self.random else (0,)
+
+    def fit(self, data: Dataset, training: Correlation, seed: int) -> Weights:
+        return {}
+
+    def module(self, weights: Weights, shape: Shape) -> nn.Module:
+        """From inputs, as a `VAE` takes them, to codes."""
+        raise InputError(f"`{self.name}` has codes for its dataset's rows alone, and no model")
+
+    def lookup(self, data: Dataset, seed: int) -> Callable[[Array], Array] | None:
+        """From row numbers to codes, where there is no module."""
+        return None
+
+    def settings(self) -> dict[str, Any]:
+        """For tables and MLflow."""
+        return {"encoder": self.name}
+
+    def sources(self) -> tuple[SourceFile, ...]:
+        """The user's files that a worker must import."""
+        return ()
+
+
+class Factors(Outside):
+    """The true factors, standardised: what a perfect model would score."""
+
+    name = "factors"
+
+    def lookup(self, data: Dataset, seed: int) -> Callable[[Array], Array]:
+        values = data.factor_values(np.arange(data.description.rows))
+        spread = np.nanstd(values, 0)
+        scaled = (values - np.nanmean(values, 0)) / np.where(spread > 0, spread, 1)
+        codes: Array = np.nan_to_num(scaled).astype(np.float32)  # a missing one is at the mean
+        return codes.__getitem__
+
+
+class Codes(Outside):
+    """Codes from elsewhere, row for row with the dataset. Each file is a seed."""
+
+    name = "codes"
+    files: tuple[Path, ...] = Field(description="Where they were read from.")
+    content: tuple[str, ...] = Field(description="A hash of each one's numbers.")
+    latents: int
+
+    @classmethod
+    def of(cls, files: dict[Path, Array]) -> "Codes":
+        hashes = [hashlib.sha256(np.ascontiguousarray(codes).data) for codes in files.values()]
+        latents = next(iter(files.values())).shape[1]
+        found = cls(
+            files=tuple(files), content=tuple(h.hexdigest() for h in hashes), latents=latents
+        )
+        found.arrays.extend(files.values())
+        return found
+
+    @cached_property
+    def arrays(self) -> list[Array]:
+        """They travel with the object, so what is scored is what was hashed."""
+        return []
+
+    def identity(self) -> dict[str, Any]:
+        return {"kind": self.name, "revision": self.revision, "content": self.content}
+
+    def settings(self) -> dict[str, Any]:
+        return {"codes": ", ".join(file.name for file in self.files), "model.latents": self.latents}
+
+    def seeds(self, of_sweep: tuple[int, ...]) -> tuple[int, ...]:
+        return tuple(range(len(self.files)))
+
+    def lookup(self, data: Dataset, seed: int) -> Callable[[Array], Array]:
+        return self.arrays[seed].__getitem__
+
+
+class Encoder(Outside):
+    """A torch module that the user's function gives."""
+
+    name = "encoder"
+    function: str = Field(description="As module:name.")
+    content: str = Field(description="A hash of its source and weights.")
+
+    @classmethod
+    def of(cls, function: str) -> "Encoder":
+        module = _called(function)
+        found = cls(function=function, content=_content(function, module))
+        found.loaded.append(module)
+        return found
+
+    @cached_property
+    def loaded(self) -> list[nn.Module]:
+        """It travels with the object, so a worker needs no file of weights."""
+        return []
+
+    def identity(self) -> dict[str, Any]:
+        return {"kind": self.name, "revision": self.revision, "content": self.content}
+
+    def settings(self) -> dict[str, Any]:
+        return {"encoder": self.function}
+
+    def sources(self) -> tuple[SourceFile, ...]:
+        return _sources(self.function)
+
+    def module(self, weights: Weights, shape: Shape) -> nn.Module:
+        if not self.loaded:
+            again = Encoder.of(self.function)
+            if again.content != self.content:
+                raise InputError(f"{self.function} has changed since it was scored")
+            self.loaded.extend(again.loaded)
+        return _Flattened(self.loaded[0])
+
+
+def _called(function: str) -> nn.Module:
+    try:
+        with seeded(0, "weights"):  # so that any that it leaves random give one id
+            module = imported(*function.split(":", 1))()  # type: ignore[operator]
+    except Exception as error:  # the user's code may raise anything
+        raise InputError(f"{function} failed: {type(error).__name__}: {error}") from error
+    if not isinstance(module, nn.Module):
+        raise InputError(f"{function} gave a {type(module).__name__}, not a torch module")
+    return module.cpu().eval()
+
+
+def _sources(function: str) -> tuple[SourceFile, ...]:
+    name = function.partition(":")[0]
+    return () if is_interactive(imported(*function.split(":", 1))) else tuple(sources_of(name))
+
+
+def _content(function: str, module: nn.Module) -> str:
+    weights = hashlib.sha256()
+    for name, tensor in [*module.named_parameters(), *module.named_buffers()]:
+        weights.update(name.encode() + tensor.detach().double().numpy().tobytes())
+    # A notebook's function and class have no file, so their own code stands in.
+    own = [imported(*function.split(":", 1)), *{type(each): None for each in module.modules()}]
+    code = [fingerprint(each) for each in own if is_interactive(each)]
+    code += sorted(file.meaning for file in _sources(function))
+    return digest([function.partition(":")[2], code, repr(module), weights.hexdigest()], 64)
+
+
+class _Flattened(nn.Module):
+    def __init__(self, module: nn.Module) -> None:
+        super().__init__()
+        self.module = module
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        codes = self.module(inputs)
+        if not isinstance(codes, Tensor) or codes.ndim < 2 or len(codes) != len(inputs):
+            found = list(codes.shape) if isinstance(codes, Tensor) else f"a {type(codes).__name__}"
+            raise InputError(f"the encoder must give one tensor [rows, latents], not {found}")
+        return codes.flatten(1).float()
+
+
+class Untrained(Outside):
+    """The sweep's model, with the weights that its training would start from."""
+
+    name = "untrained"
+    random = True
+    model: dict[str, Any] = Field(description="Its record.")
+    content: str = Field(description="A hash of its identity.")
+
+    @classmethod
+    def of(cls, model: Model) -> "Untrained":
+        return cls(model=model.record(), content=digest(model.identity()))
+
+    def identity(self) -> dict[str, Any]:
+        return {"kind": self.name, "revision": self.revision, "content": self.content}
+
+    def settings(self) -> dict[str, Any]:
+        own = {f"model.{key}": value for key, value in self.model["settings"].items()}
+        return super().settings() | {"model.type": self.model["type"]} | own
+
+    def fit(self, data: Dataset, training: Correlation, seed: int) -> Weights:
+        vae = VAE(restore(Model, self.model), data.description.shape, seed)
+        if vae.scaling is not None:
+            vae.scaling.mean, vae.scaling.std = moments(data, Sampler(data, training).chances)
+        return {name: tensor.numpy() for name, tensor in vae.state_dict().items()}
+
+    def module(self, weights: Weights, shape: Shape) -> nn.Module:
+        vae = VAE(restore(Model, self.model), shape)
+        vae.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+        return vae.eval()
+
+
+class PCA(Outside):
+    """Whitened principal components of the training distribution; vectors are standardised first."""
+
+    name = "pca"
+    latents: int = Field(gt=0, description="Components; fewer if the data has fewer.")
+
+    def settings(self) -> dict[str, Any]:
+        return super().settings() | {"model.latents": self.latents}
+
+    def fit(self, data: Dataset, training: Correlation, seed: int) -> Weights:
+        from sklearn import decomposition  # slow to import
+
+        about = data.description
+        count = max(1000, min(MOST_ROWS, MOST_VALUES // math.prod(about.shape)))
+        rows = Sampler(data, training).draw(stream(0, "rows for components"), count)
+        inputs = as_input(data.observations(rows)).flatten(1).double().numpy()
+        mean, spread = inputs.mean(0), np.ones(inputs.shape[1]) if about.is_image else inputs.std(0)
+        spread = np.where(np.ptp(inputs, axis=0) > 0, spread, 1)
+        inputs = (inputs - mean) / spread
+        found = decomposition.PCA(min(self.latents, *inputs.shape), random_state=0).fit(inputs)
+        variance = found.explained_variance_
+        kept = variance > NO_VARIANCE * variance[0]  # whitening would blow up rounding errors
+        matrix = found.components_[kept] / np.sqrt(variance[kept, None])
+        matrix = self._rotation(inputs @ matrix.T, seed) @ matrix / spread
+        return {"mean": mean.astype(np.float32), "matrix": np.ascontiguousarray(matrix, np.float32)}
+
+    def _rotation(self, whitened: Array, seed: int) -> Array:
+        return np.eye(whitened.shape[1])
+
+    def module(self, weights: Weights, shape: Shape) -> nn.Module:
+        return _Projection(*(torch.from_numpy(weights[name]) for name in ("mean", "matrix")))
+
+
+class ICA(PCA):
+    """Those components, rotated by FastICA."""
+
+    name = "ica"
+    random = True
+
+    def _rotation(self, whitened: Array, seed: int) -> Array:
+        from sklearn import decomposition  # slow to import
+
+        start = int(stream(seed, "ica").integers(2**31))
+        with warnings.catch_warnings(action="ignore"):  # on dependent sources it may never settle
+            found = decomposition.FastICA(whiten=False, max_iter=400, random_state=start).fit(
+                whitened
+            )
+        return np.asarray(found.components_)
+
+
+class _Projection(nn.Module):
+    mean: Tensor
+    matrix: Tensor
+
+    def __init__(self, mean: Tensor, matrix: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("mean", mean)
+        self.register_buffer("matrix", matrix)
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return (inputs.flatten(1) - self.mean) @ self.matrix.T
