@@ -41,7 +41,8 @@ def test_example(language, text):
 
 def commands(*names):
     pattern = rf"^hfsweep ((?:{'|'.join(names)}) .*)"
-    lines = (line for page in PAGES for line in re.findall(pattern, page.read_text("utf-8"), re.M))
+    pages = [page for page in PAGES if page.stem != "tutorial"]  # wheel.sh runs that one whole
+    lines = (line for page in pages for line in re.findall(pattern, page.read_text("utf-8"), re.M))
     return [pytest.param(shlex.split(line, comments=True), id=line[:40]) for line in lines]
 
 

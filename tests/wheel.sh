@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs a built wheel in a new environment, and runs the quickstart away from the checkout.
+# Installs a built wheel in a new environment, and runs the quickstart and the tutorial away from the checkout.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -27,3 +27,9 @@ trials = load_results("quickstart", ["seeds=1"])
 assert len(trials) == 6 and trials["dci_disentanglement"].median() > 0.1
 assert load_model(trials["trial_id"][0])(torch.zeros(1, 3, 32, 32)).shape == (1, 10)
 END
+
+mkdir ../tutorial && cd ../tutorial
+awk '/^```/ { inside = ($0 == "```sh"); next } inside' "$root/docs/tutorial.md" > ../tutorial.sh
+bash -euo pipefail ../tutorial.sh
+grep -F '$\beta$-VAE &' table.tex
+grep -E '^HFS & .*textbf' table.tex

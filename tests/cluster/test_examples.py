@@ -10,7 +10,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from support.sweeps import ROOT, command, report_csv
+from support.sweeps import ROOT, command, hfsweep, report_csv
 
 pytestmark = pytest.mark.cluster
 
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.cluster
 def test_the_plugins():
     command("run", ROOT / "examples/plugins/sweep.yaml", "--in-process")
     table = report_csv("table.csv", "plugins")
-    assert list(table["method"]) == ["beta-vae", "decorrelated"] * 2
+    assert list(table["method"]) == ["beta-vae", "decorrelated", "anchored"] * 2
     assert table["median"].min() > 30
 
 
@@ -28,6 +28,15 @@ def test_from_a_folder_of_images_to_a_table():
     command("run", "example/sweep.yaml", "--in-process")
     assert list(report_csv("table.csv", "plants")["n"]) == [2] * 4
     assert set(report_csv("scores.csv", "plants")["evaluation"]) == {"none", "held-out"}
+
+
+def test_models_from_elsewhere():
+    shutil.copytree(ROOT / "examples/outside", "example")
+    subprocess.run([sys.executable, "example/their_model.py"], check=True)
+    hfsweep("run", "example/sweep.yaml", "--set", "seeds=2", "--set", "report.figures=false")
+    table = report_csv("table.csv", "outside").set_index(["score", "correlation", "method"])["mean"]
+    assert table["mcc", "tied", "factors"] == pytest.approx(100)
+    assert table["mcc", "tied", "hfs"] > table["mcc", "tied", "their encoder"] > 50
 
 
 def test_the_search():

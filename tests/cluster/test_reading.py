@@ -103,7 +103,7 @@ def test_mlflow_after_a_move(page):
 
         page.goto(f"{address}&searchFilter=")
         page.get_by_text("Summary: table and figures").first.click()
-        page.get_by_role("link", name="the report").last.click()
+        page.goto(page.get_by_role("link", name="the report").last.evaluate("link => link.href"))
         frame = page.frame_locator("iframe.mlflow-html-iframe")
         frame.get_by_role("link", name="CSV", exact=True).first.click()
         shown = pd.read_csv(io.StringIO(frame.locator("textarea").input_value()))
@@ -112,6 +112,6 @@ def test_mlflow_after_a_move(page):
         expect(frame.locator("details[open] pre")).to_contain_text(results.table["best_trial"][1])
 
         page.get_by_text("summary.md", exact=True).first.click()
-        cell = page.get_by_role("row").filter(has_text="shared").get_by_role("link").last
+        cell = page.locator("tr", has_text="shared").locator("td a").last
         page.goto(cell.evaluate("link => link.href"))
         expect(page.get_by_text(results.table["best_trial"][1]).first).to_be_visible()

@@ -74,9 +74,7 @@ def test_one_table_under_two_scores_with_differences_from_a_baseline():
     theirs = results.best("mcc", method="theirs", correlation="none")
     rows = theirs.record.codes(theirs.record.history()["scores"][0])["rows"]
     r = abs(np.corrcoef(ROWS[rows, :3].T, DATA.values[rows].T)[:3, 3:])
-    assert mcc["none", "theirs"] == pytest.approx(
-        100 * r[linear_sum_assignment(-r)].sum() / 4
-    )
+    assert mcc["none", "theirs"] == pytest.approx(100 * r[linear_sum_assignment(-r)].sum() / 4)
     files = results.trials.query("method == 'files' and correlation == 'none'")["mcc"]
     assert 100 * files.iloc[0] == pytest.approx(mcc["none", "theirs"])
     assert table.loc["mcc", "none", "files"]["sd"] == pytest.approx(100 * files.std())

@@ -1,14 +1,16 @@
 """Tables as LaTeX that needs only booktabs, and fits a page of the article class."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import accumulate, groupby
 
 from hfsweep.orchestrator.report.formats import BOLD, Table, is_bold
 
 WIDTH, GAP = 76, 2  # of a line and between columns, in digits of \small
 WIDEST_LABEL, WIDEST_CELL = 34, 28  # longer ones wrap
-HEIGHT = 36  # lines of one float
+HEIGHT, FRAME = 30, 5  # lines of one float, and of a table's title, header and rules
 
 SPECIAL = {c: "\\" + c for c in "&%$#_{}"} | {
     "\\": r"\textbackslash{}",
@@ -124,10 +126,13 @@ def engine_note(source: str) -> str:
 
 def latex(tables: Sequence[Table], notes: Sequence[str]) -> str:
     floats: list[list[str]] = [[]]
-    for lines in (lines for table in tables for lines in _tabulars(table)):
-        if floats[-1] and len(floats[-1]) + len(lines) > HEIGHT + 10:
+    used = 0
+    for height, lines in (part for table in tables for part in _tabulars(table)):
+        if used and used + height > HEIGHT + FRAME:
             floats.append([])
+            used = 0
         floats[-1] += lines
+        used += height
     has_bold = any(is_bold(text) for table in tables for row in table.rows for text in row)
     caption, body = escape(" ".join([*notes, *[BOLD] * has_bold])), []
     for index, lines in enumerate(floats):
@@ -153,8 +158,8 @@ def _width(text: str) -> float:
     return sum(map(of, text)) * (1.15 if is_bold(text) else 1)
 
 
-def _tabulars(table: Table) -> Iterator[list[str]]:
-    """A table that is too wide or too long is cut into several, each with its labels."""
+def _tabulars(table: Table) -> Iterator[tuple[int, list[str]]]:
+    """A table that is too wide or too long is cut into several, each with its labels and its height."""
     widths = [max(map(_width, column)) for column in zip(table.header, *table.rows, strict=True)]
     limits = [WIDEST_LABEL, *[WIDEST_CELL] * (len(widths) - 1)]
     groups, used = list[list[int]](), float(WIDTH)
@@ -170,12 +175,20 @@ def _tabulars(table: Table) -> Iterator[list[str]]:
             rf"p{{{limits[at] / 2:g}em}}" if widths[at] > limits[at] else "c" if at else "l"
             for at in columns
         )
-        for start in range(0, len(table.rows), HEIGHT):
-            rows = [table.header, *table.rows[start : start + HEIGHT]]
+        heights = [
+            max(math.ceil(_width(row[at]) / limits[at]) for at in columns) for row in table.rows
+        ]
+        pages = zip(accumulate(heights), table.rows, heights, strict=True)
+        for _, page in groupby(pages, lambda each: (each[0] - 1) // HEIGHT):
+            _, part, own_heights = zip(*page, strict=True)
+            rows = [table.header, *part]
             header, *body = (" & ".join(_entry(row[at]) for at in columns) + r" \\" for row in rows)
             title = rf"\textbf{{{escape(table.title)}}}\par\smallskip"
             begin, end = rf"\begin{{tabular}}{{{kinds}}}", r"\end{tabular}\par\medskip"
-            yield [title, begin, r"\toprule", header, r"\midrule", *body, r"\bottomrule", end]
+            yield (
+                FRAME + sum(own_heights),
+                [title, begin, r"\toprule", header, r"\midrule", *body, r"\bottomrule", end],
+            )
 
 
 def _entry(text: str) -> str:

@@ -20,7 +20,11 @@ from hfsweep.orchestrator.tracking.server import connect, is_server
 
 TRIAL, KEY, WINS, NOTE = "trial_id", "hfsweep.key", "winner", "mlflow.note.content"
 CONTENT, CURVES, SCORES = "hfsweep.content", "hfsweep.curves_until", "hfsweep.scores"
-TRAINING, SUPERSEDED, OUR_NOTE = "hfsweep.training", "superseded", "hfsweep.note"
+TRAINING, SUPERSEDED, OUR_NOTE = (
+    "hfsweep.training",
+    "superseded",
+    "mlflow.hfsweep.note",
+)  # the UI hides it
 MAX_TAG = 8000  # characters
 OTHER_SPEC, TRAINED_AGAIN = "by another spec", "by a new training"
 NEWER_SUMMARY = "by a newer summary"
