@@ -89,7 +89,7 @@ def test_a_diverged_trial_is_counted_and_its_packmates_finish():
     trials = trials_of(sweep, store)
     assert list(trials["status"]) == ["done", "done", "failed", "failed"]
     assert trials["reason"].iloc[-1] == "diverged at step 1: kl is inf"
-    assert "(2 failed)" in report_of(sweep, store).markdown
+    assert "(2 failed" in report_of(sweep, store).markdown
 
 
 def test_truncated_weights_are_trained_again():

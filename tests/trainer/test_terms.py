@@ -125,6 +125,8 @@ def test_every_parameter_moves_the_loss(cls):
         return term.loss(batch_for(term)).item()
 
     for name, default in cls():
+        if name == "warmup_steps":  # the pack applies it; see test_training_controls.py
+            continue
         other = "diagonal" if name == "estimator" else 2
         assert value(cls(**{name: other})) != pytest.approx(value(cls())), (name, default)
 

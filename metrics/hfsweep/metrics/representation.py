@@ -16,8 +16,6 @@ MIN_ROWS = 20
 class ModelProbe(Protocol):
     """What only the model can tell. Each call looks at the first `rows` rows."""
 
-    has_prior: bool
-
     def training_codes(self, rows: int) -> Array:
         """Codes of rows from the distribution that the model was trained on."""
 
@@ -56,9 +54,8 @@ class Representation:
     @property
     def collapsed(self) -> bool:
         """No latent varies by more than a tenth of the prior's spread, or at all without a prior."""
-        return bool(
-            self.codes.std(0).max() < (0.1 if self.model and self.model.has_prior else 1e-6)
-        )
+        has_prior = self.model is not None and getattr(self.model, "has_prior", True)
+        return bool(self.codes.std(0).max() < (0.1 if has_prior else 1e-6))
 
     def probe(self) -> ModelProbe:
         if self.model is None:

@@ -71,7 +71,7 @@ def spec_schema() -> Schema:
         )
     report = _settings(Reporting)
     for key in ("baseline", "rules"):
-        report[key] = _said(_one_or_list(report[key]["items"]), report[key]["description"])
+        report[key] = _said(_any(report[key]["items"], report[key]), report[key]["description"])
     methods = {"type": "object", "additionalProperties": _one_or_list(_any(grid, {"type": "null"}))}
     keys = {
         "sweep": {"description": "Its name, and its MLflow experiment's."},

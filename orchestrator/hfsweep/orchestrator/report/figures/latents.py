@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.streams import stream
+from hfsweep.core.types import Array
 from hfsweep.orchestrator.report.best_trial import STOPS, BestTrial
 from hfsweep.orchestrator.report.cells import Key
 from hfsweep.orchestrator.report.figures.drawing import COLOURS, Drawn, panels, show_grid
@@ -102,14 +103,25 @@ def factors(winners: Winners) -> Drawn | None:
     def draw(panel: Axes, winner: BestTrial) -> Rows:
         values, rows = winner.scored.numbers()[0][:SCATTERED], []
         shown = list(winner.latents.items())[:MOST_FACTORS]
-        panel.set(xticks=[], yticks=[], frame_on=False)
-        for column, (name, z) in enumerate(shown):
-            x, y = values[:, column], winner.codes[:SCATTERED, z]
-            inner = panel.inset_axes(((column + 0.14) / len(shown), 0.12, 0.82 / len(shown), 0.86))
-            inner.scatter(x, y, s=2, color=COLOURS[0], alpha=0.5, linewidths=0, rasterized=True)
-            inner.set(xticks=[], yticks=[])
-            inner.set_xlabel(name, size=7, labelpad=1)
-            inner.set_ylabel(f"z{z}", size=7, labelpad=0)
+        # One scatter for all factors: a PDF takes a page-sized buffer for each that is rasterised.
+        codes = winner.codes[:SCATTERED, [z for _, z in shown]]
+        across = np.arange(len(shown)) + 0.08 + 0.84 * _from_0_to_1(values[:, : len(shown)])
+        panel.scatter(
+            across,
+            _from_0_to_1(codes),
+            s=2,
+            color=COLOURS[0],
+            alpha=0.5,
+            linewidths=0,
+            rasterized=True,
+        )
+        panel.vlines(np.arange(1, len(shown)), 0, 1, color="0.8", linewidth=0.8)
+        panel.set_xticks(
+            np.arange(len(shown)) + 0.5, [f"{name}\nz{z}" for name, z in shown], size=7
+        )
+        panel.set(xlim=(0, len(shown)), yticks=[])
+        panel.tick_params(length=0)
+        for (name, z), x, y in zip(shown, values.T, codes.T, strict=False):
             rows += [
                 {"factor": name, "latent": z, "value": a, "code": b}
                 for a, b in zip(x, y, strict=True)
@@ -119,10 +131,15 @@ def factors(winners: Winners) -> Drawn | None:
     labelled = {key: winner for key, winner in winners.items() if winner.scored.factor_names}
     most = max((len(winner.latents) for winner in labelled.values()), default=0)
     caption = (
-        "Each cell's best seed: each factor against the latent that tells most about it. A thin "
+        "Each cell's best seed: each factor (across) against the latent that tells most about it (up). A thin "
         "line is a factor found."
     )
-    return _each_cell(labelled, (max(2.4, 1.05 * min(most, MOST_FACTORS)), 1.35), draw, caption)
+    return _each_cell(labelled, (max(2.4, 0.6 * min(most, MOST_FACTORS)), 1.35), draw, caption)
+
+
+def _from_0_to_1(columns: Array) -> Array:
+    low, high = np.nanmin(columns, 0), np.nanmax(columns, 0)
+    return np.asarray((columns - low) / np.where(high > low, high - low, 1))
 
 
 def supports(winners: Winners) -> Drawn | None:
