@@ -8,6 +8,7 @@ from PIL import Image
 
 from hfsweep.datasets import InputError, named_correlations
 from hfsweep.datasets.files import DataFile
+from hfsweep.datasets.inspection import data_cautions
 from hfsweep.orchestrator.store.store import Store
 from support.sweeps import command, small
 
@@ -217,3 +218,20 @@ def test_a_point_beside_decimal_commas_is_not_taken_for_one():
     Path("own.csv").write_text("a;b\n0,5;1.000\n1,5;1.310\n")
     with pytest.raises(InputError, match=r"csv:2: b is '1.000', which may be 1000 or 1"):
         read("own.csv")
+
+
+def test_what_storing_would_flatten_is_warned_of():
+    np.savez("masks.npz", images=RNG.integers(4, size=(5, 32, 32), dtype=np.uint8))
+    pd.DataFrame({"time": 1.7e9 + np.arange(30) / 2, "a": RNG.random(30), "one": 1}).to_csv(
+        "own.csv"
+    )
+    assert "nearly black" in data_cautions(DataFile(path="masks.npz").load())[0]
+    assert "how time varies" in data_cautions(DataFile(path="own.csv").load())[0]
+
+
+def test_a_parquet_index_is_no_feature_but_can_be_a_factor():
+    pd.DataFrame({"a": np.arange(4.0), "kind": [5, 7] * 2}).set_index("kind").to_parquet(
+        "own.parquet"
+    )
+    assert DataFile(path="own.parquet").describe().features == ("a",)
+    assert read("own.parquet", factors="kind") == {"kind": [5, 7] * 2}

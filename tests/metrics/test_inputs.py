@@ -153,7 +153,9 @@ def test_arrays_are_picked_and_the_rest_named(caplog):
     assert found["factor_names"] == ["b"] and "not read: extra, hue" in caplog.text
     assert np.array_equal(found["factors_test"], FACTORS[80:, 1:])
     assert np.array_equal(found["codes_test"], CODES[80:])
-    assert np.array_equal(read_codes("codes.npz", ["mu"], ["hue"])["factors_test"], FACTORS[80:, 0])
+    assert np.array_equal(
+        read_codes("codes.npz", ["train_mu"], ["hue"])["factors_test"], FACTORS[80:, 0]
+    )
 
 
 def test_warnings_of_what_makes_a_score_mislead():

@@ -1,11 +1,13 @@
 """Representations from elsewhere, in one table with trained ones."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
+from PIL import Image
 from scipy.optimize import linear_sum_assignment
 
 from hfsweep.datasets import InputError
@@ -150,3 +152,36 @@ def test_a_notebooks_function_and_what_it_may_get_wrong():
     with pytest.raises(InputError, match=r"cannot take toy-mixture's inputs of \[2, 32\]"):
         load_sweep(spec(m={"encoder": narrow}))
     assert run(spec(m={"encoder": fine}), in_process=True).complete
+
+
+def test_codes_in_another_order_are_joined_by_name_or_refused():
+    order = np.random.default_rng(0).permutation(3000)
+    for rows in (slice(None), order):
+        np.savez("codes.npz", codes=ROWS[rows], factors=DATA.values[rows])
+        with pytest.raises(InputError, match="another order") if rows is order else nullcontext():
+            load_sweep(spec(m={"codes": "codes.npz"}))
+    names = [f"{kind}/{index}.png" for kind in "ab" for index in range(6)]
+    for name in names:
+        Path("own", name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (32, 32)).save(Path("own", name))
+    frame = pd.DataFrame({"path": [f"/home/own/{name}" for name in names], "z0": range(12)})
+    frame[::-1].to_csv("codes.csv")
+    (arm,) = load_sweep(spec(m={"codes": "codes.csv"}) | {"data": "own", "metrics": "hfs"}).arms
+    assert arm.recipe.outside.arrays[0].ravel().tolist() == list(range(12))
+
+
+@pytest.mark.usefixtures("no_mlflow")
+def test_every_file_is_shown_on_a_named_distribution_and_noise_on_few_rows_is_at_chance():
+    for seed in (0, 1):
+        np.save(f"{seed}.npy", np.random.default_rng(seed).normal(size=(300, 3)))
+    changes = {
+        "data": {"dataset": "toy-mixture", "rows": 300},
+        "metrics": "mcc",
+        "evaluate_on": "tied",
+    }
+    report = {"selection": "held-out-seeds", "figures": False}
+    results = run(
+        spec(m={"codes": ["0.npy", "1.npy"]}) | changes | {"report": report}, in_process=True
+    )
+    assert results.table[["n", "at_chance"]].to_numpy().tolist() == [[2, 2]]
+    assert "the scores are on tied" in repr(results)

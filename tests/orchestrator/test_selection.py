@@ -9,7 +9,7 @@ from hfsweep.metrics.label_free import HFS
 from hfsweep.metrics.ranking import UDR
 from hfsweep.orchestrator.report.cells import Cells
 from hfsweep.orchestrator.report.results import Results
-from hfsweep.orchestrator.report.selection import Cell, compare, median
+from hfsweep.orchestrator.report.selection import Cell, among_the_best, compare, median
 
 SCORES = np.array([[10, 20, 30, 40], [35, 36, 1, 2], [0, 90, 0, 50]]) / 100
 
@@ -102,3 +102,31 @@ def test_the_interval_of_a_known_difference():
     noisy = compare(Cell(base, base, "oracle"), Cell(base * 0, base, "oracle"))
     assert noisy["high"] - noisy["low"] == pytest.approx(2 * 1.96 * 1.253 / 200**0.5, rel=0.3)
     assert np.isnan(compare(*[Cell(base[:, :1], base[:, :1], "oracle")] * 2)["low"])
+
+
+def test_where_lower_is_better():
+    low, middle, high = (
+        Cell(v, -v, "oracle") for v in np.arange(3.0)[:, None, None] + np.zeros((1, 4))
+    )
+    assert compare(middle, low, high, sign=-1)["difference"] == 1
+    assert among_the_best([middle, low, high], -1) == [False, True, False]
+
+
+def test_an_interval_needs_seeds_on_one_side_at_least():
+    one, several = np.array([[1.0]]), np.array([[1.0, 2, 3]])
+    fixed = Cell(one, one, "oracle", fixed=True)
+    assert np.isnan(compare(fixed, fixed)["low"])
+    assert compare(Cell(several, several, "oracle"), fixed)["high"] == 2
+
+
+def test_held_out_seeds_stay_held_out_in_each_resample():
+    values = np.array([[0.0, 0, 7, 7]])
+    found = compare(
+        Cell(values, values, "held-out-seeds"), Cell(0 * values, values, "held-out-seeds")
+    )
+    assert (found["low"], found["high"]) == (7, 7)
+
+
+def test_a_configuration_that_only_failed_loses_to_one_that_mostly_did():
+    cell = summary("oracle", np.array([[np.nan] * 4, [0.3, np.nan, np.nan, np.nan]]))
+    assert (cell["median"], cell.configuration) == (30, "beta=1")

@@ -18,6 +18,7 @@ from hfsweep.datasets.checksums import checksum, open_verified
 from hfsweep.datasets.exposure import Background, Scale
 from hfsweep.datasets.folders import ImageFolder
 from hfsweep.datasets.layouts import read_arrays
+from hfsweep.datasets.listing import list_images
 from hfsweep.datasets.pixels import MAX_SIDE, Channels, Fit, Framing
 from hfsweep.datasets.prepared import Contents, load_prepared, open_prepared, read_description
 from hfsweep.datasets.source import Dataset, Description, Source
@@ -104,6 +105,14 @@ class DataFile(Source):
 
     def factors(self) -> Array:
         return self.load().factors if self._is_table else self._read().labels.factors
+
+    def image_names(self) -> list[str]:
+        """Of a folder: each row's path within it."""
+        if not self._is_folder:
+            return []
+        folder = self.path.resolve()
+        paths = list_images(folder, self.label_table, self.factor_names).paths
+        return [path.relative_to(folder).as_posix() for path in paths]
 
     @property
     def _framing(self) -> Framing:

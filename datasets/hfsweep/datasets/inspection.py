@@ -97,13 +97,29 @@ def conflicts(blocks: Iterable[Array], classes: Array, what: str) -> list[str]:
     ]
 
 
+def _range_cautions(data: Dataset) -> list[str]:
+    about, ends = data.description, [(block.min(0), block.max(0)) for block in _blocks(data)]
+    low, high = np.min(ends, axis=(0, 1)), np.max(ends, axis=(0, 1))
+    if about.is_image:
+        faint = f"no pixel is over {high.max()} of 255, so the images are nearly black; see `pixel_range`"
+        return [faint] * bool(high.max() < 32)
+    size = np.maximum(abs(low), abs(high))
+    coarse = np.flatnonzero((high - low < 256 * np.spacing(size)) & ((high > low) | (size > 1e6)))
+    names = in_brief([about.features[at] if about.features else f"feature {at}" for at in coarse])
+    return [
+        f"float32 keeps little of how {names} varies, beside its size; subtract its mean"
+    ] * bool(names)
+
+
 def data_cautions(data: Dataset) -> list[str]:
     space = data.description.space
     if not space.names:
-        return []
+        return _range_cautions(data)
     values = data.factor_values(np.arange(data.description.rows))
-    return label_cautions(space, data.factors, values) + conflicts(
-        _blocks(data), data.factors, "observation"
+    return (
+        _range_cautions(data)
+        + label_cautions(space, data.factors, values)
+        + conflicts(_blocks(data), data.factors, "observation")
     )
 
 

@@ -29,6 +29,7 @@ class ParquetRows:
     path: Path
     columns: dict[str, pa.Array]  # by lower-case name
     start: int
+    indexes: frozenset[str] = frozenset()  # the columns that pandas had as its index
 
     def __len__(self) -> int:
         return len(next(iter(self.columns.values())))
@@ -72,18 +73,19 @@ def read_parquet(path: Path, cells: int) -> Iterator[ParquetRows]:
             group = file.metadata.row_group(0)
             entries = sum(group.column(at).num_values for at in range(group.num_columns))
         width = max(1, entries // max(1, group.num_rows))
-        indexes = set(map(str, (schema.pandas_metadata or {}).get("index_columns", ())))
+        stored = (schema.pandas_metadata or {}).get("index_columns", ())
+        indexes = frozenset(str(name).casefold() for name in stored)
         names = [" ".join(name.split()).casefold() for name in schema.names]
         if repeated := [name for name, count in Counter(names).items() if count > 1]:
             raise InputError(f"{path}: two columns are named {repeated[0]!r}")
         start, lengths = 0, dict[str, int]()
         with closing(_batches(path, schema.names, max(1, min(rows, cells // width)))) as batches:
             for arrays in batches:
-                part = ParquetRows(path, {}, start)
+                part = ParquetRows(path, {}, start, indexes)
                 for name, given, column in zip(names, schema.names, arrays, strict=True):
                     if isinstance(column, LISTS):
                         part.columns.update(_entries(part, name, column, lengths))
-                    elif given not in indexes:
+                    elif not given.startswith("__index_level_"):
                         part.columns[name] = column
                 yield part
                 start += len(arrays[0])

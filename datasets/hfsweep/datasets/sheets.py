@@ -87,7 +87,7 @@ class Sheet:
         for cell in dict.fromkeys(cells):
             loosely = unicodedata.normalize("NFKC", cell).casefold().rstrip(".")
             if (first := spellings.setdefault(loosely, cell)) != cell and not _is_missing(cell):
-                problem = f"{name} has both {first!r} and {cell!r}; spell it one way"
+                problem = f"{name} has both {first!r} and {cell!r}; spell it one way, or rename them if they differ"
                 raise self.error(cells.index(cell), problem)
         return np.array([sys.intern(cell.casefold()) for cell in cells], object)
 

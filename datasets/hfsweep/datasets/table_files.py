@@ -69,6 +69,8 @@ class _Table:
 
     def _is_index(self, name: str) -> bool:
         """By its name, or as it counts the rows."""
+        if name in getattr(self._part, "indexes", ()):
+            return True
         column = self._part.matrix([name])[:, 0] if not ROW_NAMES.fullmatch(name) else np.empty(0)
         counts = len(column) >= 20 and column[0] in (0, 1) and (np.diff(column) == 1).all()
         return bool(counts) or names_rows(name, column)

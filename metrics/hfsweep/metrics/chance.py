@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from hfsweep.core.types import Array
 from hfsweep.datasets.factors import BINS, MISSING
 from hfsweep.metrics.representation import Representation
 
@@ -15,8 +16,12 @@ def at_chance(data: Representation, scores: Mapping[str, float]) -> list[str]:
     """Each level allows for about three standard errors."""
     if not data.factor_names:
         return []
-    fit, factors = len(data.codes), len(data.factor_names)
-    test, latents = len(data.codes_test) or fit, data.codes.shape[1]
+    fit = _effective(data.rows, len(data.codes))
+    test, factors, latents = (
+        _effective(data.rows_test, len(data.codes_test)) or fit,
+        len(data.factor_names),
+        data.codes.shape[1],
+    )
     scored = data.factors_test if len(data.codes_test) else data.factors
     counts = [np.bincount(column[column != MISSING], minlength=1) for column in scored.T]
     commonest = float(np.mean([each.max() / max(each.sum(), 1) for each in counts]))
@@ -40,3 +45,10 @@ def at_chance(data: Representation, scores: Mapping[str, float]) -> list[str]:
     ]
     # Trees that predict nothing still have importances.
     return list(scores) if "dci_informativeness" in found else found
+
+
+def _effective(rows: Array | None, count: int) -> float:
+    """The sample size that these draws are worth, as rows recur."""
+    if rows is None or not count:
+        return count
+    return count**2 / float((np.unique(rows, return_counts=True)[1] ** 2).sum())

@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,7 @@ WORDED = re.compile(r"(code|latent)[ _.:-]\w+")
 SPREAD = re.compile(
     r".*log[ _.-]?(var|sigma|std).*|(z[ _]?)?(std|sigma|variance)[ _.\[-]?\d+\]?|z[ _]?var.?\d+"
 )
+PART = re.compile(r"^(train|test)[_/]|_(train|test)$")
 OURS = {
     "logvar",
     "rows",
@@ -48,18 +50,26 @@ def read_codes(
         return _read_arrays(path, arrays, codes, factors)
 
 
-def read_codes_alone(path: Path) -> Array:
-    """Every row, in the file's order."""
+def read_code_rows(path: Path) -> tuple[Array, dict[str, Array]]:
+    """Every row's codes, in the file's order, and what else it says of the rows, by name."""
     if path.suffix.lower() in SUFFIXES:
         table, names = read_code_table(path)
         codes = table.matrix(names)
+        beside = {name: table.labels(name) for name in table.columns if name not in names}
     else:
         with open_arrays(path, "codes") as arrays:
             if "codes" not in arrays and len(arrays) != 1:
                 raise InputError(f"{path} has no array named 'codes'; it has {sorted(arrays)}")
-            codes = arrays.get("codes", next(iter(arrays.values()))).whole()
+            codes, beside = arrays.get("codes", next(iter(arrays.values()))).whole(), {}
+            if "factors" in arrays and arrays["factors"].shape[:1] == codes.shape[:1]:
+                columns = arrays["factors"].whole().reshape(len(codes), -1).T
+                named = (
+                    "factor_names" in arrays
+                    and arrays["factor_names"].whole().astype(str).ravel().tolist()
+                )
+                beside = dict(zip(named or map("factor{}".format, count()), columns, strict=False))
     with prefixed(path):
-        return np.ascontiguousarray(checked_codes(codes, None, "")[0], np.float32)
+        return np.ascontiguousarray(checked_codes(codes, None, "")[0], np.float32), beside
 
 
 def _read_arrays(
@@ -85,7 +95,11 @@ def _read_arrays(
             raise InputError(f"{path}: {', '.join(names)} have unequal numbers of rows")
         return found[0] if len(found) == 1 else np.column_stack(found)
 
-    stems = {re.sub(r"^(train|test)[_/]|_(train|test)$", "", key): None for key in arrays}
+    stems = {PART.sub("", key): None for key in arrays}
+    codes, factors = (
+        [PART.sub("", name.casefold()) if name.casefold() in arrays else name for name in names]
+        for names in (codes, factors)
+    )
     if not codes and "codes" not in stems:
         raise InputError(
             f"{path} has no array named 'codes'; it has {sorted(arrays)}, which --codes can name"
@@ -166,6 +180,8 @@ def _split(found: dict[str, Any], split: Array) -> dict[str, Any]:
 
 def _read_table(path: Path, codes: Sequence[str], factors: Sequence[str]) -> dict[str, Any]:
     table, code_names = read_code_table(path, codes, factors)
+    if any("*" in pattern for pattern in codes):
+        log.warning("%s: the codes are the columns %s.", path, in_brief(code_names))
     rest = [name for name in table.columns if name not in code_names]
     with prefixed(path):
         wanted = _named("column", factors, table.columns)
@@ -201,7 +217,8 @@ def read_code_table(
     table = read_table(path, lambda names: any(map(is_code, names)), expected)
     with prefixed(path):
         if codes:
-            return table, _named("column", codes, table.columns)
+            chosen = _named("column", codes, table.columns)
+            return table, [name for name in chosen if name in codes or not SPREAD.fullmatch(name)]
         taken = _named("column", factors, table.columns)
     names = [name for name in table.columns if name not in taken and not SPREAD.fullmatch(name)]
     families: dict[str, list[str]] = {}

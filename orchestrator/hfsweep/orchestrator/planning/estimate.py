@@ -115,7 +115,7 @@ def _continuing_notices(starts: Collection[HeadStart], untrained: Sequence[Trial
     if unkept := [recipe for recipe in trains if not recipe.train.keep_optimizer]:
         sizes = {shape: _state_bytes(r) for shape, r in {r.shape: r for r in unkept}.items()}
         notices.append(
-            f"`train.keep_optimizer` would take {sum(sizes[r.shape] for r in unkept) / 1e9:,.2f} GB more, "
+            f"`train.keep_optimizer` would take {sum(sizes[r.shape] for r in unkept) / 1e6:,.1f} MB more, "
             f"and save these {sum(r.train.steps for r in unkept):,} model-steps if `steps` is raised later."
         )
     return notices

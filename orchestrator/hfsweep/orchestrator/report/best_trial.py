@@ -47,7 +47,11 @@ def readable(winners: Mapping[Key, "BestTrial"]) -> dict[Key, "BestTrial"]:
         except (InputError, FileNotFoundError) as error:
             problems.append(error)
     if problems:
-        log.warning("The best models of %d cells are left out: %s", len(problems), problems[0])
+        log.warning(
+            "The best models of %d cells are left out, as after `rm --weights` or damage: %s",
+            len(problems),
+            problems[0],
+        )
     return found
 
 

@@ -63,7 +63,9 @@ class Cells:
         merit = self.scaled(key, criterion) * self.results.sign(criterion)
         merit = np.where(self.failed(key, criterion), WORST, merit)
         is_outside = "terms" not in self.groups[key] or self.groups[key]["terms"].isna().all()
-        return Cell(values, merit, self.rule, self.statistic, is_outside and values.shape[1] == 1)
+        has_choice = not is_outside or len(values) > 1
+        rule = self.rule if has_choice else "oracle"  # or half of a list of files would be held out
+        return Cell(values, merit, rule, self.statistic, is_outside and values.shape[1] == 1)
 
     def shown_trials(self, key: Key, score: str | None = None) -> list[str]:
         """Those that speak for the cell, failed ones too."""

@@ -192,5 +192,7 @@ def _tabulars(table: Table) -> Iterator[tuple[int, list[str]]]:
 
 
 def _entry(text: str) -> str:
-    indented = r"\quad " * text.startswith(" ") + escape(text.strip())
+    indented = r"\quad " * text.startswith(" ") + re.sub(
+        r"(?<![^ }])-(?=\d)", "$-$", escape(text.strip())
+    )
     return rf"\textbf{{{indented}}}" if is_bold(text) else indented

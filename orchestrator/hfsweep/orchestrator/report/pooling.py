@@ -12,7 +12,15 @@ import pandas as pd
 
 from hfsweep.core.types import Array
 from hfsweep.orchestrator.report.cells import Cells, Key
-from hfsweep.orchestrator.report.selection import CRITERIA, Bootstrap, Cell, best_of, interval, mean
+from hfsweep.orchestrator.report.selection import (
+    CRITERIA,
+    Bootstrap,
+    Cell,
+    best_of,
+    interval,
+    mean,
+    median,
+)
 
 EVERY = "all"
 Statistic = Callable[..., Array]  # of one column's cells, or of their resamples
@@ -28,7 +36,9 @@ def _pooled(parts: dict[Key, list[Cell]], statistic: Statistic) -> dict[str, Any
         bootstrap = Bootstrap(f"bootstrap of {key[:2]}")
         resamples.append(statistic(*map(bootstrap.of, cells)))
     every = [cell for cells in parts.values() for cell in cells]
-    low, high = interval(np.mean(resamples, axis=0), every)
+    # Repeated seeds flatter whatever is chosen as best, so the resamples are centred on the estimate.
+    means = np.mean(resamples, axis=0)
+    low, high = interval(means - median(means) + np.mean(values), every)
     return {"value": np.mean(values), "low": low, "high": high, "columns": len(values)}
 
 

@@ -59,6 +59,9 @@ class Summary:
             f"{units}: differences of {cells.statistic}s." + best * (len(report.baseline) > 1),
             *self.notes[1:],
         ]
+        of_gains[0] += " With five seeds or fewer, the intervals are too narrow." * bool(
+            self.table["n"].max() <= 5
+        )
         gains = laid_out.gain_tables(self.gains, forms, title)
         found = [
             Section("table", "Results", self.table, scored, self.notes),
@@ -98,6 +101,7 @@ def summarize(manifest: Manifest, store: Store) -> Summary:
     table["configurations"] += also_tried(manifest, table)
     notes = [
         *laid_out.table_notes(table, trials, list(map(results.label, scores)), statistic),
+        *_evaluation_notes(manifest),
         *laid_out.label_notes(trials),
         *unfinished,
         *problems,
@@ -110,6 +114,13 @@ def summarize(manifest: Manifest, store: Store) -> Summary:
     return Summary(
         manifest, store, results, cells, scores, table, notes, all_done and not unfinished
     )
+
+
+def _evaluation_notes(manifest: Manifest) -> list[str]:
+    shown = dict.fromkeys(next(iter(column.evaluations)) for column in manifest.columns)
+    if list(shown) == ["none"]:
+        return []
+    return [f"The columns say what training drew; the scores are on {' or '.join(shown)}."]
 
 
 def _table_scores(manifest: Manifest, names: list[str]) -> tuple[list[str], list[str]]:

@@ -93,7 +93,7 @@ def choice_tables(cells: pd.DataFrame) -> list[Table]:
 
 def gain_tables(comparisons: pd.DataFrame, forms: dict[str, str], title: str) -> list[Table]:
     def lines(cell: Any) -> dict[str, str]:
-        form = f"+{forms[cell.score]}"
+        form = f"+z{forms[cell.score]}"
         found = {
             f"{cell.method} minus {cell.base}": _spread(cell.difference, cell.low, cell.high, form)
         }
@@ -111,7 +111,7 @@ def pooled_tables(pooled: pd.DataFrame, forms: dict[str, str]) -> list[Table]:
     def lines(row: Any) -> dict[str, str]:
         label = f"{row.method} minus {row.base}" if row.base else row.method
         return {
-            label: _spread(row.value, row.low, row.high, "+" * bool(row.base) + forms[row.score])
+            label: _spread(row.value, row.low, row.high, "+z" * bool(row.base) + forms[row.score])
         }
 
     if pooled.empty:
@@ -122,7 +122,7 @@ def pooled_tables(pooled: pd.DataFrame, forms: dict[str, str]) -> list[Table]:
 
 def tuning_tables(tuning: pd.DataFrame, forms: dict[str, str]) -> list[Table]:
     def lines(row: Any) -> dict[str, str]:
-        form = ".1f" if row.correlation.startswith("within") else f"+{forms[row.score]}"
+        form = ".1f" if row.correlation.startswith("within") else f"+z{forms[row.score]}"
         return {f"{row.method} ({row.configurations})": _spread(row.value, row.low, row.high, form)}
 
     if tuning.empty:
@@ -140,9 +140,12 @@ def table_notes(
         "mean ± standard deviation" if statistic == "mean" else "median [25th, 75th percentile]"
     )
     same = f" All scores are of the trials chosen for {cells['score'].iloc[0]}." * (len(labels) > 1)
+    how = RULES[rule].format(statistic=statistic)
+    if cells["configurations"].max() == 1 and rule != "held-out-seeds":
+        how = "each cell has one configuration, so nothing is chosen here"
     notes = [
         f"{', '.join(labels)}: {spread} over seeds (n={cells['n'].max()}).",
-        f"Selection: {rule}; {RULES[rule].format(statistic=statistic)}.{same}",
+        f"Selection: {rule}; {how}.{same}",
     ]
     statuses = trials.drop_duplicates("trial_id")["status"]
     if unfinished := (~statuses.isin(["done", "failed"])).sum():

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from hfsweep.core.errors import InputError, choose
+from hfsweep.core.errors import InputError, choose, prefixed
 from hfsweep.core.types import Array
 from hfsweep.datasets import Description
-from hfsweep.metrics.files import read_codes_alone
+from hfsweep.datasets.alignment import row_order
+from hfsweep.metrics.files import read_code_rows
 from hfsweep.orchestrator.spec.data import Column, find_file, no_such_file
 from hfsweep.orchestrator.spec.grids import read_models
 from hfsweep.orchestrator.spec.item import Item
@@ -30,7 +31,7 @@ class OutsideReader:
 
     def __init__(self, top: dict[str, Item], columns: list[Column]) -> None:
         self._top, self._labels = top, list(dict.fromkeys(column.dataset for column in columns))
-        self._codes: dict[Path, Array] = {}
+        self._codes: dict[tuple[Path, str], Array] = {}
         self._encoders: dict[str, Encoder] = {}
 
     def recipes(self, item: Item, column: Column) -> Iterator[Recipe]:
@@ -62,10 +63,10 @@ class OutsideReader:
             if not (path := find_file(named)):
                 raise no_such_file(named)
             with named.blamed():
-                if path not in self._codes:
-                    self._codes[path] = read_codes_alone(path)
-                _check_codes(path, self._codes[path], files, column)
-            files[path] = self._codes[path]
+                if (key := (path, column.dataset)) not in self._codes:
+                    self._codes[key] = _codes_for(column, path)
+                _check_as_seed(path, self._codes[key], files)
+            files[path] = self._codes[key]
         return [Codes.of(files)]
 
     def _encoder(self, item: Item, model: Model, column: Column) -> Outside:
@@ -89,11 +90,17 @@ class OutsideReader:
         )
 
 
-def _check_codes(path: Path, codes: Array, earlier: dict[Path, Array], column: Column) -> None:
+def _codes_for(column: Column, path: Path) -> Array:
+    codes, beside = read_code_rows(path)
     if len(codes) != (rows := column.source.describe().rows):
         raise InputError(
             f"{path} has {len(codes):,} rows of codes, but {column.dataset} has {rows:,} rows"
         )
+    with prefixed(path):
+        return codes[row_order(column.source, beside)]
+
+
+def _check_as_seed(path: Path, codes: Array, earlier: dict[Path, Array]) -> None:
     for other, its in earlier.items():
         if its.shape != codes.shape:
             raise InputError(f"{path} has {codes.shape[1]} latents, but {other} has {its.shape[1]}")
@@ -106,6 +113,8 @@ def _try_on(encoder: Encoder, about: Description, label: str) -> None:
     try:
         with torch.inference_mode(), torch.random.fork_rng(devices=[]):
             first, second = (encoder.module({}, about.shape)(inputs) for _ in range(2))
+    except InputError:
+        raise
     except Exception as error:  # the user's code may raise anything
         raise InputError(
             f"{encoder.function} cannot take {label}'s inputs of {list(inputs.shape)}: {error}"
