@@ -1,4 +1,4 @@
-# HFS on stand-in data, sized for two CPU cores; docs/study.md has the results.
+# HFS on stand-in images, sized for two CPU cores. images.yaml is the fuller comparison.
 # Each method has the weights that did best in study-pilot.yaml, so nothing is chosen on these seeds.
 sweep: study
 seeds: 5

@@ -31,7 +31,7 @@ def _whole(path: Path) -> Iterator[None]:
 
 
 def read_cars3d(path: Path) -> Contents:
-    from scipy.io import loadmat
+    from scipy.io import loadmat  # slow to import
 
     cars: dict[str, Array] = {}
     order: list[str] = []

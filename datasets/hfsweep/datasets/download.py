@@ -32,8 +32,8 @@ def offline() -> bool:
 
 
 def download(file: OfficialFile, folder: Path, verify: bool) -> Path:
-    import pooch
-    from requests import HTTPError, RequestException
+    import pooch  # slow to import
+    from requests import HTTPError, RequestException  # slow to import
 
     mirror = os.environ.get("HFSWEEP_MIRROR")
     url = f"{mirror.rstrip('/')}/{file.name}" if mirror else file.url

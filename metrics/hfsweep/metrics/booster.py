@@ -37,7 +37,7 @@ def fit_boosters(
         if len(classes) < 2:
             return Fit(np.zeros(codes.shape[1]), np.full(len(test_codes), classes.max(initial=0)))
         if booster == "sklearn":
-            from sklearn.ensemble import GradientBoostingClassifier
+            from sklearn.ensemble import GradientBoostingClassifier  # slow to import
 
             model = GradientBoostingClassifier(random_state=0).fit(inputs, target)
             return Fit(np.nan_to_num(model.feature_importances_), model.predict(test_codes))

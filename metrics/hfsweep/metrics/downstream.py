@@ -62,8 +62,8 @@ class Downstream(Metric):
 
 def _linear_hits(codes: Array, target: Array, test: Array, truth: Array) -> Array:
     """Each half of the test rows is scored at the L1 strength that did best on the other half."""
-    from sklearn.linear_model import LogisticRegression
-    from sklearn.multiclass import OneVsRestClassifier
+    from sklearn.linear_model import LogisticRegression  # slow to import
+    from sklearn.multiclass import OneVsRestClassifier  # slow to import
 
     if not np.ptp(target):
         return np.asarray(truth == target[0])

@@ -57,7 +57,7 @@ class BetaVAEScore(Metric):
     batch_size: int = Field(64, ge=2, le=1024, description="Rows that share the fixed factor.")
 
     def compute(self, data: Representation) -> Result:
-        from sklearn.linear_model import LogisticRegression
+        from sklearn.linear_model import LogisticRegression  # slow to import
 
         def distance(codes: Array, factor: Array, count: int, rng: np.random.Generator) -> Array:
             rows = rng.integers(len(codes), size=(count, self.batch_size))

@@ -45,7 +45,7 @@ class SAP(Metric):
         )
 
     def compute(self, data: Representation) -> Result:
-        from sklearn.svm import LinearSVC
+        from sklearn.svm import LinearSVC  # slow to import
 
         accuracy = np.zeros((data.codes.shape[1], data.factors.shape[1]))
         for factor, one in enumerate(data.each_factor()):
@@ -65,8 +65,8 @@ class Explicitness(Metric):
     takes_missing = True
 
     def compute(self, data: Representation) -> Result:
-        from sklearn.linear_model import LogisticRegression
-        from sklearn.metrics import roc_auc_score
+        from sklearn.linear_model import LogisticRegression  # slow to import
+        from sklearn.metrics import roc_auc_score  # slow to import
 
         areas = []
         for one in data.each_factor():

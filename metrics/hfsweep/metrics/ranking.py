@@ -24,7 +24,7 @@ class UDR(LabelFree):
     min_kl: float = Field(0.01, ge=0, description="A latent with less KL is left out.")
 
     def compute(self, data: Representation) -> Result:
-        from scipy.stats import rankdata
+        from scipy.stats import rankdata  # slow to import
 
         informative = data.codes[:, kl_per_latent(data) > self.min_kl]
         return Result({}, {"ranks": rankdata(informative, method="min", axis=0).astype(int)})
@@ -38,7 +38,7 @@ class UDR(LabelFree):
 def udr(codes: Sequence[Array]) -> list[float]:
     """Each model's median agreement with the others, from their informative latents on the same
     rows, as [rows, latents] each."""
-    from scipy.stats import rankdata
+    from scipy.stats import rankdata  # slow to import
 
     if len(codes) < 2 or len({len(each) for each in codes}) > 1:
         raise InputError("udr needs the codes of two or more models, on the same rows")

@@ -62,7 +62,7 @@ def search(x: Tensor, y: Tensor) -> Tensor:
 def _checked_kernel(device: torch.device, batch: int) -> Callable[[Tensor, Tensor], Tensor] | None:
     x, y = torch.randn(2, 16, batch, generator=torch.Generator().manual_seed(0)).to(device)
     try:
-        from hfsweep.trainer.hausdorff_kernel import search_fused
+        from hfsweep.trainer.hausdorff_kernel import search_fused  # it needs Triton
 
         with torch.cuda.device(device):
             if not torch.equal(search_fused(x, y), search_plainly(x, y)):

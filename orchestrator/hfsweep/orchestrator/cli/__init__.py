@@ -1,5 +1,6 @@
 """The command line. What is slow to import waits until a command needs it."""
 
+import gc
 import logging
 import sys
 
@@ -35,3 +36,5 @@ def main() -> None:
     except (InputError, OSError) as error:
         print(f"error: {error}", file=sys.stderr)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    finally:
+        gc.freeze()  # or Python spends a second on torch's and a large sweep's objects as it exits

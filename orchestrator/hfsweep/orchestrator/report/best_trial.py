@@ -7,7 +7,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.hashing import digest
@@ -105,6 +104,8 @@ class BestTrial(TrainedModel):
     def latents(self) -> dict[str, int]:
         """Each factor -> the latent that tells most about it, one each while there are enough.
         Without factors, the liveliest latents."""
+        from scipy.optimize import linear_sum_assignment  # slow to import
+
         spread = self.codes.std(0)
         if not self.scored.factor_names:
             return {f"latent {rank + 1}": int(z) for rank, z in enumerate(np.argsort(-spread)[:6])}

@@ -40,7 +40,8 @@ def csv(frame: pd.DataFrame) -> bytes:
         )
 
     text = frame.select_dtypes(exclude=["number", "bool"]).columns
-    safe = frame.assign(**{column: frame[column].map(defuse) for column in text})
+    risky = [name for name in text if any(defuse(v) is not v for v in frame[name].tolist())]
+    safe = frame.assign(**{column: frame[column].map(defuse) for column in risky})
     return str(safe.rename(columns=defuse).to_csv(index=False)).encode()
 
 

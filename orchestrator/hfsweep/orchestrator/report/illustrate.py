@@ -151,4 +151,6 @@ def _render(name: str, inputs: str, draw: Callable[[], Drawn | None]) -> Illustr
         pdf, format="pdf", dpi=200, bbox_inches="tight", metadata={"CreationDate": None}
     )
     files = {"png": png.getvalue(), "pdf": pdf.getvalue(), "csv": formats.csv(drawn.numbers)}
-    return Illustration(name, inputs, drawn.caption, float(drawn.figure.get_figwidth()), files)
+    inches = float(drawn.figure.get_figwidth())
+    drawn.figure.clear()  # its parts refer to each other, and a large one holds hundreds of MB
+    return Illustration(name, inputs, drawn.caption, inches, files)

@@ -45,7 +45,7 @@ class LocalFiles(Files):
         self._root = root
 
     def read(self, path: str) -> bytes:
-        with open(f"{self._root}/{path}", "rb") as file:
+        with open(f"{self._root}/{path}", "rb", buffering=0) as file:
             return file.read()
 
     def write(self, path: str, content: bytes) -> None:

@@ -19,6 +19,14 @@ from hfsweep.orchestrator.report.figures.drawing import COLOURS, Drawn, panels, 
 Winners = Mapping[Key, BestTrial]
 Rows = list[dict[str, Any]]
 SCATTERED, MOST_FACTORS = 400, 8
+# Not rasterised: a PDF would take a page-sized buffer for each panel.
+DOTS: Any = {
+    "marker": "o",
+    "linestyle": "",
+    "color": COLOURS[0],
+    "alpha": 0.5,
+    "markeredgewidth": 0,
+}
 
 
 def _each_cell(
@@ -103,18 +111,9 @@ def factors(winners: Winners) -> Drawn | None:
     def draw(panel: Axes, winner: BestTrial) -> Rows:
         values, rows = winner.scored.numbers()[0][:SCATTERED], []
         shown = list(winner.latents.items())[:MOST_FACTORS]
-        # One scatter for all factors: a PDF takes a page-sized buffer for each that is rasterised.
         codes = winner.codes[:SCATTERED, [z for _, z in shown]]
         across = np.arange(len(shown)) + 0.08 + 0.84 * _from_0_to_1(values[:, : len(shown)])
-        panel.scatter(
-            across,
-            _from_0_to_1(codes),
-            s=2,
-            color=COLOURS[0],
-            alpha=0.5,
-            linewidths=0,
-            rasterized=True,
-        )
+        panel.plot(across.ravel(), _from_0_to_1(codes).ravel(), markersize=1.5, **DOTS)
         panel.vlines(np.arange(1, len(shown)), 0, 1, color="0.8", linewidth=0.8)
         panel.set_xticks(
             np.arange(len(shown)) + 0.5, [f"{name}\nz{z}" for name, z in shown], size=7
@@ -153,7 +152,7 @@ def supports(winners: Winners) -> Drawn | None:
         ]
         first, second = list(dict.fromkeys(order))[:2]
         x, y = winner.codes[:1000, [first, second]].T
-        panel.scatter(x, y, s=3, color=COLOURS[0], alpha=0.5, linewidths=0, rasterized=True)
+        panel.plot(x, y, markersize=1.8, **DOTS)
         across, up = (f"z{z} {by_latent.get(z, '')}" for z in (first, second))
         panel.set(xlabel=across, ylabel=up)
         return [
