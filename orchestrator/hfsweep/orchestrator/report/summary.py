@@ -60,7 +60,7 @@ class Summary:
             *self.notes[1:],
         ]
         of_gains[0] += " With five seeds or fewer, the intervals are too narrow." * bool(
-            self.table["n"].max() <= 5
+            laid_out.usual_seeds(self.table) <= 5
         )
         gains = laid_out.gain_tables(self.gains, forms, title)
         found = [

@@ -50,8 +50,14 @@ def number_forms(cells: pd.DataFrame) -> dict[str, str]:
     return {score: ".3g" if value < 1 else ".1f" for score, value in largest.items()}
 
 
+def usual_seeds(cells: pd.DataFrame) -> int:
+    """The n that the note gives; a cell with another says so itself."""
+    counts = cells["n"][cells["n"] > min(1, cells["n"].max() - 1)]
+    return int(counts.mode().max())
+
+
 def score_tables(cells: pd.DataFrame, statistic: str = "median") -> list[Table]:
-    usual_n, forms = int(cells["n"].max()), number_forms(cells)
+    usual_n, forms = usual_seeds(cells), number_forms(cells)
 
     def lines(cell: Any) -> dict[str, str]:
         remarks, form = [f"n={cell.n}"] * (0 < cell.n != usual_n), forms[cell.score]
@@ -144,7 +150,7 @@ def table_notes(
     if cells["configurations"].max() == 1 and rule != "held-out-seeds":
         how = "each cell has one configuration, so nothing is chosen here"
     notes = [
-        f"{', '.join(labels)}: {spread} over seeds (n={cells['n'].max()}).",
+        f"{', '.join(labels)}: {spread} over seeds (n={usual_seeds(cells)}).",
         f"Selection: {rule}; {how}.{same}",
     ]
     statuses = trials.drop_duplicates("trial_id")["status"]
