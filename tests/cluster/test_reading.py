@@ -1,6 +1,7 @@
 """The report as readers get it: in LaTeX, in a browser, and inside MLflow."""
 
 import io
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -112,6 +113,6 @@ def test_mlflow_after_a_move(page):
         expect(frame.locator("details[open] pre")).to_contain_text(results.table["best_trial"][1])
 
         page.get_by_text("summary.md", exact=True).first.click()
-        cell = page.locator("tr", has_text="shared").locator("td a").last
+        cell = page.get_by_role("link", name=re.compile(r"^[\d.]+ \[")).last
         page.goto(cell.evaluate("link => link.href"))
         expect(page.get_by_text(results.table["best_trial"][1]).first).to_be_visible()
