@@ -120,10 +120,11 @@ def test_a_cluster_that_scales_from_zero_workers(tmp_path):
     secret = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "t" * 64}
     local = {"HOME": str(tmp_path), "RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
     ray = Path(HFSWEEP).with_name("ray")
-    options = "--head --block --port 6390 --num-cpus 0 --include-dashboard false"
+    # Ray's fake nodes look for the head on this port, whatever it was given.
+    options = "--head --block --port 6379 --num-cpus 0 --include-dashboard false"
     start = [ray, "start", *options.split(), f"--autoscaling-config={tmp_path}/autoscaling.json"]
     with Started(start, "head.log", secret | local) as head:
         wait_for(lambda: "Ray runtime started" in head.output() or head.poll())
-        done = hfsweep("run", write_tiny(), env=secret | {"RAY_ADDRESS": "127.0.0.1:6390"})
+        done = hfsweep("run", write_tiny(), env=secret | {"RAY_ADDRESS": "127.0.0.1:6379"})
     assert "Waiting for a worker with 1 CPU" in done.stderr
     assert list(report_csv("table.csv")["n"]) == [2]
