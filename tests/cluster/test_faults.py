@@ -5,9 +5,11 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
 from hfsweep.orchestrator import run as run_here
@@ -121,9 +123,16 @@ def test_a_worker_killed_while_mlflow_is_down(unharmed, monkeypatch):
     with Started(serve, "mlflow.log", lean) as server, driver() as run:
         wait_for(checkpoints)
         held = trainers(run)
-        for worker in held:  # so that the trials cannot finish before both faults
-            worker.suspend()
-        wait_for(lambda: "runs/create" in server.output())
+
+        def is_tracked():
+            """The workers go on only in moments, so that they cannot finish before both faults."""
+            for act, seconds in ((psutil.Process.resume, 0.1), (psutil.Process.suspend, 2)):
+                for worker in held:
+                    act(worker)
+                time.sleep(seconds)
+            return "runs/create" in server.output()
+
+        wait_for(is_tracked)
         server.end()
         held[0].kill()
         for worker in held[1:]:

@@ -100,7 +100,7 @@ class BucketFiles(Files):
 
     def read(self, path: str) -> bytes:
         """A bucket gives a file's size first and its bytes later; between the two it can be
-        replaced or removed, which is reported as any other error."""
+        replaced or removed. That is reported as any other error, or cuts the bytes to the old size."""
         for _ in range(READ_ATTEMPTS - 1):
             try:
                 return self._read(path)
@@ -111,8 +111,12 @@ class BucketFiles(Files):
         return self._read(path)
 
     def _read(self, path: str) -> bytes:
-        with self._system.open_input_stream(f"{self._root}/{path}", compression=None) as file:
-            return bytes(file.read())
+        whole = f"{self._root}/{path}"
+        while True:
+            with self._system.open_input_stream(whole, compression=None) as file:
+                content = bytes(file.read())
+            if self._system.get_file_info(whole).size == len(content):
+                return content
 
     def write(self, path: str, content: bytes) -> None:
         with self._system.open_output_stream(f"{self._root}/{path}", compression=None) as file:

@@ -78,6 +78,15 @@ def _session(verbose: bool) -> Iterator[Path]:
         yield scratch
 
 
+def _forget_our_token() -> None:
+    """Ray remembers it, and a Ray that the caller starts later would then make none of its own."""
+    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]  # Ray is set up by now
+
+    if os.environ.get("RAY_AUTH_TOKEN") == TOKEN:
+        del os.environ["RAY_AUTH_TOKEN"]
+        AuthenticationTokenLoader.instance().reset_cache()
+
+
 @contextmanager
 def _connected(address: str | None, scratch: Path, verbose: bool) -> Iterator[None]:
     if address and "://" in address:
@@ -95,6 +104,7 @@ def _connected(address: str | None, scratch: Path, verbose: bool) -> Iterator[No
         stack.enter_context(patch("ray._private.auto_init_hook.enable_auto_connect", False))
         if not verbose:  # the driver says in its own words that a worker was lost
             stack.enter_context(patch("ray._private.worker.print_to_stdstream", create=True))
+        stack.callback(_forget_our_token)
         ours: list[psutil.Process] = []
         stack.callback(_end_processes, ours)
         stack.callback(ray.shutdown, wait_for_processes=True)
