@@ -1,6 +1,5 @@
 """The plug-ins' source as it was when a spec was read: what is shipped to workers, and stored."""
 
-import hashlib
 import io
 import sys
 import tempfile
@@ -12,7 +11,7 @@ from functools import cached_property
 from pathlib import Path, PurePosixPath
 
 from hfsweep.core.errors import InputError
-from hfsweep.core.hashing import digest
+from hfsweep.core.hashing import digest_of_files
 from hfsweep.core.plugin_source import SourceFile
 
 MAX_BYTES = 90 << 20  # with the packages' other files; Ray takes a job's folder of up to 100 MiB
@@ -50,7 +49,7 @@ class Snapshot:
 
     @cached_property
     def id(self) -> str:
-        return digest({name: hashlib.sha256(data).hexdigest() for name, data in self.files.items()})
+        return digest_of_files(self.files)
 
     def to_zip(self) -> bytes:
         content = io.BytesIO()

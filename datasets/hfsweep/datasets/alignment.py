@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -26,14 +27,14 @@ def row_order(source: Source, columns: Mapping[str, Array]) -> Array | slice:
         and (images := source.image_names())
     ):
         order = _by_name(images, named.tolist())
-    space = source.describe().space
+    space, load = source.describe().space, cache(source.load)
     given = {name.casefold(): column for name, column in columns.items()}
     for at, name in enumerate(space.names):
         column = given.get(
             name.casefold(), given.get(f"factor{at}") if len(given) == len(space.names) else None
         )
         if column is not None and source.is_ready():
-            ours, theirs = source.load().factors[:, at], classify([name], [column[order]])[1][:, 0]
+            ours, theirs = load().factors[:, at], classify([name], [column[order]])[1][:, 0]
             if _agreement(ours, theirs) < 0.5:
                 raise InputError(
                     f"its factor {name} is not the dataset's, row for row; are its rows in another order?"

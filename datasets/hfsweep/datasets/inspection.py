@@ -48,7 +48,7 @@ def factors_in_words(space: FactorSpace, values: Array | None = None) -> str:
     return f"factors: {listed or 'none'}"
 
 
-def label_cautions(space: FactorSpace, classes: Array, values: Array) -> list[str]:
+def label_cautions(space: FactorSpace, values: Array) -> list[str]:
     cautions = []
     for name, size, column in zip(space.names, space.sizes, values.T, strict=True):
         known = column[~np.isnan(column)]
@@ -118,7 +118,7 @@ def data_cautions(data: Dataset) -> list[str]:
     values = data.factor_values(np.arange(data.description.rows))
     return (
         _range_cautions(data)
-        + label_cautions(space, data.factors, values)
+        + label_cautions(space, values)
         + conflicts(_blocks(data), data.factors, "observation")
     )
 

@@ -88,13 +88,9 @@ class Metric(Component):
         scores = {key: float(value) for key, value in result.scores.items()}
         if not all(map(math.isfinite, scores.values())):
             raise ArithmeticError(f"{name} gave a score that is not finite: {scores}")
-        fit, test = (
-            _distinct(data.rows, len(data.codes)),
-            _distinct(data.rows_test, len(data.codes_test)),
-        )
         facts = {
-            "train_samples": fit,
-            "test_samples": test,
+            "train_samples": _distinct(data.rows, len(data.codes)),
+            "test_samples": _distinct(data.rows_test, len(data.codes_test)),
             "train_draws": len(data.codes),
             "test_draws": len(data.codes_test),
             "factors": list(data.factor_names),

@@ -101,7 +101,7 @@ def _outline(rows: Representation) -> list[str]:
 def _cautions(every: Representation, scored: Representation, metrics: list[Metric]) -> list[str]:
     if not any(metric.min_factors for metric in metrics):
         return []
-    found = label_cautions(every.space, every.factors, every.numbers()[0])
+    found = label_cautions(every.space, every.numbers()[0])
     if len(np.unique(every.codes[:, every.codes.std(0).argmax()])) > len(every.codes) / 4:
         found += conflicts([every.codes], every.factors, "codes")  # quantised ones meet by chance
     latents = latent_cautions(every.codes.shape[1], len(every.factor_names))

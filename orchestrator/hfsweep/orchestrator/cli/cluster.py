@@ -119,7 +119,7 @@ def shell_init(
     """Make `ray submit SPEC` work: eval "$(hfsweep shell-init)"."""
 
     # That module is also run as a program, which must not find itself imported at start-up.
-    from hfsweep.orchestrator.cli.ray_wrapper import install  # it is also run as a module
+    from hfsweep.orchestrator.cli.ray_wrapper import install
 
     print(install(folder))
 

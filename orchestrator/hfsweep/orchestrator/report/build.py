@@ -1,11 +1,10 @@
 """A sweep's report, as files."""
 
-import hashlib
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from hfsweep.core.hashing import digest
+from hfsweep.core.hashing import digest_of_files
 from hfsweep.orchestrator.report import formats
 from hfsweep.orchestrator.report.attempts import search_table
 from hfsweep.orchestrator.report.best_trial import BestTrial, best_trials
@@ -28,7 +27,7 @@ class Report:
 
     @cached_property
     def content(self) -> str:
-        return digest({name: hashlib.sha256(data).hexdigest() for name, data in self.files.items()})
+        return digest_of_files(self.files)
 
     def save_to(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)

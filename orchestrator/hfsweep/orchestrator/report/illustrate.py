@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from hfsweep.core.hashing import digest
+from hfsweep.core.hashing import digest, digest_of_files
 from hfsweep.orchestrator.report import formats
 from hfsweep.orchestrator.report.best_trial import readable
 from hfsweep.orchestrator.report.figures import by_setting, latents, overview, shifts
@@ -48,7 +48,7 @@ class Illustration:
     files: Mapping[str, bytes] | None = None  # by suffix; none if there was nothing to draw
 
     def entry(self) -> list[object]:
-        return [self.inputs, self.caption, self.inches, _checksum(self.files or {})]
+        return [self.inputs, self.caption, self.inches, digest_of_files(self.files or {})]
 
 
 def index_of(figures: list[Illustration]) -> bytes:
@@ -113,7 +113,7 @@ def _name(draw: Callable[..., object], stem: str) -> str:
 @cache
 def _code() -> str:
     """Another version of this package may draw otherwise."""
-    return _checksum(
+    return digest_of_files(
         {
             str(at): file.read_bytes()
             for at, file in enumerate(sorted(Path(__file__).parent.rglob("*.py")))
@@ -127,15 +127,11 @@ def _hashed(frame: pd.DataFrame) -> str:
     return digest([list(frame.columns), hashlib.sha256(rows.to_numpy().tobytes()).hexdigest()])
 
 
-def _checksum(files: Mapping[str, bytes]) -> str:
-    return digest({name: hashlib.sha256(content).hexdigest() for name, content in files.items()})
-
-
 def _kept(name: str, inputs: str, earlier: Mapping[str, bytes]) -> Illustration | None:
     with suppress(KeyError, ValueError, TypeError):  # absent or damaged
         drawn_from, caption, inches, checksum = json.loads(earlier[INDEX])[name]
         files = {suffix: earlier[f"{name}.{suffix}"] for suffix in SUFFIXES if caption}
-        if (drawn_from, checksum) == (inputs, _checksum(files)):
+        if (drawn_from, checksum) == (inputs, digest_of_files(files)):
             return Illustration(name, inputs, caption, inches, files)
     return None
 

@@ -41,13 +41,12 @@ def load_tuned(store: Store, spec: Spec, overrides: Sequence[str] = ()) -> Sweep
             )
         kept += matches
     note = f"Each cell's configuration was chosen in the sweep {name}"
-    if shared := len(
-        manifest_of(replace(sweep, arms=tuple(kept))).trials.keys() & pilot.trials.keys()
-    ):
+    tuned = replace(sweep, arms=tuple(kept), passed_over=sweep.arms)
+    if shared := len(tuned.trials.keys() & pilot.trials.keys()):
         note += (
             f"; warning: on {shared:,} of the very trials shown here, so give this spec other seeds"
         )
-    return replace(sweep, arms=tuple(kept), passed_over=sweep.arms, cautions=(f"{note}.",))
+    return replace(tuned, cautions=(f"{note}.",))
 
 
 def _has(arm: Arm, configuration: str) -> bool:

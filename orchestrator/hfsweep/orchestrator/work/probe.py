@@ -80,7 +80,7 @@ class Probe:
                 raise ArithmeticError(
                     f"the model gives codes that are not finite, as for row {rows[bad].min()} (from 0)"
                 )
-        space = space = data.description.space
+        space = data.description.space
         return Representation(
             codes,
             data.factors[fit],

@@ -53,7 +53,7 @@ def on_ray(
             require_gpu()
     with _session(verbose) as scratch:
         # Ray reads its environment on import.
-        from hfsweep.orchestrator.executors.ray import executor, nodes  # Ray must be set up first
+        from hfsweep.orchestrator.executors.ray import executor, nodes
 
         if is_cluster:
             config = replace(config, resources=nodes.await_capacity(config, say))
