@@ -24,7 +24,7 @@ import numpy as np
 
 from hfsweep.datasets import Correlation
 from hfsweep.datasets.factors import SHAPES3D
-from hfsweep.datasets.files import DataFile
+from hfsweep.datasets.sources.files import DataFile
 
 
 def write_shapes3d(path: Path) -> None:

@@ -16,7 +16,7 @@ from pyarrow import csv, parquet
 
 CONVERT = """
 import sys
-from hfsweep.datasets.files import DataFile
+from hfsweep.datasets.sources.files import DataFile
 DataFile(path=sys.argv[1], factors=["size", "kind"]).load()
 print(int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]) // 1024)
 """

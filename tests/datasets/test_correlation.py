@@ -13,9 +13,9 @@ from hfsweep.datasets import (
     Sampler,
     named_correlations,
 )
-from hfsweep.datasets.benchmarks import MPI3D, DSprites, Shapes3D
-from hfsweep.datasets.toy_rooms import ToyRooms
-from hfsweep.datasets.toy_sprites import ToySprites
+from hfsweep.datasets.sources.benchmarks import MPI3D, DSprites, Shapes3D
+from hfsweep.datasets.sources.rooms import ToyRooms
+from hfsweep.datasets.sources.sprites import ToySprites
 
 SPACE = FactorSpace.of_sizes(a=3, b=5, c=4)
 

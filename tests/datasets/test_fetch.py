@@ -14,10 +14,11 @@ import numpy as np
 import pytest
 from scipy.io import savemat
 
-from hfsweep.datasets import InputError, download
-from hfsweep.datasets.benchmarks import MPI3D, Cars3D, Shapes3D, SmallNORB
-from hfsweep.datasets.checksums import checksum
-from hfsweep.datasets.files import DataFile
+from hfsweep.datasets import InputError
+from hfsweep.datasets.prepared.checksums import checksum
+from hfsweep.datasets.sources import download
+from hfsweep.datasets.sources.benchmarks import MPI3D, Cars3D, Shapes3D, SmallNORB
+from hfsweep.datasets.sources.files import DataFile
 from support import miniatures
 from support.sweeps import hfsweep, wait_for
 
@@ -103,9 +104,7 @@ def test_without_a_certain_checksum_an_error_page_is_still_refused(
 def test_a_kill_during_the_download_leaves_nothing_to_trust(server, monkeypatch):
     images, _ = miniatures.shapes3d(Path("3dshapes.h5"))
     server.faults.append("stall")
-    script = (
-        "from hfsweep.datasets import benchmarks as b; b.require_space = print; b.Shapes3D().load()"
-    )
+    script = "from hfsweep.datasets.sources import benchmarks as b; b.require_space = print; b.Shapes3D().load()"
     with subprocess.Popen([sys.executable, "-c", script]) as process:
         assert server.stalled.wait(120)
         process.kill()
@@ -115,7 +114,7 @@ def test_a_kill_during_the_download_leaves_nothing_to_trust(server, monkeypatch)
 
 def test_a_kill_during_the_conversion_leaves_nothing_to_trust(data_home):
     images, _ = miniatures.shapes3d(Path("rooms.h5"))
-    script = "import numpy, time; numpy.save = lambda *a: time.sleep(99); from hfsweep.datasets.files import *"
+    script = "import numpy, time; numpy.save = lambda *a: time.sleep(99); from hfsweep.datasets.sources.files import *"
     with subprocess.Popen(
         [sys.executable, "-c", script + "; DataFile(path='rooms.h5').load()"]
     ) as process:

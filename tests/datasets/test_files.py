@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from hfsweep.datasets import InputError, arrays
-from hfsweep.datasets.benchmarks import Shapes3D
-from hfsweep.datasets.checksums import checksum
-from hfsweep.datasets.download import OfficialFile
-from hfsweep.datasets.files import DataFile
+from hfsweep.datasets.prepared.checksums import checksum
+from hfsweep.datasets.sources.benchmarks import Shapes3D
+from hfsweep.datasets.sources.download import OfficialFile
+from hfsweep.datasets.sources.files import DataFile
 from support import miniatures
 
 LAYOUTS = [
@@ -74,7 +74,7 @@ def test_a_file_counts_by_its_content():
 def test_concurrent_first_use_prepares_once(data_home):
     script = """
 import time
-from hfsweep.datasets.cache import prepare_once
+from hfsweep.datasets.prepared.cache import prepare_once
 def write(folder):
     print("wrote")
     time.sleep(1)

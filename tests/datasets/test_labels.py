@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from hfsweep.datasets import InputError, named_correlations
-from hfsweep.datasets.files import DataFile
-from hfsweep.datasets.inspection import data_cautions
+from hfsweep.datasets.meaning.inspection import data_cautions
+from hfsweep.datasets.sources.files import DataFile
 from hfsweep.orchestrator.store.store import Store
 from support.sweeps import command, small
 

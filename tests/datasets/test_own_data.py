@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from hfsweep.datasets import InputError
-from hfsweep.datasets.files import DataFile
+from hfsweep.datasets.sources.files import DataFile
 from support.sweeps import (
     SMALL,
     command,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from hfsweep.datasets.files import DataFile
+from hfsweep.datasets.sources.files import DataFile
 
 RAMP = np.linspace(0, 1, 1024).reshape(32, 32)
 

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+from matplotlib.path import Path as Polygon
 
-from hfsweep.datasets.toy_rooms import ToyRooms
-from hfsweep.datasets.toy_sprites import ToySprites
+from hfsweep.datasets.sources.rooms import ToyRooms
+from hfsweep.datasets.sources.sprites import DrawnDSprites, ToySprites
 from support.sweeps import REFERENCE, needs_reference
 
 
@@ -13,8 +14,8 @@ def test_every_factor_value_is_visible(toy, size):
     space = dataset.description.space
     for start in dataset.factors[np.random.default_rng(0).integers(len(dataset.factors), size=40)]:
         for column, count in enumerate(space.sizes):
-            if space.names[column] == "orientation":  # a square repeats after a quarter turn
-                count = (10, 20, 40)[start[0]]
+            if space.names[column] == "orientation":  # small turns can leave a sprite as it is
+                continue
             varied = np.tile(start, (count, 1))
             varied[:, column] = range(count)
             images = dataset.images(np.ravel_multi_index(varied.T, space.sizes))
@@ -22,31 +23,32 @@ def test_every_factor_value_is_visible(toy, size):
             assert len({image.tobytes() for image in images}) == count, (start, column)
 
 
-def test_sprite_geometry():
-    sprites = ToySprites().load()
-    shape, scale, _, x, y = sprites.factors.T
-    largest = [
-        sprites.images(np.flatnonzero((shape == s) & (scale == 5) & (x == 0) & (y == 31)))
-        for s in range(3)
-    ]
-    areas = [(images > 0).sum((1, 2, 3)).mean() for images in largest]
-    assert areas == pytest.approx([19.2**2, np.pi * 12.8 * 7.2, 224], rel=0.02)
-    _, rows, columns, _ = np.nonzero(largest[0])
-    assert (columns.mean(), rows.mean()) == pytest.approx((16, 47), abs=0.5)
+def test_squares_cover_the_pixels_whose_centres_they_hold():
+    sprites = DrawnDSprites().load()
+    rows = np.random.default_rng(0).integers(737_280 // 3, size=200)
+    centres = np.stack(np.meshgrid(np.arange(64) + 0.5, np.arange(64) + 0.5), -1).reshape(-1, 2)
+    wrong = 0
+    for (_, j, k, p, q), image in zip(
+        sprites.factors[rows], sprites.observations(rows), strict=True
+    ):
+        turn = (0.5 + 0.1 * j) * np.exp(-2j * np.pi * k / 39)
+        corners = 9.6 * np.array([-1 - 1j, 1 - 1j, 1 + 1j, -1 + 1j]) * turn
+        polygon = np.c_[corners.real + 16 + 32 * p / 31, corners.imag + 16 + 32 * q / 31]
+        wrong += (Polygon(polygon).contains_points(centres) != (image.ravel() == 255)).sum()
+    assert wrong < 40  # of 40,000 lit pixels; these lie within 1/256 of an edge
+
+
+def test_toy_sprites_are_the_drawn_ones_averaged():
+    rows = np.random.default_rng(0).integers(737_280, size=100)
+    drawn = DrawnDSprites().load().observations(rows)
+    assert np.array_equal(ToySprites().load().observations(rows), drawn)
+    halved = drawn.reshape(-1, 32, 2, 32, 2, 1).mean((2, 4)).astype(np.uint8)
+    assert np.array_equal(ToySprites(size=32).load().observations(rows), halved)
 
 
 @needs_reference
-def test_each_real_sprite_has_a_close_twin():
-    sprites = ToySprites().load()
-    templates = sprites.images(np.arange(720) * 1024 + 16 * 32 + 16)[..., 0] > 0
-
-    def centred(image):
-        return np.roll(image, np.rint(32 - np.argwhere(image).mean(0)).astype(int), (0, 1))
-
-    templates = np.array([centred(image) for image in templates])
-    real = [centred(image) for image in np.load(REFERENCE / "dsprites-sample.npz")["images"] > 0]
-    overlaps = [
-        ((templates & image).sum((1, 2)) / (templates | image).sum((1, 2))).max() for image in real
-    ]
-    assert min(overlaps) > 0.75
-    assert np.mean(overlaps) > 0.88
+def test_drawn_sprites_are_the_official_ones():
+    real = np.load(REFERENCE / "dsprites-rows.npz")
+    drawn = DrawnDSprites().load().observations(real["rows"])[..., 0]
+    differing = (drawn != 255 * (real["images"] > 0)).sum((1, 2))
+    assert (differing == 0).mean() >= 0.999 and differing.max() <= 2

@@ -18,7 +18,7 @@ from hfsweep.datasets import (
     table_files,
 )
 from hfsweep.datasets.contracts import check_source
-from hfsweep.datasets.files import DataFile
+from hfsweep.datasets.sources.files import DataFile
 from hfsweep.datasets.toy_mixture import ToyMixture
 from support.sweeps import command
 from support.vectors import FACTORS, ROWS

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from hfsweep.datasets import Correlation, Dataset, Description, FactorSpace, named_correlations
-from hfsweep.datasets.pools import fit_and_test_rows
-from hfsweep.datasets.toy_rooms import ToyRooms
+from hfsweep.datasets.sampling.pools import fit_and_test_rows
+from hfsweep.datasets.sources.rooms import ToyRooms
 from hfsweep.metrics import read_codes, score
 from support.sweeps import (
     command,

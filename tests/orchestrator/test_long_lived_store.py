@@ -17,7 +17,7 @@ import pytest
 
 from hfsweep.core import component
 from hfsweep.datasets import InputError
-from hfsweep.datasets.files import DataFile
+from hfsweep.datasets.sources.files import DataFile
 from hfsweep.orchestrator import open_sweep, run
 from hfsweep.orchestrator.spec.load import load_sweep
 from hfsweep.orchestrator.store.store import Store

@@ -94,6 +94,8 @@ def test_published_figures_need_the_papers_data_and_length():
     sprites = "data=[dsprites]"
     assert published("table1", sprites)["dsprites", "none", "beta-tcvae"] == 30.9
     assert published("table5", sprites)["dsprites", "none", "beta-tcvae"] == 35.3
+    drawn = published("table1", "data=[dsprites-drawn]")
+    assert drawn["dsprites-drawn", "none", "beta-tcvae"] == 30.9
     assert published("table1", sprites, "train.steps=1000") is None
     assert published("table1", "data=[{dataset: toy-sprites, name: dsprites}]") is None
 

@@ -10,8 +10,9 @@ from pathlib import Path
 import typer
 from pydantic import BaseModel
 
+from hfsweep.core.component import find, installed
+from hfsweep.core.hashing import digest
 from hfsweep.datasets import Source
-from hfsweep.datasets.component import digest, find, installed
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.cli import app
 from hfsweep.orchestrator.spec.data import OWN_KEYS

@@ -2,7 +2,7 @@ import numpy as np
 import torch
 
 from hfsweep.datasets import Correlation
-from hfsweep.datasets.toy_sprites import ToySprites
+from hfsweep.datasets.sources.sprites import ToySprites
 from hfsweep.trainer import Batch, Recipe, Sizes, Training, Trial
 from hfsweep.trainer.models.conv import Conv32
 from hfsweep.trainer.stack import Stack

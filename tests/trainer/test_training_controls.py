@@ -7,8 +7,8 @@ import pytest
 import torch
 
 from hfsweep.datasets import Correlation, Sampler
-from hfsweep.datasets.labelled import LabelledRows
-from hfsweep.datasets.pools import fit_and_test_rows
+from hfsweep.datasets.sampling.labelled import LabelledRows
+from hfsweep.datasets.sampling.pools import fit_and_test_rows
 from hfsweep.datasets.toy_mixture import ToyMixture
 from hfsweep.trainer import VAE, Pack, Recipe, Term, Training, Trial
 from hfsweep.trainer.graphable import gpu_fault

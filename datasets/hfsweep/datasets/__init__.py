@@ -1,9 +1,9 @@
 """Factor spaces, data files and correlated sampling. No torch."""
 
 from hfsweep.core.errors import InputError
-from hfsweep.datasets.correlation import Correlation, Pair, Sampler
 from hfsweep.datasets.factors import FactorSpace
-from hfsweep.datasets.named_correlations import named_correlations
+from hfsweep.datasets.sampling.correlation import Correlation, Pair, Sampler
+from hfsweep.datasets.sampling.named_correlations import named_correlations
 from hfsweep.datasets.source import Dataset, Description, Source
 
 __all__ = [

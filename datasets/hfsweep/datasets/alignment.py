@@ -10,9 +10,9 @@ import numpy as np
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING, classify
-from hfsweep.datasets.files import DataFile
-from hfsweep.datasets.labels import FILE_COLUMNS
+from hfsweep.datasets.meaning.labels import FILE_COLUMNS
 from hfsweep.datasets.source import Source
+from hfsweep.datasets.sources.files import DataFile
 
 
 def row_order(source: Source, columns: Mapping[str, Array]) -> Array | slice:

@@ -15,7 +15,7 @@ import numpy as np
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
-from hfsweep.datasets.cache import data_home
+from hfsweep.datasets.prepared.cache import data_home
 
 BLOCK_BYTES = 32 << 20
 MOST_VALUES = 250_000_000  # of an array that is read at once: codes or factors, not observations

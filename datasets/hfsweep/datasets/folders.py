@@ -11,11 +11,11 @@ from PIL import ExifTags, Image, ImageFile, ImageOps
 from hfsweep.core.errors import InputError
 from hfsweep.core.hashing import digest
 from hfsweep.core.types import Array
-from hfsweep.datasets.checksums import checksum_of_all
-from hfsweep.datasets.exposure import Scale, survey, visible_background
 from hfsweep.datasets.listing import list_images
-from hfsweep.datasets.pixels import Framing, to_pixels
-from hfsweep.datasets.prepared import Contents
+from hfsweep.datasets.prepared.checksums import checksum_of_all
+from hfsweep.datasets.prepared.converted import Contents
+from hfsweep.datasets.prepared.exposure import Scale, survey, visible_background
+from hfsweep.datasets.prepared.pixels import Framing, to_pixels
 
 ORIENTATION = ExifTags.Base.Orientation  # from 5 on, height and width are swapped
 FORMATS = ("PNG", "JPEG", "BMP", "GIF", "TIFF", "WEBP")  # some others would start outside programs

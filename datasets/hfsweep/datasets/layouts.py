@@ -10,12 +10,12 @@ import numpy as np
 from hfsweep.core.errors import InputError, prefixed
 from hfsweep.core.types import Array
 from hfsweep.datasets.arrays import StoredArray, open_arrays
-from hfsweep.datasets.cache import require_space
-from hfsweep.datasets.exposure import Scale, survey, visible_background
 from hfsweep.datasets.factors import DSPRITES, MPI3D, SHAPES3D, FactorSpace, by_index
-from hfsweep.datasets.labels import Labels, in_brief, read_split
-from hfsweep.datasets.pixels import Framing, channels_last, stored_shape, to_pixels
-from hfsweep.datasets.prepared import Contents
+from hfsweep.datasets.meaning.labels import Labels, in_brief, read_split
+from hfsweep.datasets.prepared.cache import require_space
+from hfsweep.datasets.prepared.converted import Contents
+from hfsweep.datasets.prepared.exposure import Scale, survey, visible_background
+from hfsweep.datasets.prepared.pixels import Framing, channels_last, stored_shape, to_pixels
 from hfsweep.datasets.source import Description, Shape
 from hfsweep.datasets.tables import read_table
 from hfsweep.datasets.vectors import checked_vectors

@@ -10,7 +10,7 @@ import numpy as np
 
 from hfsweep.core.errors import InputError, prefixed
 from hfsweep.core.types import Array
-from hfsweep.datasets.labels import FILE_COLUMNS, PARTS, Labels, in_brief
+from hfsweep.datasets.meaning.labels import FILE_COLUMNS, PARTS, Labels, in_brief
 from hfsweep.datasets.tables import SUFFIXES as TABLE_SUFFIXES
 from hfsweep.datasets.tables import Rows, read_table
 

@@ -15,8 +15,8 @@ from pyarrow import json, parquet
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
-from hfsweep.datasets.cache import data_home
-from hfsweep.datasets.labels import read_split
+from hfsweep.datasets.meaning.labels import read_split
+from hfsweep.datasets.prepared.cache import data_home
 
 SUFFIXES = (".parquet", ".pq")
 SLAB = 256  # columns

@@ -16,7 +16,7 @@ import numpy as np
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING_TEXT
-from hfsweep.datasets.labels import read_split
+from hfsweep.datasets.meaning.labels import read_split
 from hfsweep.datasets.numerals import Ambiguous, decimal_mark, is_number, number
 
 SUFFIXES = (".csv", ".tsv", ".txt")

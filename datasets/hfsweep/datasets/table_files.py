@@ -12,8 +12,8 @@ from hfsweep.core.errors import InputError, choose, prefixed
 from hfsweep.core.hashing import digest
 from hfsweep.core.types import Array
 from hfsweep.datasets import parquet, sheets
-from hfsweep.datasets.labels import ROW_NAMES, Labels, in_brief, names_rows, read_split
-from hfsweep.datasets.prepared import VECTORS, write_labels
+from hfsweep.datasets.meaning.labels import ROW_NAMES, Labels, in_brief, names_rows, read_split
+from hfsweep.datasets.prepared.converted import VECTORS, write_labels
 from hfsweep.datasets.tables import Rows
 from hfsweep.datasets.vectors import checked_vectors
 

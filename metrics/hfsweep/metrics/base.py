@@ -14,7 +14,7 @@ from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
 from hfsweep.datasets import FactorSpace
 from hfsweep.datasets.factors import MISSING
-from hfsweep.datasets.inspection import outlying
+from hfsweep.datasets.meaning.inspection import outlying
 from hfsweep.metrics.chance import at_chance
 from hfsweep.metrics.representation import MIN_ROWS, Representation
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
-from hfsweep.datasets.inspection import correlated_pairs
-from hfsweep.datasets.labels import in_brief
+from hfsweep.datasets.meaning.inspection import correlated_pairs
+from hfsweep.datasets.meaning.labels import in_brief
 from hfsweep.metrics.base import Metric
 from hfsweep.metrics.representation import Representation, standardized
 

@@ -13,7 +13,7 @@ import numpy as np
 from hfsweep.core.errors import InputError, choose, prefixed
 from hfsweep.core.types import Array
 from hfsweep.datasets.arrays import StoredArray, open_arrays
-from hfsweep.datasets.labels import factor_columns, in_brief, read_split
+from hfsweep.datasets.meaning.labels import factor_columns, in_brief, read_split
 from hfsweep.datasets.source import TEST, TRAIN
 from hfsweep.datasets.tables import SUFFIXES, Rows, read_table
 from hfsweep.metrics.scoring import checked_codes

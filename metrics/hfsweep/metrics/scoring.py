@@ -12,8 +12,8 @@ from hfsweep.core.component import find, installed
 from hfsweep.core.errors import InputError, choose
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import FactorSpace, read_factors
-from hfsweep.datasets.inspection import conflicts, factors_in_words, label_cautions
-from hfsweep.datasets.pools import seeded_split
+from hfsweep.datasets.meaning.inspection import conflicts, factors_in_words, label_cautions
+from hfsweep.datasets.sampling.pools import seeded_split
 from hfsweep.metrics.base import Metric
 from hfsweep.metrics.cautions import correlation_cautions, latent_cautions
 from hfsweep.metrics.representation import MIN_ROWS, Representation

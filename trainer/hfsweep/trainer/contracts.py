@@ -6,7 +6,7 @@ import torch
 
 from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.contracts import check_component, require
-from hfsweep.datasets.toy_sprites import ToySprites
+from hfsweep.datasets.sources.sprites import ToySprites
 from hfsweep.trainer.feed import BLOCK
 from hfsweep.trainer.graphable import gpu_fault
 from hfsweep.trainer.models.base import Model

@@ -14,7 +14,7 @@ from torch import Tensor
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets import Dataset, Sampler
-from hfsweep.datasets.labelled import LabelledRows
+from hfsweep.datasets.sampling.labelled import LabelledRows
 from hfsweep.trainer.scaling import moments
 from hfsweep.trainer.supplies import choose_supply
 from hfsweep.trainer.terms.base import Sizes, Term

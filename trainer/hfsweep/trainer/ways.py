@@ -14,7 +14,7 @@ from typing import TypeVar
 import torch
 
 from hfsweep.core.hashing import digest
-from hfsweep.datasets.cache import data_home
+from hfsweep.datasets.prepared.cache import data_home
 from hfsweep.trainer import replay
 from hfsweep.trainer.learner import Way
 from hfsweep.trainer.replay import Steppable

@@ -13,7 +13,7 @@ import torch
 from torch.utils.data import DataLoader, WeightedRandomSampler
 
 from hfsweep.datasets import Dataset, named_correlations
-from hfsweep.datasets.toy_rooms import ToyRooms
+from hfsweep.datasets.sources.rooms import ToyRooms
 from hfsweep.orchestrator.bench.plain import BATCH, BETA, GAMMA, Images, Plain
 from hfsweep.trainer import Pack, Recipe, Term, Training, Trial
 from hfsweep.trainer.feed import BLOCK

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 
 from hfsweep.datasets import Correlation
 from hfsweep.datasets.factors import SHAPES3D
-from hfsweep.datasets.toy_rooms import ToyRooms
+from hfsweep.datasets.sources.rooms import ToyRooms
 from hfsweep.metrics import DCI, Metric, Representation
 from hfsweep.metrics.scoring import resolve_metrics
 from hfsweep.orchestrator.bench.timing import seconds

@@ -8,14 +8,14 @@ import typer
 from hfsweep.core.component import find, installed
 from hfsweep.core.errors import choose
 from hfsweep.datasets import Source
-from hfsweep.datasets.cache import data_home
+from hfsweep.datasets.prepared.cache import data_home
 from hfsweep.orchestrator.cli.common import AsJson, print_json, print_table, say
 from hfsweep.orchestrator.spec.distributions import read_distribution
 from hfsweep.orchestrator.spec.document import parse
 from hfsweep.orchestrator.spec.item import Item
 
 if TYPE_CHECKING:
-    from hfsweep.datasets.benchmarks import Benchmark
+    from hfsweep.datasets.sources.benchmarks import Benchmark
 
 app = typer.Typer(help="Get, convert and look at datasets.", no_args_is_help=True)
 Name = Annotated[str, typer.Argument(help="A benchmark, as in `hfsweep data list`.")]
@@ -23,7 +23,7 @@ PAPER_DRAWS, PICTURE = 300_000 * 64, Path("dataset.png")
 
 
 def _benchmark(name: str) -> "Benchmark":
-    from hfsweep.datasets.benchmarks import BENCHMARKS  # slow to import
+    from hfsweep.datasets.sources.benchmarks import BENCHMARKS  # slow to import
 
     return BENCHMARKS[choose("benchmark", name, BENCHMARKS)]()
 
@@ -31,7 +31,7 @@ def _benchmark(name: str) -> "Benchmark":
 @app.command("list")
 def list_datasets(as_json: AsJson = False) -> None:
     """Show the datasets that have a name, and which are ready."""
-    from hfsweep.datasets.benchmarks import Benchmark  # slow to import
+    from hfsweep.datasets.sources.benchmarks import Benchmark  # slow to import
 
     rows: list[dict[str, Any]] = []
     for name in installed(Source.group):

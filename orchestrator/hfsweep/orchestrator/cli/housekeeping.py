@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from hfsweep.core.errors import InputError, unknown
-from hfsweep.datasets.checksums import damaged_data, discard
+from hfsweep.datasets.prepared.checksums import damaged_data, discard
 from hfsweep.orchestrator.cli.common import AsJson, print_json, print_table, say
 from hfsweep.orchestrator.spec.document import to_yaml
 from hfsweep.orchestrator.store import archive, removal

@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from hfsweep.datasets import Correlation, Dataset, Source
-from hfsweep.datasets.files import DataFile
-from hfsweep.datasets.inspection import data_cautions, outline
-from hfsweep.datasets.pools import fit_and_test_rows
+from hfsweep.datasets.meaning.inspection import data_cautions, outline
+from hfsweep.datasets.sampling.pools import fit_and_test_rows
+from hfsweep.datasets.sources.files import DataFile
 from hfsweep.metrics import Representation
 from hfsweep.metrics.cautions import correlation_cautions, latent_cautions
 from hfsweep.metrics.information import MIG

@@ -14,7 +14,7 @@ from hfsweep.core.hashing import digest
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets import Dataset, Sampler, Source
-from hfsweep.datasets.inputs import checked_rows
+from hfsweep.datasets.prepared.inputs import checked_rows
 from hfsweep.datasets.source import Shape
 from hfsweep.orchestrator.spec.manifest import Manifest
 from hfsweep.orchestrator.store.models import model_of, outside_module_of

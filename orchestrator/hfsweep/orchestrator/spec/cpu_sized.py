@@ -5,7 +5,8 @@ from typing import Any
 from hfsweep.orchestrator.spec.document import parse, to_yaml
 from hfsweep.orchestrator.spec.item import Item
 
-STAND_INS = {"shapes3d": "toy-rooms", "dsprites": "toy-sprites"}  # MPI3D has none, and is left out
+# MPI3D has none, and is left out.
+STAND_INS = {"shapes3d": "toy-rooms", "dsprites": "toy-sprites", "dsprites-drawn": "toy-sprites"}
 SETTINGS = ["none", "conf-v2"]  # in place of `all`
 SAMPLES = {"train_samples": 200, "test_samples": 100}
 NOTE = "A CPU-sized rehearsal on stand-in data. Its numbers say nothing about the paper's claims."

@@ -6,8 +6,8 @@ from pathlib import Path
 from hfsweep.core.component import find, installed
 from hfsweep.core.errors import InputError
 from hfsweep.datasets import Correlation, Source
-from hfsweep.datasets.cache import data_home
-from hfsweep.datasets.files import DataFile
+from hfsweep.datasets.prepared.cache import data_home
+from hfsweep.datasets.sources.files import DataFile
 from hfsweep.orchestrator.settings import in_job
 from hfsweep.orchestrator.spec.distributions import read_distribution, read_evaluations, settings_in
 from hfsweep.orchestrator.spec.item import Item

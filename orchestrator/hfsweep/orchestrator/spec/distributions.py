@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from hfsweep.core.errors import choose, unknown
 from hfsweep.datasets import Correlation, FactorSpace, Pair, Source, named_correlations
-from hfsweep.datasets.correlation import Region
-from hfsweep.datasets.named_correlations import confounded
+from hfsweep.datasets.sampling.correlation import Region
+from hfsweep.datasets.sampling.named_correlations import confounded
 from hfsweep.orchestrator.spec.item import Item
 
 log = logging.getLogger(__name__)

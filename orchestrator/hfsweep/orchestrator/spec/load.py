@@ -11,8 +11,8 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from hfsweep.core.component import Config, forget_redefinable
 from hfsweep.core.errors import choose
-from hfsweep.datasets.files import DataFile
-from hfsweep.datasets.labelled import check_labels
+from hfsweep.datasets.sampling.labelled import check_labels
+from hfsweep.datasets.sources.files import DataFile
 from hfsweep.metrics.base import Metric
 from hfsweep.orchestrator.spec.bundled import locate
 from hfsweep.orchestrator.spec.cpu_sized import shrink

@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from hfsweep.core.component import Component, find, installed
 from hfsweep.datasets import Correlation, Source
-from hfsweep.datasets.files import DataFile
+from hfsweep.datasets.sources.files import DataFile
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.spec.search import Searching
 from hfsweep.orchestrator.spec.sections import Reporting, Resources

@@ -9,7 +9,7 @@ from hfsweep.core.hashing import digest
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation, Dataset, Sampler, Source
-from hfsweep.datasets.pools import fit_and_test_rows
+from hfsweep.datasets.sampling.pools import fit_and_test_rows
 
 T = TypeVar("T")
 MOST_KEPT = 64

@@ -14,7 +14,7 @@ from shlex import join
 from typing import TYPE_CHECKING, Any
 
 from hfsweep.core.errors import InputError
-from hfsweep.datasets.cache import data_home
+from hfsweep.datasets.prepared.cache import data_home
 from hfsweep.orchestrator.settings import GIT, JOB, NO_TELEMETRY, default_environment
 from hfsweep.orchestrator.spec.document import to_yaml
 from hfsweep.orchestrator.spec.provenance import git_state

@@ -18,7 +18,7 @@ import psutil
 
 from hfsweep.core.errors import InputError
 from hfsweep.datasets import Source
-from hfsweep.datasets.cache import data_home
+from hfsweep.datasets.prepared.cache import data_home
 from hfsweep.orchestrator.executors.base import Executor
 from hfsweep.orchestrator.executors.capacity import this_machine, with_gpu_decided
 from hfsweep.orchestrator.settings import (

@@ -11,6 +11,7 @@ from hfsweep.orchestrator.spec.manifest import Manifest
 
 STEPS, SCORE = 300_000, "dci_disentanglement"
 COLUMNS = ["published_median", "published_q25", "published_q75"]
+SAME_IMAGES = {"dsprites-drawn": "dsprites"}
 
 
 def with_published(table: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
@@ -30,7 +31,8 @@ def with_published(table: pd.DataFrame, manifest: Manifest) -> pd.DataFrame:
         for column in manifest.columns
     }
     for arm in manifest.arms:
-        figure = figures.get((manifest.datasets[arm.dataset].kind, arm.correlation, arm.method))
+        kind = manifest.datasets[arm.dataset].kind
+        figure = figures.get((SAME_IMAGES.get(kind, kind), arm.correlation, arm.method))
         full_length = manifest.recipes[arm.recipe].target.steps == STEPS
         fair = full_length and uniform[arm.dataset, arm.correlation]
         found.setdefault(arm.cell, set()).add(figure if fair else None)

@@ -7,8 +7,8 @@ import numpy as np
 from hfsweep.core.errors import InputError
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
-from hfsweep.datasets.correlation import Sampler
-from hfsweep.datasets.pools import seeded_split
+from hfsweep.datasets.sampling.correlation import Sampler
+from hfsweep.datasets.sampling.pools import seeded_split
 from hfsweep.datasets.source import Dataset, Description
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
-from hfsweep.datasets.checksums import remembered
+from hfsweep.datasets.prepared.checksums import remembered
 
 Background = Literal["black", "grey", "white"]
 SHADES: dict[Background, int] = {"black": 0, "grey": 128, "white": 255}

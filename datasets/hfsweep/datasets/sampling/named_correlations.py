@@ -1,7 +1,7 @@
 """The settings of the paper's Table 5 (Appendix H.1), as its released code has them."""
 
-from hfsweep.datasets.correlation import Correlation, Pair
 from hfsweep.datasets.factors import FactorSpace
+from hfsweep.datasets.sampling.correlation import Correlation, Pair
 from hfsweep.datasets.source import Description
 
 PAIRS = {

@@ -13,15 +13,20 @@ from hfsweep.core.errors import InputError, choose
 from hfsweep.core.hashing import digest
 from hfsweep.core.types import Array
 from hfsweep.datasets import table_files
-from hfsweep.datasets.benchmarks import BENCHMARKS, Benchmark
-from hfsweep.datasets.checksums import checksum, open_verified
-from hfsweep.datasets.exposure import Background, Scale
 from hfsweep.datasets.folders import ImageFolder
 from hfsweep.datasets.layouts import read_arrays
 from hfsweep.datasets.listing import list_images
-from hfsweep.datasets.pixels import MAX_SIDE, Channels, Fit, Framing
-from hfsweep.datasets.prepared import Contents, load_prepared, open_prepared, read_description
+from hfsweep.datasets.prepared.checksums import checksum, open_verified
+from hfsweep.datasets.prepared.converted import (
+    Contents,
+    load_prepared,
+    open_prepared,
+    read_description,
+)
+from hfsweep.datasets.prepared.exposure import Background, Scale
+from hfsweep.datasets.prepared.pixels import MAX_SIDE, Channels, Fit, Framing
 from hfsweep.datasets.source import Dataset, Description, Source
+from hfsweep.datasets.sources.benchmarks import BENCHMARKS, Benchmark
 
 Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]
 

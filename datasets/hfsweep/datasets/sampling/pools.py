@@ -4,7 +4,7 @@ import numpy as np
 
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
-from hfsweep.datasets.correlation import Correlation
+from hfsweep.datasets.sampling.correlation import Correlation
 from hfsweep.datasets.source import TEST, TRAIN, Dataset
 
 

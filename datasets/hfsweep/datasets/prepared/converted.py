@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from hfsweep.core.types import Array
-from hfsweep.datasets.cache import require_space
-from hfsweep.datasets.checksums import open_verified
 from hfsweep.datasets.factors import FactorSpace
-from hfsweep.datasets.labels import Labels
+from hfsweep.datasets.meaning.labels import Labels
+from hfsweep.datasets.prepared.cache import require_space
+from hfsweep.datasets.prepared.checksums import open_verified
 from hfsweep.datasets.source import Dataset, Description
 
 log = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from PIL import Image, ImageOps
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
-from hfsweep.datasets.exposure import SHADES, Background, Scale
+from hfsweep.datasets.prepared.exposure import SHADES, Background, Scale
 from hfsweep.datasets.source import Shape
 
 Fit = Literal["stretch", "crop", "pad"]

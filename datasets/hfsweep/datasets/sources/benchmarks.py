@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import ClassVar
 
 from hfsweep.core.errors import InputError
-from hfsweep.datasets import archives, factors
-from hfsweep.datasets.cache import data_home, prepared_folder, require_space
-from hfsweep.datasets.download import OfficialFile, download, offline
+from hfsweep.datasets import factors
 from hfsweep.datasets.layouts import read_arrays
-from hfsweep.datasets.prepared import Contents, load_prepared
+from hfsweep.datasets.prepared.cache import data_home, prepared_folder, require_space
+from hfsweep.datasets.prepared.converted import Contents, load_prepared
 from hfsweep.datasets.source import Dataset, Description, Source
+from hfsweep.datasets.sources import archives
+from hfsweep.datasets.sources.download import OfficialFile, download, offline
 
 log = logging.getLogger(__name__)
 

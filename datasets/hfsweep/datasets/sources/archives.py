@@ -14,9 +14,9 @@ import numpy as np
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import SMALLNORB, FactorSpace, by_index
-from hfsweep.datasets.labels import Labels
-from hfsweep.datasets.pixels import Framing, to_pixels
-from hfsweep.datasets.prepared import Contents
+from hfsweep.datasets.meaning.labels import Labels
+from hfsweep.datasets.prepared.converted import Contents
+from hfsweep.datasets.prepared.pixels import Framing, to_pixels
 
 NORB_TYPES: dict[int, np.dtype] = {0x1E3D4C55: np.dtype("u1"), 0x1E3D4C54: np.dtype("<i4")}
 DAMAGE = tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, KeyError, ValueError

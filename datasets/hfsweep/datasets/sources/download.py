@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hfsweep.core.errors import InputError
-from hfsweep.datasets.checksums import checksum
+from hfsweep.datasets.prepared.checksums import checksum
 
 log = logging.getLogger(__name__)
 PAUSES = (1, 5, 15)  # seconds before each retry

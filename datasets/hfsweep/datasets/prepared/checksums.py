@@ -14,7 +14,7 @@ import numpy as np
 from filelock import FileLock
 
 from hfsweep.core.hashing import digest
-from hfsweep.datasets.cache import prepare_once, prepared_folder
+from hfsweep.datasets.prepared.cache import prepare_once, prepared_folder
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")

@@ -14,8 +14,8 @@ from numba import njit
 from pydantic import Field
 
 from hfsweep.core.types import Array
-from hfsweep.datasets.checksums import open_verified
 from hfsweep.datasets.factors import SHAPES3D
+from hfsweep.datasets.prepared.checksums import open_verified
 from hfsweep.datasets.source import Dataset, Description, Source
 
 FLOOR, WALL, SOLID, SKY = range(4)

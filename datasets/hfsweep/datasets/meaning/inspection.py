@@ -8,7 +8,7 @@ import numpy as np
 
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING, FactorSpace
-from hfsweep.datasets.labels import in_brief
+from hfsweep.datasets.meaning.labels import in_brief
 from hfsweep.datasets.source import Dataset, Description
 
 AT_ONCE = 32 << 20  # bytes

@@ -1,0 +1,1 @@
+"""One adapter for each format: a path gives named arrays and typed columns."""

@@ -1,0 +1,1 @@
+"""Which part of a file is the observation, a factor, a name or a split, and what to tell the user."""

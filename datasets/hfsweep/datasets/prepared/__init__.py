@@ -1,0 +1,1 @@
+"""Converting once: the mapped files, their fingerprints and their cache."""
