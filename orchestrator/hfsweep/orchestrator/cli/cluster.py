@@ -65,8 +65,8 @@ def status(target: Target = None, as_json: AsJson = False) -> None:
         print(output, end="", file=sys.stderr if code == 2 else sys.stdout)
         raise typer.Exit(code)
     store = Store().check()
-    records = [store.sweep(name)] if name else store.sweeps()
-    found = [each for record in records if (each := record.status())]
+    records = [store.sweep(name)] if name else [s for s in store.sweeps() if not s.is_dated]
+    found = [each for record in records if (each := store.status_of(record))]
     if not found:
         raise InputError(f"{store.location} has no sweep{f' named {name!r}' if name else ''} yet")
     if as_json:

@@ -15,6 +15,7 @@ Overrides = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="Change the spec, as in train.steps=100."),
 ]
+Force = Annotated[bool, typer.Option("--force", help="Replace files that hfsweep did not write.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
 
 

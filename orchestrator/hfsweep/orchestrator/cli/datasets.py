@@ -9,10 +9,11 @@ from hfsweep.core.component import find, installed
 from hfsweep.core.errors import choose
 from hfsweep.datasets import Source
 from hfsweep.datasets.prepared.cache import data_home
-from hfsweep.orchestrator.cli.common import AsJson, print_json, print_table, say
+from hfsweep.orchestrator.cli.common import AsJson, Force, print_json, print_table, say
 from hfsweep.orchestrator.spec.distributions import read_distribution
 from hfsweep.orchestrator.spec.document import parse
 from hfsweep.orchestrator.spec.item import Item
+from hfsweep.orchestrator.store.outputs import Outputs
 
 if TYPE_CHECKING:
     from hfsweep.datasets.sources.benchmarks import Benchmark
@@ -90,6 +91,7 @@ def show(
     draws: Annotated[int, typer.Option(min=1, help="Training's steps x batch size.")] = PAPER_DRAWS,
     out: Annotated[Path, typer.Option(help="The picture: .png, .pdf or .svg.")] = PICTURE,
     as_json: AsJson = False,
+    force: Force = False,
 ) -> None:
     """Draw what training would see, and count what it would not."""
     from hfsweep.orchestrator.planning.understanding import cautions, understood  # slow to import
@@ -97,6 +99,7 @@ def show(
     from hfsweep.orchestrator.spec.data import read_source  # slow to import
 
     choose("picture format", out.suffix, (".png", ".pdf", ".svg"))
+    (outputs := Outputs("data show", force=force)).require_free(out)
     source = read_source(
         parse(dataset, "DATASET")
         if dataset.startswith("{")
@@ -114,5 +117,6 @@ def show(
         "{rows:,} {kind}, effective sample size {effective_sample_size:,.0f}. In {draws:,} draws, training "
         "never sees {images_never_drawn:.1%} of the rows and {cells_never_seen:.1%} of the factor grid's cells."
     ).format(draws=draws, kind="images" if data.description.is_image else "vectors", **facts)
-    draw_dataset(data, distribution, f"{source.label()}, {name}\n{text}", out)
+    with outputs.writing(out) as partial:
+        draw_dataset(data, distribution, f"{source.label()}, {name}\n{text}", partial)
     print_json(facts | {"picture": str(out)}) if as_json else print(f"{text}\nPicture: {out}")

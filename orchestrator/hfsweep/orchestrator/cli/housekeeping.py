@@ -8,8 +8,10 @@ import typer
 
 from hfsweep.core.errors import InputError, unknown
 from hfsweep.datasets.prepared.checksums import damaged_data, discard
-from hfsweep.orchestrator.cli.common import AsJson, print_json, print_table, say
+from hfsweep.orchestrator.cli.common import AsJson, Force, print_json, print_table, say
 from hfsweep.orchestrator.spec.document import to_yaml
+from hfsweep.orchestrator.spec.item import Item
+from hfsweep.orchestrator.spec.pilots import pilot_of
 from hfsweep.orchestrator.store import archive, removal
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.sweeps import SweepRecord
@@ -96,21 +98,18 @@ def rm(
         bool, typer.Option("--weights", help="Drop only the weights of trials that won no cell.")
     ] = False,
 ) -> None:
-    """Remove a sweep, its MLflow experiment, and the trials that no other sweep uses."""
-
-    def refuse(holder: str) -> None:
-        raise InputError(f"{holder} is running {name}; stop it first")
-
+    """Remove a sweep, its MLflow runs, and the trials that no other sweep uses."""
     store = Store().check()
     record = _record(name, store)
-    with record.lease(refuse):
+    with record.idle():
         if weights:
             _drop_weights(record, store, yes)
             return
+        removal.require_unneeded(record, store)
         own = removal.only_its_own(record, store).trials
         size = record.size() + sum(store.trial(trial_id).size() for trial_id in own)
         print(
-            f"This removes {name}, its report and MLflow experiment, and {len(own):,} trials "
+            f"This removes {name}, its report, the MLflow runs that this store made for it, and {len(own):,} trials "
             f"that no other sweep uses ({_size(size)})."
         )
         _confirm(yes, "With --weights, only the weights of trials that won no cell would go.")
@@ -122,6 +121,8 @@ def rm(
             say(f"Its MLflow experiment is still there: {type(error).__name__}")
         with store.removal_lease(lambda holder: None):
             removal.remove_sweep(record, store)
+    if kept := record.users_files():
+        print(f"Kept in {record.report_location}, as hfsweep did not write them: {', '.join(kept)}")
     print(f"{name} is removed.")
 
 
@@ -150,18 +151,24 @@ def _confirm(yes: bool, remark: str) -> None:
 
 @app.command()
 def export(
-    name: Name, file: Annotated[Path, typer.Argument(help="The archive, a tar file.")]
+    name: Name,
+    file: Annotated[Path, typer.Argument(help="A .tar, .tar.gz, .tar.bz2 or .tar.xz file.")],
+    force: Force = False,
 ) -> None:
-    """Write a sweep, with its trials and plug-ins, to one archive."""
+    """Write a sweep, with its trials, plug-ins and pilot, to one archive."""
     store = Store().check()
     if not (manifest := _record(name, store).manifest()):
         from hfsweep.orchestrator import api  # slow to import
 
         manifest = api.find_manifest(name, (), store)
-    count = archive.export_sweep(manifest, store, file)
+    chain = archive.with_pilots(manifest, store)
+    count = archive.export_sweeps(chain, store, file, force)
+    names = ", its pilot ".join(each.name for each in chain)
     print(
-        f"{file} holds {name} and {count:,} trials ({_size(file.stat().st_size)}), but no dataset."
+        f"{file} holds {names} and {count:,} trials ({_size(file.stat().st_size)}), but no dataset."
     )
+    if (missing := pilot_of(chain[-1])) and not store.sweep(missing).exists():
+        say(f"The pilot {missing} is left out, because the store no longer has it.")
 
 
 @app.command("import")
@@ -173,12 +180,12 @@ def import_archive(
     ] = False,
 ) -> None:
     """Add an exported sweep to the store."""
-    manifest = archive.import_sweep(file, Store(), name, trust_plugins)
-    print(f"{manifest.name} is imported. `hfsweep report` and `hfsweep sync` take that name.")
-    if manifest.plugin_files and not manifest.trusted:
-        print(
-            f"Its plug-ins ({', '.join(manifest.plugin_files)}) will not run without --trust-plugins."
-        )
+    name = None if name is None else Item(name, name, "--name", 0).label()
+    for manifest in archive.import_sweeps(file, Store(), name, trust_plugins, print):
+        print(f"{manifest.name} is imported. `hfsweep report` and `hfsweep sync` take that name.")
+        if manifest.plugin_files and not manifest.trusted:
+            plugins = ", ".join(manifest.plugin_files)
+            print(f"Its plug-ins ({plugins}) will not run without --trust-plugins.")
 
 
 @app.command()

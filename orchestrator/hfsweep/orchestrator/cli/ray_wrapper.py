@@ -15,9 +15,9 @@ from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.spec.document import MAX_BYTES, read_document
 
 SCRIPTS = Path(sysconfig.get_path("scripts"))
+HEADER = "#!/bin/sh\n# Written by `hfsweep shell-init`."
 WRAPPER = f"""\
-#!/bin/sh
-# Written by `hfsweep shell-init`.
+{HEADER}
 if [ "$1" = submit ]; then
     exec {quote(sys.executable)} -P -m {__spec__.name} "$@"
 fi
@@ -29,8 +29,10 @@ def install(folder: Path | None) -> str:
     """Write the wrapper, and give the shell command that puts it first on PATH."""
     environment = hashlib.sha256(WRAPPER.encode()).hexdigest()[:12]
     folder = (folder or user_cache_path("hfsweep") / "bin" / environment).absolute()
-    if folder.resolve() == SCRIPTS.resolve():
-        raise InputError(f"{folder} holds Ray's own command; choose another folder")
+    if (folder / "ray").exists() and not (folder / "ray").read_bytes().startswith(HEADER.encode()):
+        raise InputError(
+            f"{folder} holds Ray's own command, or another `ray`; choose another folder"
+        )
     folder.mkdir(parents=True, exist_ok=True)
     (folder / "ray").write_text(WRAPPER)
     (folder / "ray").chmod(0o755)

@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from hfsweep.core.errors import choose
-from hfsweep.orchestrator.cli.common import AsJson, listed, print_json, print_table, say
+from hfsweep.orchestrator.cli.common import AsJson, Force, listed, print_json, print_table, say
+from hfsweep.orchestrator.store.outputs import Outputs
 
 app = typer.Typer()
 
@@ -38,6 +39,7 @@ def score(
         Path | None, typer.Option(help="Draw the matrices to this .png or .pdf.")
     ] = None,
     as_json: AsJson = False,
+    force: Force = False,
 ) -> None:
     """Score the codes of any model."""
     from hfsweep import metrics as library  # slow to import
@@ -47,8 +49,10 @@ def score(
         listed(metrics), train_samples=train_samples, test_samples=test_samples
     )
     chosen = [m.model_copy(update=trees) if isinstance(m, library.DCI) else m for m in chosen]
+    outputs = Outputs("score", force=force)
     if plot:
         choose("picture format", plot.suffix, (".png", ".pdf", ".svg"))
+        outputs.require_free(plot)
     arrays = library.read_codes(file, listed(codes), listed(factors))
     found = library.score(**arrays, metrics=chosen, seed=seed, threads=threads)
     for note in found.notes:
@@ -67,5 +71,6 @@ def score(
     if plot:
         from hfsweep.metrics.pictures import draw_matrices  # slow to import
 
-        draw_matrices(found.details).savefig(plot, dpi=150)
+        with outputs.writing(plot) as partial:
+            draw_matrices(found.details).savefig(partial, dpi=150)
     raise typer.Exit(1 if found.errors else 0)

@@ -1,119 +1,184 @@
-"""A sweep as one tar file, which opens in another store."""
+"""A sweep, with the pilots that it is tuned on, as one tar file that opens in another store."""
 
 import io
 import json
+import lzma
 import re
 import tarfile
-import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
+from gzip import BadGzipFile
 from pathlib import Path
+from typing import Literal
 
 from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.spec.manifest import Manifest
+from hfsweep.orchestrator.spec.pilots import pilot_of, with_pilot
 from hfsweep.orchestrator.store import trials
+from hfsweep.orchestrator.store.folder import UNREADABLE
+from hfsweep.orchestrator.store.outputs import Outputs
 from hfsweep.orchestrator.store.removal import holdings
 from hfsweep.orchestrator.store.store import FORMAT, FORMAT_FILE, Store
 from hfsweep.orchestrator.store.sweeps import (
     MANIFEST,
     REPORT,
+    is_same_run,
     manifest_from_bytes,
     manifest_to_bytes,
 )
 
 FILE = r"\w[\w.-]*"
 MEMBER = re.compile(
-    rf"{FORMAT_FILE}|{MANIFEST}|{REPORT}/{FILE}|(plugins|aliases)/{FILE}|(trials|searches)/[0-9a-f]+/{FILE}",
+    rf"{FORMAT_FILE}|(pilot/)*({MANIFEST}|{REPORT}/{FILE})|(plugins|aliases)/{FILE}|(trials|searches)/[0-9a-f]+/{FILE}",
     re.ASCII,
 )
+PILOT = "pilot/"  # holds the manifest and report of the sweep that the one above is tuned on
+MODES: dict[str, Literal["w", "w:gz", "w:bz2", "w:xz"]]
+MODES = {".gz": "w:gz", ".tgz": "w:gz", ".bz2": "w:bz2", ".xz": "w:xz"}
 
 
-def export_sweep(manifest: Manifest, store: Store, file: Path) -> int:
+def with_pilots(manifest: Manifest, store: Store) -> list[Manifest]:
+    """The sweep, its pilot, that one's pilot and so on, as far as the store has them."""
+    chain = [manifest]
+    while (name := pilot_of(chain[-1])) and name not in (each.name for each in chain):
+        if not (pilot := store.sweep(name).manifest()):
+            break
+        chain.append(pilot)
+    return chain
+
+
+def export_sweeps(chain: list[Manifest], store: Store, file: Path, force: bool) -> int:
     """Gives the number of trials. The file appears whole."""
-    record = store.sweep(manifest.name)
-    held = holdings(record, store)
-    trial_ids = sorted({*manifest.trials, *(held.trials if held else ())} & store.trial_ids())
-    partial = file.with_name(f"{file.name}.partial")
-    try:
-        with tarfile.open(partial, "w") as archive:
-
-            def add(name: str, content: bytes) -> None:
-                info = tarfile.TarInfo(name)
-                info.size = len(content)
-                archive.addfile(info, io.BytesIO(content))
-
-            add(FORMAT_FILE, json.dumps({"format": FORMAT}).encode())
-            for name, content in record.report().items():
-                add(f"{REPORT}/{name}", content)
-            if manifest.plugins:
-                add(f"plugins/{manifest.plugins}.zip", store.snapshot(manifest.plugins).to_zip())
-            for trial_id in trial_ids:
-                if damaged := store.trial(trial_id).damaged_files():
-                    raise InputError(
-                        f"{damaged[0]} of trial {trial_id} is damaged; run the sweep first"
-                    )
-            paths = [f"trials/{key}" for key in trial_ids] + [
-                f"searches/{s.id}" for s in manifest.searches
-            ]
-            for folder in map(store.folder, [*paths, *["aliases"] * bool(manifest.plugin_files)]):
-                for name in sorted(folder.names()):
-                    if not name.startswith("partial-"):
-                        add(f"{folder.path}/{name}", folder.read(name))
-            add(MANIFEST, manifest_to_bytes(manifest))  # last, so that a cut archive lacks it
-        partial.replace(file)
-    finally:
-        partial.unlink(missing_ok=True)
+    if file.suffix.lower() in (".zip", ".zst", ".7z"):
+        raise InputError(f"{file}: an archive is a .tar, .tar.gz, .tar.bz2 or .tar.xz file")
+    wanted = {key for manifest in chain for key in manifest.trials}
+    for held in filter(None, (holdings(store.sweep(each.name), store) for each in chain)):
+        wanted |= held.trials
+    trial_ids = sorted(wanted & store.trial_ids())
+    outputs = Outputs("export", store.identity.id, chain[0].name, force=force)
+    with (
+        outputs.writing(file) as partial,
+        tarfile.open(partial, MODES.get(file.suffix.lower(), "w")) as archive,
+    ):
+        for name, content in _contents(chain, trial_ids, store):
+            info = tarfile.TarInfo(name)
+            info.size = len(content)
+            archive.addfile(info, io.BytesIO(content))
     return len(trial_ids)
 
 
-def import_sweep(file: Path, store: Store, name: str | None, trust_plugins: bool) -> Manifest:
-    """Nothing is written until all of it is checked. What the store has of a trial stays as it is."""
-    with _opened(file) as archive:
-        members = _checked_members(archive, file)
+def _contents(
+    chain: list[Manifest], trial_ids: list[str], store: Store
+) -> Iterator[tuple[str, bytes]]:
+    for trial_id in trial_ids:
+        if damaged := store.trial(trial_id).damaged_files():
+            raise InputError(f"{damaged[0]} of trial {trial_id} is damaged; run the sweep first")
+    yield FORMAT_FILE, json.dumps({"format": FORMAT}).encode()
+    for snapshot in {manifest.plugins for manifest in chain if manifest.plugins}:
+        yield f"plugins/{snapshot}.zip", store.snapshot(snapshot).to_zip()
+    paths = {f"trials/{key}" for key in trial_ids}
+    paths |= {f"searches/{search.id}" for manifest in chain for search in manifest.searches}
+    paths |= {"aliases" for manifest in chain if manifest.plugin_files}
+    for folder in map(store.folder, sorted(paths)):
+        for name in sorted(folder.names()):
+            if MEMBER.fullmatch(path := f"{folder.path}/{name}"):
+                yield path, folder.read(name)
+    # The sweep's own manifest comes last, so that a cut archive lacks it.
+    for depth, manifest in reversed(list(enumerate(chain))):
+        for name, content in store.sweep(manifest.name).report().items():
+            yield f"{PILOT * depth}{REPORT}/{name}", content
+        yield f"{PILOT * depth}{MANIFEST}", manifest_to_bytes(manifest)
 
-        def read(path: str) -> bytes:
-            return archive.extractfile(members[path]).read()  # type: ignore[union-attr]
 
-        if json.loads(read(FORMAT_FILE))["format"] != FORMAT:
+def import_sweeps(
+    file: Path, store: Store, name: str | None, trust_plugins: bool, say: Callable[[str], None]
+) -> list[Manifest]:
+    """The sweep and its pilots, under the names that they got.
+
+    Nothing is written until all of it is checked. What the store has of a finished trial stays.
+    """
+    with _opened(file) as archive, ExitStack() as leases:
+        folders = _checked_members(archive, file)
+
+        def read(folder: str) -> dict[str, bytes]:
+            """In the archive's order, as going back in a compressed one means starting over."""
+            members = folders.pop(folder, {}).items()
+            return {key: archive.extractfile(m).read() for key, m in members}  # type: ignore[union-attr]
+
+        top = read("")
+        if json.loads(top[FORMAT_FILE])["format"] != FORMAT:
             raise InputError(f"{file} has a newer format; upgrade hfsweep")
-        manifest = manifest_from_bytes(read(MANIFEST))
-        _check_ids(manifest, file)
-        record = store.check(create=True).sweep(name or manifest.name)
+        chain = [manifest_from_bytes(top[MANIFEST])]
+        while (pilot := (PILOT * len(chain)).rstrip("/")) in folders:
+            chain.append(manifest_from_bytes(read(pilot)[MANIFEST]))
+        reports = [read(f"{PILOT * depth}{REPORT}") for depth in range(len(chain))]
+        for manifest in chain:
+            _check_ids(manifest, file)
+        chain[0] = replace(chain[0], name=name or chain[0].name)
+        if chain[0].name in (manifest.name for manifest in chain[1:]):
+            raise InputError(f"its pilot is named {chain[0].name}; give this sweep another --name")
+        record = store.check(create=True).sweep(chain[0].name)
         present = record.manifest()
-        if record.exists() and (not present or present.trials != manifest.trials):
+        if record.exists() and (not present or present.trials != chain[0].trials):
             raise InputError(
                 f"the store has another sweep named {record.name}; give this one --name"
             )
-        trusted = trust_plugins or bool(
-            present and present.trusted and present.plugins == manifest.plugins
-        )
-        manifest = replace(manifest, name=record.name, trusted=trusted)
-        folders: dict[str, list[str]] = {}
-        for path in members:
-            folders.setdefault(path.rpartition("/")[0], []).append(path.rpartition("/")[2])
-        with store.removal_lease(lambda holder: None):
-            record.save_manifest(
-                manifest
-            )  # first, so that a killed import can be removed or repeated
-            record.save_report({each: read(f"{REPORT}/{each}") for each in folders.pop(REPORT, [])})
-            for path, names in folders.items():
-                folder = store.folder(path)
-                wanted = _lacking(path, names, folder.names()) if path else []
-                if path.startswith("trials/") and trials.DONE in wanted:
-                    store.trial(path.partition("/")[2]).remove()  # an unfinished attempt
-                for each in wanted:
-                    folder.write(each, read(f"{path}/{each}"))
+        for each in {manifest.name for manifest in chain}:
+            leases.enter_context(store.sweep(each).idle())
+        leases.enter_context(store.removal_lease(lambda holder: None))
+        # The manifests come first, so that a killed import can be removed or repeated.
+        for depth in reversed(range(len(chain))):
+            manifest = replace(chain[depth], trusted=trust_plugins)
+            if depth + 1 < len(chain):
+                manifest = with_pilot(manifest, chain[depth + 1].name)
+            chain[depth] = _add_sweep(manifest, reports[depth], store, say)
+        for path in [path for path in folders if not path.startswith(PILOT)]:
+            _add_files(path, read(path), store)
+    return chain
+
+
+def _add_sweep(
+    manifest: Manifest, report: Mapping[str, bytes], store: Store, say: Callable[[str], None]
+) -> Manifest:
+    """Of two versions of a sweep, the later has the name, and the earlier is kept under a dated one."""
+    record = store.sweep(manifest.name)
+    present = record.manifest()
+    if present and present.trusted and present.plugins == manifest.plugins:
+        manifest = replace(manifest, trusted=True)
+    if record.exists() and not (present and is_same_run(present, manifest)):
+        is_later = present and present.provenance["time"] < manifest.provenance["time"]
+        if present and is_later and present.trials == manifest.trials:
+            kept = store.keep_dated(present, record.report())
+            say(f"The store's earlier {record.name} is kept as {kept.name}.")
+        else:
+            kept = store.keep_dated(manifest, report)
+            say(f"The store keeps its own {record.name}; the archive's becomes {kept.name}.")
+            return kept
+    elif record.report() and not any(s.untrained for s in store.states(manifest.targets).values()):
+        report = record.report()  # the archive adds nothing to it
+    record.save_manifest(manifest)
+    record.save_report(report)
+    record.forget_status()
     return manifest
 
 
-def _lacking(path: str, offered: list[str], present: set[str]) -> list[str]:
+def _add_files(path: str, files: Mapping[str, bytes], store: Store) -> None:
     """Two trainings of one trial can differ, so their files are never mixed. Markers come last."""
-    if not path.startswith("trials/"):
-        return [name for name in offered if name not in present]
-    if trials.DONE in present or (present and trials.DONE not in offered):
-        return []
-    return sorted(offered, key=lambda name: name in (trials.DONE, trials.FAILED))
+    folder = store.folder(path)
+    present = folder.names()
+    if path.startswith("trials/") and present:
+        if trials.DONE not in files:
+            return
+        if trials.DONE not in present:
+            store.trial(path.partition("/")[2]).remove()  # an unfinished attempt
+            present = set()
+        elif folder.read(trials.DONE) != files[trials.DONE]:
+            return
+    for name in sorted(
+        files.keys() - present, key=lambda n: (n in (trials.DONE, trials.FAILED), n)
+    ):
+        folder.write(name, files[name])
 
 
 def _check_ids(manifest: Manifest, file: Path) -> None:
@@ -122,20 +187,23 @@ def _check_ids(manifest: Manifest, file: Path) -> None:
     ids += [
         request.key for recipe in manifest.recipes.values() for request in recipe.target.requests
     ]
-    if not manifest.name.strip() or not all(re.fullmatch("[0-9a-f]+", each) for each in ids):
+    is_name = manifest.name.strip() and manifest.name.isprintable()
+    if not is_name or not all(re.fullmatch("[0-9a-f]+", each) for each in ids):
         raise InputError(f"{file} names something that is no id")
 
 
-def _checked_members(archive: tarfile.TarFile, file: Path) -> dict[str, tarfile.TarInfo]:
-    members = {}
+def _checked_members(archive: tarfile.TarFile, file: Path) -> dict[str, dict[str, tarfile.TarInfo]]:
+    """By folder, then by name."""
+    folders: dict[str, dict[str, tarfile.TarInfo]] = {}
     for member in archive:
         path = member.name.removeprefix("./")
         if member.isdir() and ".." not in path and not path.startswith("/"):
             continue
         if not (member.isreg() and not member.issparse() and MEMBER.fullmatch(path)):
             raise InputError(f"{file} holds {member.name!r}, which is no plain file of a sweep")
-        members[path] = member
-    return members
+        folder, _, name = path.rpartition("/")
+        folders.setdefault(folder, {})[name] = member
+    return folders
 
 
 @contextmanager
@@ -147,5 +215,5 @@ def _opened(file: Path) -> Iterator[tarfile.TarFile]:
             yield archive
     except InputError:
         raise
-    except (tarfile.TarError, EOFError, KeyError, ValueError, TypeError, IndexError, zlib.error):
+    except (*UNREADABLE, tarfile.TarError, IndexError, BadGzipFile, lzma.LZMAError):
         raise InputError(f"{file} is not a whole archive from `hfsweep export`") from None

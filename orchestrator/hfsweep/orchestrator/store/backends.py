@@ -2,13 +2,13 @@
 
 import os
 import shutil
-import uuid
 from abc import ABC, abstractmethod
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from hfsweep.core.errors import InputError
+from hfsweep.orchestrator.store.partials import PARTIAL, partial_of
 
 READ_ATTEMPTS = 5
 
@@ -49,17 +49,10 @@ class LocalFiles(Files):
             return file.read()
 
     def write(self, path: str, content: bytes) -> None:
-        target = Path(self._root, path)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f"partial-{uuid.uuid4().hex}")
-        try:
-            with partial.open("wb") as file:
-                file.write(content)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(target)
-        finally:
-            partial.unlink(missing_ok=True)
+        with partial_of(Path(self._root, path)) as partial, partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
 
     def remove(self, path: str) -> None:
         Path(self._root, path).unlink(missing_ok=True)
@@ -78,9 +71,10 @@ class LocalFiles(Files):
 
     def list(self, folder: str) -> set[str]:
         try:
-            return set(os.listdir(f"{self._root}/{folder}"))
+            names = os.listdir(f"{self._root}/{folder}")
         except FileNotFoundError:
             return set()
+        return {name for name in names if not PARTIAL.fullmatch(name)}
 
     def list_each(self, folder: str, wanted: set[str]) -> dict[str, set[str]]:
         return {name: self.list(f"{folder}/{name}") for name in self.list(folder) & wanted}

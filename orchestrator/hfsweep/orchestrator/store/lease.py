@@ -6,7 +6,6 @@ needs no locks, which S3 and some shared file systems lack. A lease lapses unles
 
 import os
 import random
-import socket
 import threading
 import time
 import uuid
@@ -16,13 +15,9 @@ from contextlib import contextmanager, suppress
 import psutil
 
 from hfsweep.orchestrator.store.folder import Damaged, Folder
+from hfsweep.orchestrator.store.partials import machine
 
 RENEW_SECONDS, LAPSE_SECONDS = 5, 45
-
-
-def _machine() -> str:
-    """Containers can share a host name, but not their first process."""
-    return f"{socket.gethostname()} {os.stat('/proc/self/ns/pid').st_ino if psutil.LINUX else ''}"
 
 
 def holders(folder: Folder) -> dict[str, str]:
@@ -32,7 +27,7 @@ def holders(folder: Folder) -> dict[str, str]:
         if name.startswith("lease-"):
             with suppress(FileNotFoundError, Damaged):
                 lease = folder.read_json(name, ["machine", "pid", "expires"])
-                gone = lease["machine"] == _machine() and not psutil.pid_exists(lease["pid"])
+                gone = lease["machine"] == machine() and not psutil.pid_exists(lease["pid"])
                 if lease["expires"] > time.time() and not gone:
                     live[name] = f"process {lease['pid']} on {lease['machine'].split()[0]}"
     return live
@@ -73,7 +68,7 @@ class Lease:
         self.folder.remove(self.name)
 
     def _renew(self) -> None:
-        lease = {"machine": _machine(), "pid": os.getpid(), "expires": time.time() + LAPSE_SECONDS}
+        lease = {"machine": machine(), "pid": os.getpid(), "expires": time.time() + LAPSE_SECONDS}
         self.folder.write_json(self.name, lease)
 
     def _keep(self) -> None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from hfsweep.core.errors import InputError
+from hfsweep.orchestrator.spec.pilots import pilot_of
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.sweeps import SweepRecord
 
@@ -38,6 +39,16 @@ def others_holdings(record: SweepRecord, store: Store) -> dict[str, Holdings]:
     return found
 
 
+def require_unneeded(record: SweepRecord, store: Store) -> None:
+    """A sweep reads its pilot's choices each time it runs. A dated version never runs again."""
+    others = [s.manifest() for s in store.sweeps() if s.name != record.name and not s.is_dated]
+    if names := ", ".join(each.name for each in others if each and pilot_of(each) == record.name):
+        raise InputError(
+            f"{record.name} is the pilot of {names}, which could not run without it; remove "
+            f"{names} first, or free most of the space with `hfsweep rm {record.name} --weights`"
+        )
+
+
 def only_its_own(record: SweepRecord, store: Store) -> Holdings:
     own = holdings(record, store)
     if own is None:
@@ -51,9 +62,11 @@ def only_its_own(record: SweepRecord, store: Store) -> Holdings:
 
 def remove_sweep(record: SweepRecord, store: Store) -> None:
     """With the store's removal lease held. The record goes last, so a killed removal can be repeated."""
+    require_unneeded(record, store)
     own = only_its_own(record, store)
     for trial_id in own.trials:
         store.trial(trial_id).remove()
     for search_id in own.searches:
         store.search(search_id).remove()
+    store.remove_abandoned(())
     record.remove()

@@ -1,6 +1,8 @@
 """A sweep's progress as its driver last wrote it down. Reading it needs neither spec nor torch."""
 
 import time
+from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 
@@ -20,6 +22,25 @@ class Status:
     failures: dict[str, str]  # trial id -> reason, of failed trials and failed metrics
     driver: str | None = None
     time: float = field(default_factory=time.time)
+
+    @classmethod
+    def of(
+        cls, sweep: str, counts: Counter[str], failures: Mapping[str, str], to_search: int
+    ) -> "Status":
+        """With nothing running. `counts` has the number of trials in each state."""
+        return cls(
+            sweep=sweep,
+            trials=counts.total(),
+            done=counts["done"],
+            running=0,
+            scoring=counts["trained"],
+            failed=counts["failed"],
+            waiting=counts["waiting"] + counts["started"],
+            to_search=to_search,
+            steps_left=0,
+            steps_per_second=0,
+            failures=dict(failures),
+        )
 
     @property
     def seconds_left(self) -> int | None:

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,26 @@ from hfsweep.orchestrator.settings import store_location
 from hfsweep.orchestrator.spec.manifest import Manifest, Target
 from hfsweep.orchestrator.store.backends import BucketFiles, Files, LocalFiles
 from hfsweep.orchestrator.store.folder import Damaged, Folder
+from hfsweep.orchestrator.store.identity import Identity, identity_of
 from hfsweep.orchestrator.store.lease import Lease, holders
+from hfsweep.orchestrator.store.partials import remove_abandoned
 from hfsweep.orchestrator.store.searches import SearchRecord
-from hfsweep.orchestrator.store.sweeps import SweepRecord
+from hfsweep.orchestrator.store.status import Status
+from hfsweep.orchestrator.store.sweeps import SweepRecord, is_same_run
 from hfsweep.orchestrator.store.trials import State, TrialRecord, state_of
 
 __all__ = ["FORMAT", "Damaged", "Store"]
 FORMAT, FORMAT_FILE = 1, "format.json"
+SMALL_FOLDERS = (
+    "sweeps",
+    "searches",
+    "plugins",
+    "aliases",
+    "lengths",
+    "bench",
+    "identity",
+    "removal",
+)
 MAX_NAME, SHORTENED = 255, "%%"  # bytes of a folder's name, and what no quoted name holds
 
 
@@ -63,7 +77,27 @@ class Store:
             raise InputError(f"cannot use the store {self.location}: {error}") from None
         if version != FORMAT:
             raise InputError(f"the store {self.location} has format {version}; upgrade hfsweep")
+        if create:
+            self.identity  # noqa: B018  # made now, it knows that no later sweep has unmarked runs
         return self
+
+    @cached_property
+    def identity(self) -> Identity:
+        """It is made when it is first needed. Only its location names a store that cannot have one."""
+        if self._writable and self.files.list(""):
+            with suppress(OSError):  # the store is read-only
+                return identity_of(
+                    self.folder("identity"), self.location, lambda: [s.name for s in self.sweeps()]
+                )
+        return Identity(digest(self.location), self.location, [], [])
+
+    def remove_abandoned(self, trial_ids: Iterable[str]) -> None:
+        """The partial files of killed processes: in these trials, and in all that is no trial."""
+        if self.remote:  # a bucket shows no file before it is whole
+            return
+        remove_abandoned(Path(self.location))
+        for path in (*SMALL_FOLDERS, *(f"trials/{key}" for key in trial_ids)):
+            remove_abandoned(Path(self.location, path), recursive=path in SMALL_FOLDERS)
 
     def folder(self, path: str) -> Folder:
         return Folder(self.files, path, self.damaged, self._writable)
@@ -108,6 +142,8 @@ class Store:
             if (manifest := sweep.manifest()) and manifest.plugins:
                 with suppress(Damaged, FileNotFoundError):
                     self.snapshot(manifest.plugins)
+        if repair:
+            self.remove_abandoned(self.trial_ids())
         found = sorted(self.damaged)
         for path in found if repair else ():
             if not path.startswith("trials/"):
@@ -133,6 +169,33 @@ class Store:
                 record.name = manifest.name
             found += [record] if record.exists() else []
         return sorted(found, key=lambda record: record.name)
+
+    def status_of(self, record: SweepRecord) -> Status | None:
+        """As its driver last saw it. A sweep that has had none here is counted from its trials."""
+        if (status := record.status()) or not (manifest := record.manifest()):
+            return status
+        states = self.states(manifest.targets)
+        failures = {key: why for key, s in states.items() if (why := self.trial(key).failure(s))}
+        to_search = sum(self.search(each.id).left(each.budget) for each in manifest.searches)
+        counts = Counter[str](state.status for state in states.values())
+        return Status.of(record.name, counts, failures, to_search)
+
+    def dated_name(self, manifest: Manifest) -> str:
+        """Under which this version of a sweep is kept, once another has its name."""
+        name = f"{manifest.name}@{manifest.provenance['time'][:19].replace(':', '')}"
+        while (other := self.sweep(name).manifest()) and not is_same_run(other, manifest):
+            name += "+"  # two versions ran within one second
+        return name
+
+    def keep_dated(self, manifest: Manifest, report: Mapping[str, bytes]) -> Manifest:
+        record = self.sweep(self.dated_name(manifest))
+        if not (kept := record.manifest()):
+            record.save_report(report)
+        trusted = manifest.trusted or bool(
+            kept and kept.trusted and kept.plugins == manifest.plugins
+        )
+        record.save_manifest(dated := replace(manifest, name=record.name, trusted=trusted))
+        return dated
 
     def search(self, search_id: str) -> SearchRecord:
         return SearchRecord(self.folder(f"searches/{search_id}"))

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -11,12 +12,17 @@ from functools import cache
 
 from pydantic import TypeAdapter
 
+from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.spec.manifest import Manifest
 from hfsweep.orchestrator.store.folder import Damaged, Folder
 from hfsweep.orchestrator.store.lease import Lease, holders
 from hfsweep.orchestrator.store.status import Status
 
 MANIFEST, STATUS, REPORT = "manifest.json", "status.json", "report"
+REPORT_FILES = "report-files.json"  # tells the report's files from those that a user put among them
+USUAL = re.compile(
+    r"report\.html|spec\.yaml|figures\.json|(trials|scores|search)\.csv|(table|gains|pooled|tuning)\.(csv|md|tex)"
+)
 TOKEN = "running-"  # driver and workers go on only while their file of this name is there
 
 
@@ -33,13 +39,31 @@ def manifest_to_bytes(manifest: Manifest) -> bytes:
     return _adapter().dump_json(manifest)
 
 
+def usual_report_files(names: set[str]) -> set[str]:
+    """Those that a report would have written, judged by their names alone."""
+    drawn = [name.removesuffix(".png") for name in names if name.endswith(".png")]
+    figures = [{f"{stem}.{suffix}" for suffix in ("png", "pdf", "csv")} for stem in drawn]
+    return {*filter(USUAL.fullmatch, names)}.union(*filter(names.issuperset, figures))
+
+
+def is_same_run(one: Manifest, other: Manifest) -> bool:
+    """Under whatever names."""
+    is_same_time: bool = one.provenance["time"] == other.provenance["time"]
+    return is_same_time and (one.spec, one.trials) == (other.spec, other.trials)
+
+
 class SweepRecord:
     def __init__(self, folder: Folder, name: str, location: str) -> None:
         self._folder, self._report, self.name = folder, folder.below(REPORT), name
         self.report_location = f"{location}/{self._report.path}"
 
     def exists(self) -> bool:
-        return bool(self._folder.names() & {MANIFEST, STATUS, REPORT})
+        return bool(self._folder.names() & {MANIFEST, STATUS} or self._report_names())
+
+    @property
+    def is_dated(self) -> bool:
+        """Whether it is an earlier version that was set aside."""
+        return bool(re.search(r"@\d{4}-\d\d-\d\dT\d{6}\+*$", self.name))
 
     def manifest(self) -> Manifest | None:
         """None if it is damaged, or if the sweep last ran under the first release."""
@@ -61,15 +85,28 @@ class SweepRecord:
             return {row["trial_id"] for row in rows}
         return None
 
+    def _report_names(self) -> set[str]:
+        names = self._report.names()
+        with suppress(FileNotFoundError, Damaged):
+            return names & {*self._folder.read_json(REPORT_FILES, ["names"])["names"]}
+        return usual_report_files(names)
+
     def report(self) -> dict[str, bytes]:
-        return {name: self._report.read(name) for name in self._report.names()}
+        return {name: self._report.read(name) for name in self._report_names()}
 
     def save_report(self, files: Mapping[str, bytes]) -> None:
         earlier = self.report()
+        self._folder.write_json(REPORT_FILES, {"names": sorted({*earlier, *files})})
         for name, content in files.items():
             if earlier.get(name) != content:
                 self._report.write(name, content)
-        self._report.remove(*self._report.names() - files.keys())
+        if stale := earlier.keys() - files.keys():
+            self._report.remove(*stale)
+            self._folder.write_json(REPORT_FILES, {"names": sorted(files)})
+
+    def users_files(self) -> list[str]:
+        """What else lies in the report's folder."""
+        return sorted(self._report.names() - self._report_names())
 
     def status(self) -> Status | None:
         try:
@@ -82,12 +119,23 @@ class SweepRecord:
         with suppress(OSError):  # the work matters more than its summary
             self._folder.write_json(STATUS, asdict(status))
 
+    def forget_status(self) -> None:
+        self._folder.remove(STATUS)
+
     def driver(self) -> str | None:
         """Who is running it."""
         return next(iter(holders(self._folder).values()), None)
 
     def lease(self, waiting: Callable[[str], None]) -> AbstractContextManager[None]:
         return Lease(self._folder).held(waiting)
+
+    def idle(self) -> AbstractContextManager[None]:
+        """Its lease, for a command that does not wait for a running sweep."""
+
+        def refuse(holder: str) -> None:
+            raise InputError(f"{holder} is running {self.name}; stop it first")
+
+        return self.lease(refuse)
 
     @contextmanager
     def token(self) -> Iterator[str]:
@@ -113,5 +161,7 @@ class SweepRecord:
         return sum(self._folder.sizes().values())
 
     def remove(self) -> None:
-        self._report.remove_all()
-        self._folder.remove(STATUS, MANIFEST)
+        self._report.remove(*self._report_names())
+        if not self.users_files():
+            self._report.remove_all()
+        self._folder.remove(REPORT_FILES, STATUS, MANIFEST)

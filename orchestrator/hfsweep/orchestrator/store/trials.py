@@ -233,7 +233,7 @@ class TrialRecord:
         names = self._folder.names()
         # Later curves may be those of another sweep's attempt, which has finished.
         curves = [CURVES(older) for older in _steps_of("curves", names) if older < step]
-        self._folder.remove(*_starting(names, "checkpoint-", "partial-") - {*keep}, *curves)
+        self._folder.remove(*_starting(names, "checkpoint-") - {*keep}, *curves)
 
     # Housekeeping
 
