@@ -20,7 +20,7 @@ PACKAGES = [str(ROOT / name) for name in ("core", "datasets", "metrics", "traine
 METHOD = "beta-vae+hfs"
 WAYS = ("grouped", "streams", "grouped-compiled", "streams-compiled")
 # Of the whole time: when the tests and the timings must have ended, and the most that one job may take.
-TESTS_END, TIMINGS_END, LONGEST_JOB = 0.25, 0.88, 0.2
+TESTS_END, TIMINGS_END, LONGEST_JOB = 0.2, 0.9, 0.25
 
 
 def measure(device, way, precision, sizes, profile_to=None):
@@ -72,12 +72,17 @@ class Check:
         with self.file.open("a") as file:
             print(line, file=file)
 
+    def fastest(self):
+        packs = [result for result in self.results if {"pack_size", "microseconds"} <= {*result}]
+        return min(packs, key=lambda result: result["microseconds"], default=None)
+
     def run(self, name, arguments, end, longest=LONGEST_JOB):
         left = min(self.began + end * self.seconds - time.monotonic(), longest * self.seconds)
         if left < 1:
             self.record({"job": name, "skipped": "no time is left"})
             return
-        environment = os.environ | {"PYTHONPATH": os.pathsep.join(PACKAGES), "HFSWEEP_OFFLINE": "1"}
+        path = os.pathsep.join([*PACKAGES, *filter(None, [os.environ.get("PYTHONPATH")])])
+        environment = os.environ | {"PYTHONPATH": path, "HFSWEEP_OFFLINE": "1"}
         with subprocess.Popen(
             [sys.executable, *arguments],
             cwd=ROOT,
@@ -104,9 +109,9 @@ def main():
     parser.add_argument("--out", type=Path, default=Path(os.environ.get("OUT", "runs/gpu-check")))
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
     parser.add_argument("--sizes", type=int, nargs="+", default=[8, 32, 64])
-    parser.add_argument("--precisions", nargs="+", default=["bf16", "float32"])
+    parser.add_argument("--precisions", nargs="+", default=["bf16", "tf32", "float32"])
     parser.add_argument("--ways", nargs="+", default=WAYS)
-    parser.add_argument("--seconds", type=float, default=470)
+    parser.add_argument("--seconds", type=float, default=570)
     parser.add_argument("--job", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.job:
@@ -120,14 +125,16 @@ def main():
 
     tests = ["-m", "pytest", "-q", "-m", "gpu", "tests/trainer/test_gpu_path.py"]
     check.run("tests", tests, TESTS_END, TESTS_END)
-    job("plain loop", "float32", [])
-    for way in options.ways:
+    job("plain loop", "float32", [])  # with torch's defaults, so its convolutions use TF32
+    for way in (way for way in options.ways if "compiled" not in way):
         for precision in options.precisions:
             job(way, precision, options.sizes)
-    timed = [result for result in check.results if "microseconds" in result]
-    plain = [result["microseconds"] for result in timed if "pack_size" not in result]
-    if packs := [result for result in timed if "pack_size" in result]:
-        best = min(packs, key=lambda result: result["microseconds"])
+    # Each size and precision is compiled anew, so the compiler gets only the best so far.
+    so_far = check.fastest() or {"precision": options.precisions[0], "pack_size": options.sizes[0]}
+    for way in (way for way in options.ways if "compiled" in way):
+        job(way, so_far["precision"], [so_far["pack_size"]])
+    if best := check.fastest():
+        plain = [r["microseconds"] for r in check.results if r.get("way") == "plain loop"]
         ratio = plain[0] / best["microseconds"] if plain else None
         check.record({"best": best, "times_the_plain_loop": ratio})
         profile = str(options.out.resolve() / "profile.txt")

@@ -1,8 +1,10 @@
 """What a CPU can tell about the GPU path, and then the tests that need a GPU."""
 
+import math
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -91,22 +93,79 @@ def test_every_supply_gives_the_same_images(supply, device):
         )
 
 
-@pytest.mark.parametrize("fault", [None, "does nothing", "does too much", "crashes"])
-def test_a_tuned_step_is_adopted_only_if_it_agrees(fault, caplog):
-    def tune(step):
-        return {
-            None: step,
-            "does nothing": list,
-            "does too much": lambda: (step(), step()),
-            "crashes": None,
-        }[fault]
-
+@pytest.mark.parametrize("fault", [None, "idle", "twice", "frozen weights", "frozen clock"])
+def test_a_recorded_step_is_adopted_only_if_it_agrees(fault):
     pack, untouched = (Pack([trial(KL(), HFS())]) for _ in range(2))
+
+    def overwriting(tensors):
+        """As a graph that holds on to stale values would."""
+        stale = [tensor.clone() for tensor in tensors]
+        return lambda: ([*map(torch.Tensor.copy_, tensors, stale)], pack.device_step())
+
     pack.advance(2)
-    assert (replay.checked(pack, tune) is None) == bool(fault) == ("plain step" in caplog.text)
+    recorded = {
+        None: pack.device_step,
+        "idle": list,
+        "twice": lambda: (pack.device_step(), pack.device_step()),
+        "frozen weights": overwriting([*pack.learner.weights().values()]),
+        "frozen clock": overwriting([pack.clock]),
+    }[fault]
+    if fault:
+        with pytest.raises(ArithmeticError):
+            replay.verified(pack, lambda step: recorded)
+    else:
+        assert replay.verified(pack, lambda step: recorded) == recorded
     pack.advance(5)
     untouched.advance(5)
     torch.testing.assert_close(pack.state(0), untouched.state(0), rtol=0, atol=0)
+
+
+def test_a_failed_capture_raises_and_puts_the_stream_back(monkeypatch):
+    """torch's own context managers, over stand-ins for the driver's streams and graph."""
+
+    def new_stream():
+        return SimpleNamespace(device="card", wait_stream=lambda other: None)
+
+    def fail():
+        raise RuntimeError("operation failed during capture")
+
+    current = [first := new_stream()]
+    graph = SimpleNamespace(capture_begin=lambda **options: None, capture_end=fail)
+    stand_ins = {
+        "Stream": new_stream,
+        "CUDAGraph": lambda: graph,
+        "current_stream": lambda device=None: current[-1],
+        "set_stream": current.append,
+        "synchronize": list,
+        "_get_device_index": lambda *_: 0,
+    }
+    for name, stand_in in stand_ins.items():
+        monkeypatch.setattr(torch.cuda, name, stand_in)
+    monkeypatch.setattr(torch._C, "_host_emptyCache", list, raising=False)
+    with pytest.raises(RuntimeError, match="during capture"):
+        replay.capture(list)
+    assert len(current) > 1
+    assert current[-1] is first
+
+
+@pytest.mark.parametrize(("precision", "inside"), [("float32", "ieee"), ("tf32", "tf32")])
+def test_a_device_multiplies_in_the_named_precision_both_ways(precision, inside):
+    def switches():
+        return torch.backends.cudnn.conv.fp32_precision, torch.backends.cuda.matmul.fp32_precision
+
+    class Watch(TorchDispatchMode):
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            seen[operation.__name__] = switches(), torch.backends.cudnn.allow_tf32
+            return operation(*args, **kwargs or {})
+
+    recipe, seen, before = contenders.recipe("beta-vae", precision), {}, switches()
+    pack = Pack([Trial(recipe, 0)], "meta", contenders.sample_of_rooms(100))
+    pack.feed.stage(0)
+    with Watch():
+        pack.device_step()
+    for name in ("convolution", "convolution_backward", "baddbmm", "bmm"):
+        assert seen[f"{name}.default"] == ((inside, inside), inside == "tf32")
+    assert switches() == before
 
 
 def test_bf16_keeps_weights_and_losses_in_float32():
@@ -123,6 +182,18 @@ def test_bf16_keeps_weights_and_losses_in_float32():
 @pytest.mark.gpu
 @needs_gpu
 class TestOnGpu:
+    @pytest.fixture(autouse=True)
+    def uncompiled(self, monkeypatch, data_home):
+        """The compiler takes minutes. `gpu_check.py` checks its ways in jobs of their own."""
+        monkeypatch.setattr(ways, "COMPILE_FROM", math.inf)
+
+    def test_training_goes_on_after_a_failed_capture(self):
+        pack, stream = Pack([trial(KL(), HFS())], "cuda"), torch.cuda.current_stream()
+        with pytest.raises(RuntimeError):
+            replay.capture(pack.clock.item)
+        assert torch.cuda.current_stream() == stream
+        assert ways.adopt_fastest(pack)
+
     @pytest.mark.parametrize("batch", [2, 17, 64, 128])
     def test_the_kernel_is_used_and_exact(self, batch, caplog):
         x, y = torch.randn(2, 50, batch, generator=torch.manual_seed(0)).mul(4).round()

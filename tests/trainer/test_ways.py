@@ -1,5 +1,7 @@
 """The choice of a way and a pack size, on a CPU: without streams or a graph."""
 
+from functools import partial
+
 import pytest
 import torch
 
@@ -14,8 +16,8 @@ from support.batches import trial
 pytestmark = pytest.mark.usefixtures("data_home")
 
 
-def pack_of(size):
-    return Pack([trial(KL(), HFS(), seed=seed) for seed in range(size)])
+def pack_of(size, **train):
+    return Pack([trial(KL(), HFS(gamma=1000), seed=seed, **train) for seed in range(size)])
 
 
 def test_members_apart_train_as_grouped_ones_and_timing_leaves_no_trace():
@@ -35,12 +37,63 @@ def test_the_fastest_way_is_adopted_and_remembered(monkeypatch):
         assert str(pack.learner.way) == "streams"
 
 
-def test_a_way_that_is_fast_and_wrong_is_left_out(monkeypatch):
-    monkeypatch.setattr(Stack, "apart", lambda self, x, run: self.forward(x) / 2)
-    with pytest.raises(ArithmeticError):
-        ways.seconds(pack := pack_of(2), Way(apart=True))
-    assert ways.adopt_fastest(pack)
+@pytest.mark.parametrize("precision", ["float32", "bf16"])
+@pytest.mark.parametrize("fault", ["values", "gradients", "members"])
+def test_a_way_that_is_fast_and_wrong_is_left_out(monkeypatch, caplog, fault, precision):
+    def wrong(self, x, run):
+        y = self.forward(x)
+        faults = {"values": 0.9 * y, "gradients": (y + y.detach()) / 2, "members": y.flip(0)}
+        return faults[fault]
+
+    monkeypatch.setattr(Stack, "apart", wrong)
+    assert ways.adopt_fastest(pack := pack_of(2, precision=precision))
     assert str(pack.learner.way) == "grouped"
+    assert "streams is left out. ArithmeticError" in caplog.text
+
+
+def test_rounding_that_gives_hfs_other_rows_fails_no_check():
+    moments = []
+    for way in (Way(), Way(apart=True)):
+        pack = pack_of(2, precision="bf16", batch_size=32)
+        assert ways.seconds(pack, way, steps=1) > 0  # raises if a check fails
+        pack.learner.use(way)
+        pack.advance(2)
+        moments.append(pack.learner.state()["adam.exp_avg.encoder.0.weight"])
+    assert (moments[0] - moments[1]).norm() > 0.02 * moments[0].norm()
+
+
+def test_if_the_fastest_way_fails_the_next_is_taken(monkeypatch, caplog):
+    def check(pack, way):
+        if way in failing:
+            raise RuntimeError("the capture failed")
+        pack.learner.use(way)
+        return pack.device_step
+
+    speeds = {"streams-compiled": 1, "streams": 2, "grouped": 3, "grouped-compiled": 4}
+    monkeypatch.setattr(ways, "seconds", lambda pack, way: speeds[str(way)])
+    monkeypatch.setattr(ways, "_checked_step", check)
+    pack, failing = pack_of(2, steps=ways.COMPILE_FROM), []
+    for expected in speeds:
+        assert ways.adopt_fastest(pack)
+        assert str(pack.learner.way) == expected
+        failing.append(pack.learner.way)
+    assert ways.adopt_fastest(pack) is None
+    assert pack.learner.way == ways.PLAIN
+    assert "the capture failed" in caplog.text
+    assert "without a CUDA graph" in caplog.text
+
+
+@pytest.mark.parametrize("way", [way for way in ways.WAYS if way.compiled], ids=str)
+def test_a_compiled_way_gives_the_compiler_each_network_whole_and_once(monkeypatch, way):
+    graphs = []
+
+    def counting(graph, inputs):
+        graphs.append(sum("conv" in str(node.target) for node in graph.graph.nodes))
+        return graph.forward
+
+    monkeypatch.setattr(torch, "compile", partial(torch.compile, backend=counting))
+    assert ways.seconds(pack_of(3), way, steps=2) > 0
+    assert graphs == [3, 3]  # the convolutions of the encoder, and of the decoder
 
 
 @pytest.mark.parametrize(

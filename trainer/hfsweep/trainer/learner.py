@@ -5,7 +5,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.func import functional_call
 
 from hfsweep.trainer.adam import Adam, by_member
@@ -26,6 +26,12 @@ class Way(NamedTuple):
 
     def __str__(self) -> str:
         return ("streams" if self.apart else "grouped") + "-compiled" * self.compiled
+
+
+def _call_member(module: nn.Module, state: dict[str, Tensor], x: Tensor) -> Tensor:
+    """Dynamo traces `functional_call` from a function like this, but skips it as a top frame."""
+    output: Tensor = functional_call(module, state, x)
+    return output
 
 
 class Learner:
@@ -78,7 +84,7 @@ class Learner:
             return torch.compile(function, dynamic=False) if way.compiled else function
 
         self._encode, self._decode = (
-            partial(stack.apart, run=compiled(functional_call))
+            partial(stack.apart, run=compiled(_call_member))
             if way.apart
             else compiled(stack.forward)
             for stack in stacks

@@ -12,6 +12,7 @@ from hfsweep.trainer.batch import Batch, Labelled
 from hfsweep.trainer.curves import Curves
 from hfsweep.trainer.feed import BLOCK, Feed
 from hfsweep.trainer.learner import Learner
+from hfsweep.trainer.process import tensor_cores
 from hfsweep.trainer.schedule import ramp
 from hfsweep.trainer.terms.base import Adversarial
 from hfsweep.trainer.trial import Trial
@@ -85,6 +86,10 @@ class Pack:
 
     def device_step(self) -> None:
         """One update. It reads and writes device tensors only, so that a CUDA graph can replay it."""
+        with tensor_cores(self.device, tf32=self.train.precision == "tf32"):
+            self._update()
+
+    def _update(self) -> None:
         slot = self.clock % BLOCK
         batch, values, own_losses = self._batch(slot), [], {}
         for term, warmup in zip(self.terms, self._warmups, strict=True):

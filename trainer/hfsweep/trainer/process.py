@@ -1,9 +1,10 @@
-"""Settings of the whole process that make training faster."""
+"""Settings of the whole process that decide how fast, and how exactly, training runs."""
 
 import ctypes
 import platform
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 import torch
 
@@ -37,3 +38,26 @@ def tune_process(threads: int) -> None:
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)
         libc.mallopt(M_TRIM_THRESHOLD, 1 << 30)
+
+
+@contextmanager
+def tensor_cores(device: torch.device, tf32: bool) -> Iterator[None]:
+    """Whether a GPU may round float32 to TF32's ten bits. Left alone, cuDNN does and cuBLAS does not."""
+    if device.type == "cpu":
+        yield
+        return
+    backends: Any = torch.backends
+    earlier = backends.cudnn.conv.fp32_precision, backends.cuda.matmul.fp32_precision
+
+    def choose(convolutions: str, products: str) -> None:
+        # torch has old and new switches, and raises where it finds that they disagree.
+        backends.cudnn.allow_tf32 = convolutions == "tf32"
+        backends.cuda.matmul.allow_tf32 = products == "tf32"
+        backends.cudnn.conv.fp32_precision = backends.cudnn.rnn.fp32_precision = convolutions
+        backends.cuda.matmul.fp32_precision = products
+
+    choose(*["tf32" if tf32 else "ieee"] * 2)
+    try:
+        yield
+    finally:
+        choose(*earlier)

@@ -32,9 +32,10 @@ class Training(Config):
         64, ge=2, le=65_536, description="Rows to a step, drawn with replacement."
     )
     lr: PositiveFloat = Field(1e-4, description="Adam's rate (0.9, 0.999, 1e-8).")
-    precision: Literal["float32", "bf16"] = Field(
+    precision: Literal["float32", "tf32", "bf16"] = Field(
         "float32",
-        description="`bf16` runs encoder and decoder in bfloat16. Weights, latents and losses stay float32.",
+        description="`tf32` lets a GPU multiply with ten bits of mantissa, and `bf16` runs encoder and "
+        "decoder in bfloat16. Weights, latents and losses stay float32.",
     )
     decoder_weight_decay: float = Field(0, ge=0, description="L2, added to the decoder's gradient.")
     schedule: Literal["constant", "cosine", "linear"] = Field(

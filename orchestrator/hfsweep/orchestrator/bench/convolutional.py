@@ -22,6 +22,7 @@ from hfsweep.orchestrator.bench.contenders import (
 from hfsweep.orchestrator.bench.timing import in_turns, seconds
 from hfsweep.trainer import Pack, Trial
 from hfsweep.trainer.arithmetic import flops_per_step
+from hfsweep.trainer.process import tensor_cores
 
 log = logging.getLogger(__name__)
 PACK_SIZES = {"cpu": (1, 2), "cuda": (1, 8, 32, 64)}
@@ -108,9 +109,6 @@ def _matrix_rate(device: str, precision: str) -> float:
     square = torch.randn(
         size, size, device=device, dtype=torch.bfloat16 if precision == "bf16" else None
     )
-    earlier = torch.get_float32_matmul_precision()
-    if device == "cuda":  # cuDNN's convolutions use TF32 too
-        torch.set_float32_matmul_precision("high")
-    best = min(seconds(lambda: (square @ square)[0, 0].item()) for _ in range(10))
-    torch.set_float32_matmul_precision(earlier)
+    with tensor_cores(square.device, tf32=precision == "tf32"):
+        best = min(seconds(lambda: (square @ square)[0, 0].item()) for _ in range(10))
     return 2 * size**3 / best

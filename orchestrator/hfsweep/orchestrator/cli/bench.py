@@ -19,7 +19,7 @@ def bench(
     methods: Annotated[str, typer.Option(help="For training. Default: all four.")] = "",
     pack_size: Annotated[list[int] | None, typer.Option(min=1, help="May be repeated.")] = None,
     precision: Annotated[
-        str, typer.Option(help="Of our trainer: `float32` or `bf16`.")
+        str, typer.Option(help="Of our trainer: `float32`, `tf32` or `bf16`.")
     ] = "float32",
     as_json: AsJson = False,
 ) -> None:
@@ -39,7 +39,7 @@ def bench(
     devices = ["cpu", *["cuda"] * torch.cuda.is_available()]
     device = devices[-1] if device == "auto" else choose("device", device, devices)
     chosen = [choose("method", name, plain.METHODS) for name in listed(methods)] or plain.METHODS
-    precision = choose("precision", precision, ("float32", "bf16"))
+    precision = choose("precision", precision, ("float32", "tf32", "bf16"))
     results: dict[str, Any] = {}
     for part in parts:
         print(f"Timing {part}...", file=sys.stderr)
