@@ -7,7 +7,7 @@ import numpy as np
 
 from hfsweep.orchestrator.store.store import Store
 from support.sweeps import command, mlflow_runs, small, synced, trials_of, without_ray
-from support.vectors import tiny
+from support.vectors import TINY, tiny
 
 
 def runs_in(store="runs"):
@@ -33,6 +33,22 @@ def test_each_trial_is_a_run_and_another_specs_are_superseded_until_they_return(
     tiny(methods={"vae": {"kl": {"beta": 1}}})
     back = runs_in()[1][trials["trial_id"][0]]
     assert (back.info.run_id, "superseded" in back.data.tags) == (old.info.run_id, False)
+
+
+def test_long_run_names_fit_postgresql_and_stay_apart():
+    long = "x" * 99
+    data = TINY["data"][0] | {
+        "name": long,
+        "correlation": [{"name": long, "pairs": [["s0", "s1"]]}],
+    }
+    trials = tiny(data=[data], methods={long: {"kl": {"beta": [1, 2]}}}).trials
+    runs = runs_in()[1]
+    runs.pop("summary")
+    assert [run.info.status for run in runs.values()] == ["FINISHED"] * len(trials)
+    assert len({run.info.run_name for run in runs.values()}) == len(trials)
+    for run in runs.values():
+        assert run.info.run_name.endswith(f"seed={run.data.params['seed']}")
+        assert len(run.info.run_name) == 250
 
 
 def test_a_trial_that_is_trained_again_gets_a_new_run():

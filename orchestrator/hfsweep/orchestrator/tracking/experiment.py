@@ -15,6 +15,7 @@ from urllib.parse import unquote
 
 from mlflow.entities import LoggedModelOutput, LoggedModelStatus, Metric, Param, RunTag, ViewType
 
+from hfsweep.core.hashing import digest
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tracking.server import connect, is_server
 
@@ -26,6 +27,7 @@ TRAINING, SUPERSEDED, OUR_NOTE = (
     "mlflow.hfsweep.note",
 )  # the UI hides it
 MAX_TAG = 8000  # characters
+MAX_NAME = 250  # of a run or a key; PostgreSQL refuses more
 OTHER_SPEC, TRAINED_AGAIN = "by another spec", "by a new training"
 NEWER_SUMMARY = "by a newer summary"
 
@@ -130,7 +132,7 @@ class Experiment:
             trial_id, _, cell = key.partition(" ")
             own = {TRIAL: trial_id} | ({KEY: key} if cell else {})
             self.runs[key] = Run.of(
-                self._client.create_run(self._id, started, {**tags, **own}, name)
+                self._client.create_run(self._id, started, {**tags, **own}, _shortened(name))
             )
         return self.runs[key]
 
@@ -277,7 +279,15 @@ def remove_experiment(name: str, store: Store, uri: str) -> None:
 
 def allowed(name: str) -> str:
     """MLflow takes few characters in a key, and refuses one that looks like an odd path."""
-    return "/".join(part.strip(".") or "_" for part in re.sub(r"[^\w\-. /]", "_", name).split("/"))
+    parts = re.sub(r"[^\w\-. /]", "_", name).split("/")
+    return _shortened("/".join(part.strip(".") or "_" for part in parts))
+
+
+def _shortened(name: str) -> str:
+    """A hash takes the middle's place, so names stay apart and keep their seed or score at the end."""
+    if len(name) <= MAX_NAME:
+        return name
+    return f"{name[: MAX_NAME - 60]}_{digest(name, 8)}_{name[-50:]}"
 
 
 def _text(value: object) -> str:

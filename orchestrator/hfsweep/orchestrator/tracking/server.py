@@ -7,6 +7,7 @@ import sqlite3
 import sys
 from contextlib import closing, suppress
 from importlib.metadata import version
+from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, NoReturn
@@ -23,6 +24,10 @@ from hfsweep.orchestrator.store.store import Store
 if TYPE_CHECKING:
     from mlflow import MlflowClient
 
+NOT_INSTALLED = (
+    "MLflow is not installed. The store holds every result: `hfsweep sync` writes them to MLflow "
+    "on a machine that has it."
+)
 ARTIFACT_COLUMNS = {
     "experiments": "artifact_location",
     "runs": "artifact_uri",
@@ -76,6 +81,10 @@ def without_secrets(text: str) -> str:
     return re.sub(r"://[^/\s]*@", "://", text)
 
 
+def has_mlflow() -> bool:
+    return find_spec("mlflow") is not None
+
+
 def import_mlflow() -> "type[MlflowClient]":
     default_environment(ENVIRONMENT)
     from mlflow import MlflowClient  # it reads its environment on import, and is slow
@@ -86,6 +95,8 @@ def import_mlflow() -> "type[MlflowClient]":
 
 
 def connect(uri: str, store: Store) -> "MlflowClient":
+    if not has_mlflow():
+        raise InputError(NOT_INSTALLED)
     if uri.startswith("sqlite"):
         _make_database_whole(uri)
     if is_server(uri) or store.remote:

@@ -8,7 +8,13 @@ from typing import TYPE_CHECKING
 from hfsweep.orchestrator.report.build import Report
 from hfsweep.orchestrator.spec.manifest import Manifest
 from hfsweep.orchestrator.store.store import Store
-from hfsweep.orchestrator.tracking.server import import_mlflow, tracking_uri, without_secrets
+from hfsweep.orchestrator.tracking.server import (
+    NOT_INSTALLED,
+    has_mlflow,
+    import_mlflow,
+    tracking_uri,
+    without_secrets,
+)
 
 if TYPE_CHECKING:
     from hfsweep.orchestrator.tracking.writer import Writer
@@ -30,13 +36,16 @@ class Tracker:
 
     def start(self) -> None:
         """From now on, what it is notified of is written soon."""
-        if not self._thread:
+        if not self._thread and has_mlflow():
             import_mlflow()  # here, as two threads' imports can deadlock
             self._thread = threading.Thread(target=self._follow, daemon=True)
             self._thread.start()
 
     def finish(self, report: Report | None) -> bool:
         """Write all that is missing and leave no run open. False if MLflow could not be reached."""
+        if not has_mlflow():
+            self._say(NOT_INSTALLED)
+            return False
         self._ending.set()
         if self._thread:
             self._thread.join()

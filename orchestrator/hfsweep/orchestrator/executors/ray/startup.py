@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -46,6 +47,8 @@ def _caller_has_ray() -> bool:
 def on_ray(
     config: WorkerConfig, sources: Sequence[Source], say: Callable[[str], None], verbose: bool
 ) -> Iterator[Executor]:
+    if find_spec("ray") is None:
+        raise InputError("Ray is not installed. Install it, or run with --in-process.")
     is_cluster = uses_cluster()
     if not is_cluster:
         config = replace(config, resources=with_gpu_decided(config.resources, [this_machine()]))
