@@ -13,7 +13,9 @@ ENV RAY_USAGE_STATS_ENABLED=0 \
     MLFLOW_DISABLE_TELEMETRY=true \
     MLFLOW_MODEL_CATALOG_URI="" \
     HFSWEEP_DATA=/srv/hfsweep/data
-ENV PATH=/opt/wrapper:/opt/venv/bin:$PATH \
+# GKE mounts the driver and nvidia-smi under /usr/local/nvidia, and leaves it to the image to look there.
+ENV PATH=/opt/wrapper:/opt/venv/bin:$PATH:/usr/local/nvidia/bin \
+    LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
     NUMBA_CACHE_DIR=/home/hfsweep/.cache/numba
 
 WORKDIR /opt/hfsweep

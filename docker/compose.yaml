@@ -18,6 +18,8 @@ x-ray-environment: &ray-environment
   # For a store on S3. A variable without a value is passed on only if it is set.
   AWS_ACCESS_KEY_ID:
   AWS_SECRET_ACCESS_KEY:
+  AWS_SESSION_TOKEN:
+  AWS_REGION:
   AWS_DEFAULT_REGION:
   AWS_ENDPOINT_URL:
   AWS_EC2_METADATA_DISABLED: ${AWS_EC2_METADATA_DISABLED:-true}

@@ -7,19 +7,27 @@ set -euo pipefail
 export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=disabled://
 RAY_AUTH_TOKEN=$(python -c 'import secrets; print(secrets.token_hex(32))')
 export RAY_AUTH_TOKEN RAY_AUTH_MODE=token
-# shellcheck disable=SC2016  # each node expands it
-node='--node-ip-address "$(getent ahostsv4 "$SLURMD_NODENAME" | awk "{print \$1; exit}")"
-  --min-worker-port 0 --max-worker-port 0 --dashboard-agent-listen-port 0 --block'
-node=${node//$'\n'/}
+# A node's name in Slurm need not resolve. Its NodeAddr does, since Slurm itself connects to it.
+node_ip() {
+  local host
+  host=$(scontrol show node "$SLURMD_NODENAME" | grep -oP 'NodeAddr=\K\S+')
+  getent ahostsv4 "$host" | awk 'NR == 1 {print $1}' | grep . ||
+    { echo "Node $SLURMD_NODENAME: its NodeAddr '$host' has no IPv4 address." >&2; return 1; }
+}
+start_ray() {
+  local ip
+  ip=$(node_ip) || exit
+  exec ray start --node-ip-address "$ip" --block \
+    --min-worker-port 0 --max-worker-port 0 --dashboard-agent-listen-port 0 "$@" > /dev/null
+}
 port=$((20000 + SLURM_JOB_ID % 10000))  # jobs may share a node
-address=$(getent ahostsv4 "$SLURMD_NODENAME" | awk '{print $1; exit}'):$port
+address=$(node_ip):$port
 
 # Ray's head probes for a cloud unless its HOME has this file. It runs no trial, so only it gets another.
 scratch=$(mktemp -d /tmp/hfsXXXXXX)
 echo '{}' > "$scratch/ray_bootstrap_config.yaml"
 PYTHONUSERBASE=$(python -m site --user-base || true) HOME=$scratch \
-  sh -c "exec ray start $node --head --port $port --num-cpus 0 --num-gpus 0 \
-    --include-dashboard false --temp-dir $scratch" > /dev/null &
+  start_ray --head --port "$port" --num-cpus 0 --num-gpus 0 --include-dashboard false --temp-dir "$scratch" &
 head=$!
 trap 'kill $(jobs -p) 2> /dev/null || true; wait; rm -rf "$scratch"' EXIT
 
@@ -31,7 +39,7 @@ until ray health-check --address "$address" 2> /dev/null; do
 done
 # srun does not inherit --cpus-per-task in every version of Slurm.
 srun ${SLURM_CPUS_PER_TASK:+--cpus-per-task="$SLURM_CPUS_PER_TASK"} \
-  sh -c "exec ray start $node --address $address --num-cpus \$SLURM_CPUS_ON_NODE" > /dev/null &
+  bash -c "$(declare -f node_ip start_ray); start_ray --address $address --num-cpus \$SLURM_CPUS_ON_NODE" &
 workers=$!
 
 status=1

@@ -88,7 +88,7 @@ def test_from_python_twice_in_a_thread_and_beside_the_callers_ray():
 
 AUTOSCALING = {
     "cluster_name": "local",
-    "max_workers": 1,
+    "max_workers": 2,
     "idle_timeout_minutes": 10,
     "provider": {
         "type": "fake_multinode",
@@ -99,7 +99,7 @@ AUTOSCALING = {
     "head_node_type": "ray.head.default",
     "available_node_types": {
         "ray.head.default": {"resources": {"CPU": 0}, "node_config": {}, "max_workers": 0},
-        "worker": {"resources": {"CPU": 1}, "node_config": {}, "min_workers": 0, "max_workers": 1},
+        "worker": {"resources": {"CPU": 1}, "node_config": {}, "min_workers": 0, "max_workers": 2},
     },
     "auth": {},
     "upscaling_speed": 1,
@@ -125,6 +125,7 @@ def test_a_cluster_that_scales_from_zero_workers(tmp_path):
     start = [ray, "start", *options.split(), f"--autoscaling-config={tmp_path}/autoscaling.json"]
     with Started(start, "head.log", secret | local) as head:
         wait_for(lambda: "Ray runtime started" in head.output() or head.poll())
-        done = hfsweep("run", write_tiny(), env=secret | {"RAY_ADDRESS": "127.0.0.1:6379"})
-    assert "Waiting for a worker with 1 CPU" in done.stderr
+        joining = secret | {"RAY_ADDRESS": "127.0.0.1:6379", "GLOO_SOCKET_IFNAME": "lo"}
+        done = hfsweep("run", write_tiny(), "--set=resources.workers=2", env=joining)
+    assert "Waiting for 2 workers with 1 CPU" in done.stderr
     assert list(report_csv("table.csv")["n"]) == [2]

@@ -26,7 +26,7 @@ SlurmdParameters=config_overrides
 CommunicationParameters=NoAddrCache
 SchedulerParameters=sched_interval=2
 MailProg=/bin/true
-NodeName=127.0.0.2 NodeHostname={host} NodeAddr=127.0.0.1 CPUs=2
+NodeName=only-slurm-knows NodeHostname={host} NodeAddr=127.0.0.2 CPUs=2
 PartitionName=all Nodes=ALL Default=YES
 """
 SPEC = """\
@@ -77,7 +77,7 @@ def test_through_a_time_limit_and_on_to_the_table(tmp_path, monkeypatch):
         stack.enter_context(Started(munge, "munge.log"))
         wait_for((folder / "munge.socket").exists)
         stack.enter_context(Started(["slurmctld", "-D"], "controller.log"))
-        stack.enter_context(Started(["slurmd", "-D", "-N", "127.0.0.2"], "node.log"))
+        stack.enter_context(Started(["slurmd", "-D", "-N", "only-slurm-knows"], "node.log"))
         wait_for(lambda: slurm("sinfo", "-h", "-o", "%t") == "idle")
         options = ["--parsable", "--time=2", "--signal=B:USR1@30", "-c2", "--output=job.log"]
         job = slurm("sbatch", *options, ROOT / "docker/slurm.sbatch", "spec.yaml")

@@ -7,7 +7,7 @@ from queue import SimpleQueue
 
 from hfsweep.orchestrator.executors.base import Executor
 from hfsweep.orchestrator.executors.capacity import count_slots
-from hfsweep.orchestrator.executors.ray.nodes import node_types, timed_pack_sizes, worker_nodes
+from hfsweep.orchestrator.executors.ray.nodes import timed_pack_sizes, worker_nodes
 from hfsweep.orchestrator.executors.ray.scorers import ScorerPool
 from hfsweep.orchestrator.executors.ray.tuner import PackTuner
 from hfsweep.orchestrator.work.tasks import Event, ScoreTask, Task, WorkerConfig
@@ -22,9 +22,7 @@ class RayExecutor(Executor):
         self._nodes, self._looked_at = worker_nodes(), time.monotonic()
         self._events: SimpleQueue[Event] = SimpleQueue()
         self._scorers = ScorerPool(config)
-        # An autoscaler adds nodes only for the packs that are pending.
-        most = max(self.slots(), count_slots(self._resources, node_types()))
-        self._tuner = PackTuner(config, scratch, most, self._events.put)
+        self._tuner = PackTuner(config, scratch, self.slots(), self._events.put)
 
     def slots(self) -> int:
         return count_slots(self._resources, list(self._nodes.values()))

@@ -3,10 +3,11 @@
 import os
 import time
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
 import ray
+from ray.autoscaler.v2.sdk import get_cluster_status
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from hfsweep.core.errors import InputError
@@ -28,8 +29,7 @@ from hfsweep.trainer.devices import require_gpu
 from hfsweep.trainer.process import tune_process
 from hfsweep.trainer.ways import SIZES
 
-JOIN_SECONDS = 15  # for workers that were started together with the head
-MANY = 256  # nodes of a type without a limit
+JOIN_SECONDS = 15  # for workers that were started with the head, and for an autoscaler to answer
 Say = Callable[[str], None]
 
 
@@ -45,41 +45,37 @@ def on_node(node_id: str, soft: bool = False) -> dict[str, Any]:
     return {"num_cpus": 0, "scheduling_strategy": NodeAffinitySchedulingStrategy(node_id, soft)}
 
 
-def node_types() -> list[Node]:
-    """That an autoscaler may start, once it has told Ray."""
-    config = ray._private.state.state.get_cluster_config()
-    groups = config.node_group_configs if config else []
-    counts = [MANY if group.max_count < 0 else min(group.max_count, MANY) for group in groups]
-    return [
-        dict(g.resources) for g, count in zip(groups, counts, strict=True) for _ in range(count)
-    ]
+def is_growing() -> bool:
+    """Whether Ray's autoscaler is starting a node. It does not tell which kinds it could start."""
+    status = get_cluster_status(ray.get_runtime_context().gcs_address)
+    return bool(status.pending_launches or status.pending_nodes)
 
 
 def await_capacity(config: WorkerConfig, say: Say) -> Resources:
-    """Refuses a pack that no node can hold, now or after autoscaling: Tune would wait for ever.
+    """Refuses a pack that the cluster cannot hold, even by growing: Tune would wait for ever.
 
-    A cluster with no worker and no known node type may be about to scale from zero, so it is asked
-    for a worker, and waited for until the sweep is stopped.
+    If the nodes are too few, all of a pack's workers are asked for, which an autoscaler answers.
+    A cluster with no worker at all is waited for until the sweep is stopped.
     """
-    deadline, request = time.monotonic() + JOIN_SECONDS, None
-    while True:
-        nodes = [node for node in (*worker_nodes().values(), *node_types()) if node.get("CPU")]
-        resources = with_gpu_decided(config.resources, nodes)
-        if count_slots(resources, nodes) or config.is_withdrawn():
-            break
-        if nodes and time.monotonic() >= deadline:
-            require_slot(resources, nodes, "the cluster")
-        if not nodes:
-            deadline = time.monotonic() + JOIN_SECONDS
-            request = request or ray.util.placement_group([bundle_of(resources)])
-            say(
-                f"Waiting for a worker with {resources.cpus} CPU and {resources.gpu:g} GPU: the "
-                "cluster has none, and has not said which kinds it can start."
-            )
-        time.sleep(1)
-    if request:
-        ray.util.remove_placement_group(request)
-    return resources
+    deadline, asked = time.monotonic() + JOIN_SECONDS, None
+    with ExitStack() as request:
+        while True:
+            nodes = list(worker_nodes().values())
+            resources = with_gpu_decided(config.resources, nodes)
+            if count_slots(resources, nodes) or config.is_withdrawn():
+                return resources
+            if resources != asked:  # `gpu: auto` changes when the first GPU joins
+                request.close()
+                group = ray.util.placement_group([bundle_of(resources)] * resources.workers)
+                request.callback(ray.util.remove_placement_group, group)
+                asked, deadline = resources, time.monotonic() + JOIN_SECONDS
+                count = f"{resources.workers} workers" if resources.workers > 1 else "a worker"
+                say(f"Waiting for {count} with {resources.cpus} CPU and {resources.gpu:g} GPU.")
+            if not nodes or is_growing():
+                deadline = time.monotonic() + JOIN_SECONDS
+            elif time.monotonic() >= deadline:
+                require_slot(resources, nodes, "the cluster")
+            time.sleep(1)
 
 
 def bundle_of(resources: Resources) -> dict[str, float]:
