@@ -30,6 +30,7 @@ train: {{steps: 2, batch_size: 2}}
 methods: {{beta-vae: {{kl: {{beta: {betas}}}}}}}
 metrics: {{"trivial:Spread": {{train_samples: 20}}}}
 resources: {{gpu: 0, pack_size: 8}}
+report: {{selection: oracle}}
 """
 
 

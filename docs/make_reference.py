@@ -4,6 +4,7 @@ import inspect
 import json
 from importlib import import_module
 
+from hfsweep.orchestrator.spec.contest import Tuning
 from hfsweep.orchestrator.spec.schema import SECTIONS, components
 
 
@@ -60,6 +61,7 @@ def python_names() -> list[str]:
 
 def reference() -> str:
     lines = ["# Reference", "", "Generated from the code by `make reference`.", ""]
+    lines += ["## Tuning", "", f"{summary(Tuning)} These are top-level keys.", "", *table(Tuning)]
     for name, cls in SECTIONS.items():
         lines += [f"## {name}", "", summary(cls), "", *table(cls)]
     for base, classes in components().items():

@@ -21,3 +21,4 @@ methods:
     burgess: {kl: {beta: 4}, model: burgess}
     broadcast: {kl: {beta: 4}, model: broadcast}
 metrics: [dci, mig, reconstruction]
+report: {selection: tuning-seeds}

@@ -11,4 +11,6 @@ methods:
   hfs-standardized: {kl: {beta: 0.2}, hfs_standardized: {gamma: {logspace: [0.1, 25.6, 5]}}}
 metrics: {dci: {train_samples: 5000, test_samples: 2000}}
 report:
+  selection: oracle # a pilot only chooses, so its seeds are the tuning seeds
+  intervals: percentile # as in docs/study.md
   note: Small models, briefly trained on stand-in data. These are not Shapes3D results.

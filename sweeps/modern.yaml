@@ -18,4 +18,4 @@ methods:
     model: {latents: 12}
     train: {lr: 2e-4}
 metrics: [infomec, dci]
-report: {score: info_modularity}
+report: {score: info_modularity, selection: tuning-seeds}

@@ -29,7 +29,7 @@ methods:
   beta-vae+hfs: {kl: {beta: [1, 4]}, hfs: {gamma: 3}}
 metrics: {mig: {train_samples: 500}, reconstruction: {train_samples: 100}}
 resources: {gpu: 0, cpus: 1, pack_size: 2, checkpoint_seconds: 0.2}
-report: {figures: false}
+report: {figures: false, selection: oracle}
 """
 SCORES = ["trial_id", "status", "mig", "reconstruction_error"]
 NODES = """

@@ -32,6 +32,7 @@ def cells_of(scores, **settings):
             "method": m,
             "seed": s,
             "terms": "kl",
+            "role": "shown",
         }
         | {
             "configuration": str(c),
@@ -82,7 +83,8 @@ def test_differences_from_each_columns_best_baseline_and_their_mean():
     )
     own, gain = pooling.pooled_scores(cells, "dci").query("method == 'ours'").itertuples()
     assert (own.value, gain.value, gain.low) == pytest.approx((75 + NOISE[0].mean(), 3, 3))
-    assert own.high - own.low == pytest.approx(2 * 1.96 * NOISE[0].std() / 20**0.5, rel=0.15)
+    # Both columns have the same noise, so the second tells nothing more.
+    assert own.high - own.low == pytest.approx(2 * 2.262 * NOISE[0].std(ddof=1) / 10**0.5, rel=0.06)
 
 
 def test_how_hard_a_method_is_to_tune():

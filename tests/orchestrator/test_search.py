@@ -113,3 +113,15 @@ def test_a_search_in_which_all_fail_says_so_and_can_be_retried(monkeypatch):
 def test_bad_ranges(values, cause):
     with pytest.raises(InputError, match=cause):
         small(f"methods.beta-vae.kl.beta={values}")
+
+
+def test_a_search_over_whole_numbers_tries_each_once_and_then_ends():
+    methods = {"vae": {"kl": {}, "model": {"latents": {"uniform": [1, 12]}}}}
+    assert tiny(methods=methods, search={"budget": 15}, train={"steps": 1}).complete
+    assert sorted(report_csv("search.csv")["model.latents"]) == list(range(1, 13))
+
+
+def test_a_search_does_not_choose_on_a_seed_that_is_shown():
+    (search,) = small(RANGES, "search.seeds=2", "seeds=[0, 1000]").searches
+    assert search.seeds == (1001, 1002)
+    assert search.id != small(RANGES, "search.seeds=2").searches[0].id

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import stats
 
 from hfsweep.metrics import DCI
 from hfsweep.metrics.label_free import HFS
@@ -22,6 +23,7 @@ def summary(rule, scores=SCORES, status="failed"):
             "correlation": "c",
             "method": "m",
             "seed": s,
+            "role": "shown",
             "configuration": f"beta={c}",
         }
         | {
@@ -104,6 +106,21 @@ def test_the_interval_of_a_known_difference():
     assert np.isnan(compare(*[Cell(base[:, :1], base[:, :1], "oracle")] * 2)["low"])
 
 
+@pytest.mark.parametrize("seeds", [2, 3, 10])
+def test_for_means_it_is_the_paired_t_interval(seeds):
+    ours, theirs = np.random.default_rng(0).normal(size=(2, 1, seeds))
+    found = compare(*(Cell(v, v, "tuning-seeds", "mean") for v in (ours, theirs)))
+    low, high = stats.ttest_rel(ours[0], theirs[0]).confidence_interval()
+    assert (found["low"] + found["high"]) / 2 == pytest.approx((low + high) / 2)
+    assert found["high"] - found["low"] == pytest.approx(high - low, rel=0.06)
+
+
+def test_one_seed_makes_nothing_bold():
+    assert (
+        among_the_best([Cell(v, v, "oracle") for v in np.c_[[1.0, 9]][:, None]], 1) == [False] * 2
+    )
+
+
 def test_where_lower_is_better():
     low, middle, high = (
         Cell(v, -v, "oracle") for v in np.arange(3.0)[:, None, None] + np.zeros((1, 4))
@@ -116,7 +133,8 @@ def test_an_interval_needs_seeds_on_one_side_at_least():
     one, several = np.array([[1.0]]), np.array([[1.0, 2, 3]])
     fixed = Cell(one, one, "oracle", fixed=True)
     assert np.isnan(compare(fixed, fixed)["low"])
-    assert compare(Cell(several, several, "oracle"), fixed)["high"] == 2
+    found = compare(Cell(several, several, "oracle", "mean"), fixed)
+    assert found["high"] == pytest.approx(1 + 4.303 / 3**0.5, rel=0.05)
 
 
 def test_held_out_seeds_stay_held_out_in_each_resample():

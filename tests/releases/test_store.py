@@ -50,7 +50,8 @@ def test_its_models_give_their_stored_codes():
 
 def test_it_is_reported_and_extended_without_a_change():
     before, table = stored_files(), report_csv("table.csv", "kept")
-    command("report", "spec.yaml", status=1)  # some of its trials diverged
+    # Some of its trials diverged.
+    command("report", "spec.yaml", "--set", "report.selection=oracle", status=1)
     pd.testing.assert_frame_equal(report_csv("table.csv", "kept")[table.columns], table)
     done = command("run", "spec.yaml", "--in-process", "--set", "seeds=3", status=1)
     assert "kept: 12 trials, 4 to train, 4 to score." in done.stderr

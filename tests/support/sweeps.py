@@ -19,6 +19,7 @@ from hfsweep.orchestrator.driver.loop import Loop
 from hfsweep.orchestrator.driver.progress import Progress
 from hfsweep.orchestrator.executors.in_process import in_process
 from hfsweep.orchestrator.planning.goals import grid_goals, states_of
+from hfsweep.orchestrator.planning.racing import with_rankings
 from hfsweep.orchestrator.report.build import build_report
 from hfsweep.orchestrator.report.summary import summarize
 from hfsweep.orchestrator.spec.describe import manifest_of
@@ -42,6 +43,7 @@ train: {steps: 6, batch_size: 8, lr: 1e-3}
 methods:
   beta-vae: {kl: {beta: [1, 4]}}
 metrics: {mig: {train_samples: 200}}
+report: {selection: oracle}
 """
 
 
@@ -88,15 +90,16 @@ def without_ray(sweep, location="runs", pack_size=1):
     with store.sweep(sweep.name).token() as token:
         config = WorkerConfig(store, sweep.name, token, resources, "")
         with in_process(config) as executor:
-            Loop(config, executor, Display()).reach(
-                Progress(sweep.name, grid_goals(sweep), store, 0)
-            )
+            loop = Loop(config, executor, Display())
+            for _ in range(1 + max((len(c.rounds) for c in sweep.contests.values()), default=0)):
+                loop.reach(Progress(sweep.name, grid_goals(with_rankings(sweep, store)), store, 0))
     return store
 
 
 def summary_of(sweep, store=None):
     """After doing its work, unless a store is given."""
-    return summarize(manifest_of(sweep), store or without_ray(sweep))
+    store = store or without_ray(sweep)
+    return summarize(manifest_of(with_rankings(sweep, store)), store)
 
 
 def trials_of(sweep, store=None):

@@ -27,7 +27,7 @@ TINY = {
     "methods": {"vae": {"kl": {"beta": [1, 4]}}},
     "metrics": {"mcc": {"train_samples": 100}},
     "resources": {"gpu": 0, "pack_size": 2},
-    "report": {"figures": False},
+    "report": {"figures": False, "selection": "oracle"},
 }
 RNG = np.random.default_rng(0)
 FACTORS = RNG.random((300, 2))

@@ -9,7 +9,7 @@ from hfsweep.core.errors import InputError, unknown
 from hfsweep.orchestrator.driver.display import Display
 from hfsweep.orchestrator.driver.run import Driver, RunOptions
 from hfsweep.orchestrator.driver.surroundings import surroundings_kept
-from hfsweep.orchestrator.planning.changes import set_aside
+from hfsweep.orchestrator.planning.changes import defaults_notice, set_aside
 from hfsweep.orchestrator.planning.estimate import Estimate, estimate
 from hfsweep.orchestrator.planning.limits import require_memory
 from hfsweep.orchestrator.planning.understanding import explained
@@ -109,7 +109,7 @@ def _load(spec: Spec, overrides: Sequence[str], store: Store, say: Callable[[str
     sweep = load_tuned(store.check(), spec, overrides)
     require_memory(sweep)
     sweep = explained(sweep, store)
-    for note in (*sweep.notes, *sweep.cautions):
+    for note in filter(None, (*sweep.notes, *sweep.cautions, defaults_notice(sweep, store))):
         say(note)
     return sweep
 
@@ -123,7 +123,8 @@ def find_manifest(target: Spec, overrides: Sequence[str], store: Store) -> Manif
         if spec := record.reported_spec():  # all that the first release kept of it
             with TemporaryDirectory() as folder:
                 Path(folder, "spec.yaml").write_bytes(spec)
-                return manifest_of(load_tuned(store, Path(folder, "spec.yaml")))
+                former = ["report.selection=oracle"] * (b"selection:" not in spec)
+                return manifest_of(load_tuned(store, Path(folder, "spec.yaml"), former))
     try:
         return manifest_of(load_tuned(store, target, overrides))
     except InputError as error:
@@ -148,6 +149,8 @@ def report(manifest: Manifest, store: Store, out: Path | None) -> Summary:
 
 def _save(built: Report, manifest: Manifest, store: Store) -> None:
     record = store.check(create=True).sweep(manifest.name)
+    if notice := defaults_notice(manifest, store):
+        Display().say(notice)
     if earlier := set_aside(manifest, store):
         earlier.keep(store)
         Display().say(earlier.notice())

@@ -82,7 +82,10 @@ class Loop:
             self._display.say("Finding the fastest pack sizes; they are remembered for this card.")
         found = self._executor.pack_sizes([*new.values()], lambda: bool(self._stop_message))
         self._best_sizes |= zip(new, found, strict=True)
-        return even_sizes(goals, lambda r: self._best_sizes[r.shape], self._executor.slots())
+        # Finished rounds must not count, or a last round of few trials would be one worker's.
+        rounds = {goal.round for key, goal in goals.items() if states[key].untrained}
+        current = {key: goal for key, goal in goals.items() if goal.round in rounds}
+        return even_sizes(current, lambda r: self._best_sizes[r.shape], self._executor.slots())
 
     def _submit(self, task: Task) -> None:
         if not self.stopped:

@@ -2,25 +2,30 @@
 
 import time
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from hfsweep.orchestrator.planning.goals import Goals, states_of
 from hfsweep.orchestrator.store.status import Status
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.trials import State
 from hfsweep.orchestrator.work.tasks import Update
+from hfsweep.trainer import Recipe
 
 RATE_SECONDS = 300
 
 
 class Progress:
-    def __init__(self, name: str, goals: Goals, store: Store, to_search: int) -> None:
+    def __init__(
+        self, name: str, goals: Goals, store: Store, to_search: int, later: Sequence[Recipe] = ()
+    ) -> None:
+        """`later` stands for the trials of rounds that have not begun."""
+        self._later = later
         self._name, self.goals, self._store, self.to_search = name, goals, store, to_search
         self.states: dict[str, State] = {}
         self.running: dict[str, int] = {}  # id -> step
         self._counts: Counter[str] = Counter()
         self._reasons: dict[str, str] = {}
-        self._steps_left = 0
+        self._steps_left = sum(recipe.train.steps for recipe in later)
         self._history: deque[tuple[float, int]] = deque()  # times, and the model-steps until then
         for trial_id, state in states_of(goals, store).items():
             self._set(trial_id, state)
@@ -35,16 +40,18 @@ class Progress:
 
     @property
     def needs_training(self) -> bool:
-        return bool(self.untrained or self.to_search)
+        return bool(self.untrained or self.to_search or self._later)
 
     def opening_line(self) -> str:
         searching = f"{self.to_search:,} configurations to search; " if self.to_search else ""
         to_train = sum(
             s.untrained and self.goals[k].target.steps > 0 for k, s in self.states.items()
         )
+        to_train += sum(recipe.train.steps > 0 for recipe in self._later)
+        later = len(self._later)
         return (
-            f"{self._name}: {searching}{len(self.states):,} trials, {to_train:,} to train, "
-            f"{self.untrained + self.unscored:,} to score."
+            f"{self._name}: {searching}{len(self.states) + later:,} trials, {to_train:,} to train, "
+            f"{self.untrained + self.unscored + later:,} to score."
         )
 
     def update(self, update: Update) -> None:
@@ -83,13 +90,13 @@ class Progress:
         running = sum(self.states[key].untrained for key in self.running)
         return Status(
             sweep=self._name,
-            trials=len(self.states),
+            trials=len(self.states) + len(self._later),
             done=self._counts["done"],
             running=running,
             scoring=self.unscored,
             failed=self._counts["failed"],
             to_search=self.to_search,
-            waiting=self.untrained - running,
+            waiting=self.untrained - running + len(self._later),
             steps_left=max(0, self._steps_left - unsaved),
             steps_per_second=rate,
             failures=dict(self._reasons),

@@ -20,6 +20,7 @@ from hfsweep.orchestrator.planning import searching
 from hfsweep.orchestrator.planning.changes import set_aside
 from hfsweep.orchestrator.planning.goals import Goal, grid_goals
 from hfsweep.orchestrator.planning.notices import state_notices
+from hfsweep.orchestrator.planning.racing import with_rankings
 from hfsweep.orchestrator.report.build import build_report
 from hfsweep.orchestrator.report.summary import Summary, summarize
 from hfsweep.orchestrator.spec.describe import manifest_of
@@ -106,8 +107,7 @@ class Driver:
 
     def _begin(self) -> None:
         self._store.save_snapshot(self._sweep.snapshot)
-        self._sweep = searching.with_finalists(self._sweep, self._store)  # of a driver waited for
-        self._save_manifest()
+        self._take_stock()  # of what a driver did that this one waited for
         while remover := self._store.remover():
             self._display.say(f"Waiting for {remover}, which is removing trials.")
             time.sleep(0.5)
@@ -122,10 +122,17 @@ class Driver:
                 searching.reopen_failed(search, self._store)
             for trial_id, state in self._progress.states.items():
                 self._store.trial(trial_id).forget_failures(state)
-            self._progress = self._grid_progress()
+            self._take_stock()
         self._display.say(self._progress.opening_line())
         for notice in state_notices(self._manifest, self._progress.states.values()):
             self._display.say(notice)
+
+    def _take_stock(self) -> None:
+        """Bring the sweep up to date with what its searches and contests have chosen."""
+        self._sweep = with_rankings(searching.with_finalists(self._sweep, self._store), self._store)
+        self._save_manifest()
+        self._progress = self._grid_progress()
+        self._close_tracker()  # it knows only the earlier trials
 
     def _save_manifest(self) -> None:
         self._manifest = manifest_of(self._sweep)
@@ -142,7 +149,7 @@ class Driver:
 
     def _progress_of(self, goals: dict[str, Goal]) -> Progress:
         to_search = searching.attempts_left(self._sweep, self._store)
-        return Progress(self._sweep.name, goals, self._store, to_search)
+        return Progress(self._sweep.name, goals, self._store, to_search, self._sweep.later)
 
     def _current_tracker(self) -> Tracker:
         self._tracker = self._tracker or Tracker(self._manifest, self._store, self._display.say)
@@ -151,6 +158,7 @@ class Driver:
     def _close_tracker(self) -> None:
         if self._tracker:
             self._tracker.close()
+            self._tracker = None
 
     def _repair_found_damage(self) -> bool:
         trial_ids = self._store.take_damaged_trials()
@@ -162,7 +170,7 @@ class Driver:
                 record.describe(trial.record())
         if files:
             self._display.say(f"Removed {len(files):,} damaged files, such as {files[0]}.")
-            self._progress = self._grid_progress()
+            self._take_stock()
         return bool(files)
 
     def _work_until_whole(self) -> Summary:
@@ -172,7 +180,7 @@ class Driver:
             if self._progress.needs_training or self._progress.unscored:
                 self._work()
             summary = summarize(self._manifest, self._store)
-            lost = any(self._progress.states[key].untrained for key in trained)
+            lost = any(s.untrained and key in trained for key, s in self._progress.states.items())
             if self._stopped or not (self._repair_found_damage() or lost):
                 break
         return summary
@@ -190,9 +198,21 @@ class Driver:
                 loop = Loop(config, executor, self._display)
                 signals.enter_context(_on_interrupt(loop.stop))  # until the executor has ended
                 if self._search(loop) and not loop.stopped:
-                    loop.reach(self._progress, self._current_tracker(), train)
+                    self._train_rounds(loop, train)
                 self._stopped = loop.stopped
         self._progress.running.clear()
+
+    def _train_rounds(self, loop: Loop, train: bool) -> None:
+        """Until the run is stopped, or the end of a round brings no new trials."""
+        while True:
+            loop.reach(reached := self._progress, self._current_tracker(), train)
+            if not self._sweep.later:
+                return
+            self._take_stock()
+            if loop.stopped or self._progress.goals.keys() <= reached.goals.keys():
+                return
+            for trial_id in reached.goals.keys() & self._progress.goals.keys():
+                self._current_tracker().notify(trial_id)  # the last tracker may not have caught up
 
     def _search(self, loop: Loop) -> bool:
         """False if a round could not be finished."""
@@ -204,9 +224,7 @@ class Driver:
         ):
             loop.reach(progress := self._progress_of(goals))
             stuck = bool(progress.untrained or progress.unscored)
-        self._sweep = searching.with_finalists(self._sweep, self._store)
-        self._save_manifest()
-        self._progress = self._grid_progress()
+        self._take_stock()
         return not stuck
 
     def _executor(self, config: WorkerConfig) -> AbstractContextManager[Executor]:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 from hfsweep.orchestrator.spec.manifest import Manifest
+from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.orchestrator.store.store import Store
 
 
@@ -29,6 +30,24 @@ class SetAside:
             record.save_manifest(replace(self.earlier, name=self.name))
 
 
+def defaults_notice(now: Sweep | Manifest, store: Store) -> str | None:
+    """How to keep the trials of a stored sweep that relied on a default which has changed since."""
+    record = store.sweep(now.name)
+    earlier = record.manifest()
+    if not now.former_defaults or (earlier and earlier.former_defaults is not None):
+        return None
+    stored = earlier.trials.keys() if earlier else record.reported_trials() or set()
+    if stored <= now.trials.keys():
+        return None
+    return "\n  ".join(
+        [
+            f"The defaults have changed since {now.name} last ran, so it now asks for other trials. "
+            "To keep its trials and its table as they were, add this to its spec:",
+            *now.former_defaults,
+        ]
+    )
+
+
 def set_aside(now: Manifest, store: Store) -> SetAside | None:
     earlier = store.sweep(now.name).manifest()
     if not earlier:
@@ -37,6 +56,9 @@ def set_aside(now: Manifest, store: Store) -> SetAside | None:
     searches = {search.id for search in now.searches}
     searched = {search.cell for search in earlier.searches if search.id in searches}
     recipes = {arm.recipe for arm in earlier.arms if arm.cell not in searched}
+    # Nor is a contest's later round set aside while an earlier one is fought again.
+    open_again = {key for each in now.contests if not each.is_over for key in each.recipes}
+    recipes -= open_again & {key for each in earlier.contests for key in each.recipes}
     gone = {
         trial_id: target
         for trial_id, target in earlier.targets.items()

@@ -31,6 +31,7 @@ class Estimate:
     failed: int
     to_train: int
     to_score: int
+    later: int  # of the trials, those that wait for a round of tuning to end
     to_search: int  # configurations; they and their finalists are not in the other figures yet
     model_steps: int  # still to train
     disk_bytes: int  # of the store when the sweep is finished
@@ -49,6 +50,8 @@ class Estimate:
             f"{self.sweep}: {self.trials:,} trials in {self.cells:,} cells",
             f"  {self.done:,} done, {self.failed:,} failed, {self.to_train:,} to train "
             f"({self.model_steps:,} model-steps), {self.to_score:,} to score",
+            f"  {self.later:,} of them follow once the tuning seeds have shown which configurations go on"
+            * bool(self.later),
             f"  and first {self.to_search:,} configurations to search, not counted here"
             * bool(self.to_search),
             f"  disk: about {self.disk_bytes / 1e9:,.2f} GB in the store when finished",
@@ -72,6 +75,10 @@ def estimate(sweep: Sweep, store: Store) -> Estimate:
     for trial in untrained:
         done = states[trial.id].step or starts[trial.id].step
         steps[trial.recipe.shape] += trial.recipe.train.steps - done
+    for recipe in sweep.later:
+        trials[recipe.shape] += 1
+        steps[recipe.shape] += recipe.train.steps
+    later = [recipe for recipe in sweep.later if recipe.train.steps]
     gpu = sweep.resources.gpu
     devices = ("cuda", "cpu") if gpu is None else ("cuda" if gpu else "cpu",)
     speed = next(filter(None, map(store.benchmark, devices)), None)
@@ -82,18 +89,26 @@ def estimate(sweep: Sweep, store: Store) -> Estimate:
     notices = state_notices(manifest, states.values())
     sizes = {shape: _bytes(sweep, recipe) for shape, recipe in examples.items()}
     notices += _continuing_notices(starts.values(), untrained)
-    if too_full := disk_notice(store, sum(sizes[trial.recipe.shape] for trial in untrained)):
+    if too_full := disk_notice(
+        store, sum(sizes[recipe.shape] for recipe in (*(t.recipe for t in untrained), *later))
+    ):
         notices.append(too_full)
+    if any(len(sweep.arms_of[recipe.id]) > 1 for recipe in _contenders(sweep)):
+        notices.append(
+            "Some methods share configurations. If one goes on in several of them, it is trained "
+            "once, and there are fewer trials than this."
+        )
     if earlier := set_aside(manifest, store):
         notices.append(earlier.notice())
     return Estimate(
         sweep=sweep.name,
-        trials=len(states),
+        trials=len(states) + len(sweep.later),
         cells=len({(arm.dataset, arm.correlation, arm.method) for arm in sweep.arms}),
         done=counts["done"],
         failed=counts["failed"],
-        to_train=len(untrained),
-        to_score=len(missing) + counts["trained"],
+        to_train=len(untrained) + len(later),
+        to_score=len(missing) + counts["trained"] + len(sweep.later),
+        later=len(sweep.later),
         to_search=attempts_left(sweep, store),
         model_steps=steps.total(),
         disk_bytes=sum(trials[shape] * size for shape, size in sizes.items()),
@@ -101,6 +116,12 @@ def estimate(sweep: Sweep, store: Store) -> Estimate:
         device=speed["device"] if speed else None,
         notice="\n".join(notices) or None,
     )
+
+
+def _contenders(sweep: Sweep) -> list[Recipe]:
+    """The configurations that may still go on to further seeds."""
+    going_on = [contest for contest in sweep.contests.values() if not contest.is_over]
+    return [sweep.arms_of[key][0].recipe for c in going_on for key in c.entrants(len(c.rankings))]
 
 
 def _continuing_notices(starts: Collection[HeadStart], untrained: Sequence[Trial]) -> list[str]:

@@ -15,6 +15,7 @@ class Goal:
     trial: Trial
     target: Target
     measures: Mapping[str, Measure]  # by a request's key
+    round: int = 0  # of its contest
 
 
 Goals = Mapping[str, Goal]  # by trial id
@@ -25,7 +26,9 @@ def grid_goals(sweep: Sweep) -> dict[str, Goal]:
     for trial_id, trial in sweep.trials.items():
         steps = trial.recipe.train.steps
         target = Target(steps, steps, sweep.requests[trial.recipe.id])
-        goals[trial_id] = Goal(trial, target, sweep.measures)
+        goals[trial_id] = Goal(
+            trial, target, sweep.measures, sweep.seeds_of[trial.recipe.id][trial.seed]
+        )
     return goals
 
 

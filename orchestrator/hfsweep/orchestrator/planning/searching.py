@@ -21,7 +21,7 @@ from hfsweep.trainer import Trial
 
 
 def attempts_left(sweep: Sweep, store: Store) -> int:
-    return sum(store.search(s.id).left(s.settings.budget) for s in sweep.searches)
+    return sum(store.search(s.id).left(s.budget) for s in sweep.searches)
 
 
 def next_goals(sweep: Sweep, store: Store) -> dict[str, Goal]:
@@ -34,7 +34,7 @@ def next_goals(sweep: Sweep, store: Store) -> dict[str, Goal]:
 
 def examples(search: Search, store: Store) -> list[Goal]:
     """Goals at the ends and the middle of an unfinished search's ranges, to try its plug-ins on."""
-    if not store.search(search.id).left(search.settings.budget):
+    if not store.search(search.id).left(search.budget):
         return []
     points = [search.point_at(share) for share in (0, 0.5, 1)]
     goals = [_goals(search, Attempt(0, point), search.rungs[-1]) for point in points]
@@ -42,7 +42,7 @@ def examples(search: Search, store: Store) -> list[Goal]:
 
 
 def _advance(search: Search, store: Store) -> dict[str, Goal]:
-    record, budget = store.search(search.id), search.settings.budget
+    record, budget = store.search(search.id), search.budget
     attempts = record.attempts(budget)
     while True:
         running = [attempt for attempt in attempts if attempt.state == "running"]
@@ -67,14 +67,14 @@ def _advance(search: Search, store: Store) -> dict[str, Goal]:
 
 
 def _propose(search: Search, attempts: list[Attempt]) -> list[Attempt]:
-    budget, made = search.settings.budget, {attempt.number for attempt in attempts}
+    budget, made = search.budget, {attempt.number for attempt in attempts}
     numbers = [n for n in range(budget) if n not in made][: max(2, round(math.sqrt(budget)))]
     if not numbers:
         return []
     from hfsweep.orchestrator.planning.tpe import suggest  # slow to import
 
     proposed = []
-    for number, settings in zip(numbers, suggest(search, attempts, len(numbers)), strict=True):
+    for number, settings in zip(numbers, suggest(search, attempts), strict=False):
         trials = [Trial(search.recipe_at(settings), seed).id for seed in search.seeds]
         proposed.append(Attempt(number, settings, trials=trials))
     return proposed
@@ -121,7 +121,7 @@ def _prune(search: Search, judged: list[Attempt], every: list[Attempt], rung: in
 
 def reopen_failed(search: Search, store: Store) -> None:
     record = store.search(search.id)
-    for attempt in record.attempts(search.settings.budget):
+    for attempt in record.attempts(search.budget):
         if attempt.state == "failed":
             rung = next(rung for rung in search.rungs if rung > attempt.step)
             for trial_id, state in states_of(_goals(search, attempt, rung), store).items():
@@ -134,7 +134,7 @@ def with_finalists(sweep: Sweep, store: Store) -> Sweep:
     arms = []
     for search in sweep.searches:
         record, settings = store.search(search.id), search.settings
-        if not record.left(settings.budget):
+        if not record.left(search.budget):
             sign = 1 if search.metric.lower_is_better else -1
             complete = [a for a in record.attempts(settings.budget) if a.state == "complete"]
             complete.sort(key=lambda attempt: sign * (attempt.last_score or 0))

@@ -1,6 +1,8 @@
 """Optuna's tree-structured Parzen estimator, on a study that is rebuilt from the record."""
 
 import math
+from collections.abc import Iterator
+from itertools import chain, product
 from typing import Any
 
 import optuna
@@ -12,13 +14,19 @@ from hfsweep.orchestrator.spec.search import Range, Search
 from hfsweep.orchestrator.store.searches import Attempt
 
 STATES = {"complete": TrialState.COMPLETE, "pruned": TrialState.PRUNED, "failed": TrialState.FAIL}
+TPE_TRIES, RANDOM_TRIES = 5, 100  # for one configuration that is new
 
 
-def suggest(search: Search, settled: list[Attempt], count: int) -> list[dict[str, Any]]:
+def suggest(search: Search, settled: list[Attempt]) -> Iterator[dict[str, Any]]:
+    """Configurations that the search has not tried.
+
+    Where TPE keeps repeating itself, random ones follow, and then all in turn. Only a space that
+    has nothing new left gives a repeat, which trains nothing.
+    """
     space = {name: _distribution(axis) for name, axis in search.space.items()}
+    seed = (int(search.id, 16) + len(settled)) % 2**32  # or it would repeat its first points
     sampler = optuna.samplers.TPESampler(
-        seed=(int(search.id, 16) + len(settled)) % 2**32,  # or it would repeat its first points
-        n_startup_trials=max(3, min(10, search.settings.budget // 4)),
+        seed=seed, n_startup_trials=max(3, min(10, search.settings.budget // 4))
     )
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.ERROR)
@@ -26,6 +34,7 @@ def suggest(search: Search, settled: list[Attempt], count: int) -> list[dict[str
         StudyDirection.MINIMIZE if search.metric.lower_is_better else StudyDirection.MAXIMIZE
     )
     study = optuna.create_study(sampler=sampler, direction=direction)
+    at_random = optuna.create_study(sampler=optuna.samplers.RandomSampler(seed))
     optuna.logging.set_verbosity(verbosity)
     for attempt in settled:
         scores = {int(step): each for step, each in attempt.scores.items() if math.isfinite(each)}
@@ -37,7 +46,23 @@ def suggest(search: Search, settled: list[Attempt], count: int) -> list[dict[str
             intermediate_values=scores,
         )
         study.add_trial(trial)
-    return [study.ask(space).params for _ in range(count)]
+    tried = {search.recipe_at(attempt.settings).id for attempt in settled}
+    while True:
+        candidates = chain(
+            (study.ask(space).params for _ in range(TPE_TRIES)),
+            (at_random.ask(space).params for _ in range(RANDOM_TRIES)),
+            _every_point(search),
+        )
+        for point in candidates:
+            if (key := search.recipe_at(point).id) not in tried:
+                break
+        tried.add(key)
+        yield point
+
+
+def _every_point(search: Search) -> Iterator[dict[str, Any]]:
+    for values in product(*search.choices) if search.choices else ():
+        yield dict(zip(search.space, values, strict=True))
 
 
 def _distribution(axis: Range | list[Any]) -> distributions.BaseDistribution:

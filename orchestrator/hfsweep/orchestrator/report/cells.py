@@ -2,7 +2,8 @@
 
 import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +12,7 @@ import pandas as pd
 
 from hfsweep.core.types import Array
 from hfsweep.orchestrator.report.results import CELL, COLLAPSED, Results
-from hfsweep.orchestrator.report.selection import CRITERIA, WORST, Cell, among_the_best, compare
+from hfsweep.orchestrator.report.selection import RULES, WORST, Cell, among_the_best, compare
 
 Key = tuple[str, str, str]  # dataset, correlation, method
 
@@ -24,10 +25,31 @@ class Cells:
     rule: str
     statistic: str = "median"
     baseline: tuple[str, ...] = ()
+    intervals: str = "t"
+    edges: Mapping[tuple[Key, str], tuple[str, ...]] = field(
+        default_factory=dict
+    )  # by configuration
+
+    @cached_property
+    def tried(self) -> dict[Key, pd.DataFrame]:
+        """All trials of each cell, on tuning seeds too."""
+        return dict(iter(self.trials.groupby(CELL, sort=False)))
 
     @cached_property
     def groups(self) -> dict[Key, pd.DataFrame]:
-        return dict(iter(self.trials.groupby(CELL, sort=False)))
+        """The trials that each cell may show. One without a winner yet has a row without scores."""
+        blank = dict.fromkeys(self.results.metrics, np.nan) | {"reason": ""}
+        groups = {}
+        for key, tried in self.tried.items():
+            shown = tried[tried["role"] == "shown"]
+            groups[key] = shown if len(shown) else tried[:1].assign(**blank)
+        return groups
+
+    def whole_grids(self) -> "Cells":
+        """Each cell on the seeds that all its configurations have, for comparing those."""
+        seeds = self.trials.groupby([*CELL, "seed"], sort=False)["seed"].transform("size")
+        most = seeds.groupby([self.trials[name] for name in CELL]).transform("max")
+        return replace(self, trials=self.trials[seeds == most].assign(role="shown"))
 
     @cached_property
     def _matrices(self) -> dict[tuple[Key, str], Array]:
@@ -55,17 +77,19 @@ class Cells:
 
     def cell(self, key: Key, score: str | None = None) -> Cell:
         """Of another score, it shows the same trials."""
-        score, criterion = score or self.score, CRITERIA.get(self.rule, self.score)
+        score, own = score or self.score, RULES[self.rule].criterion
+        criterion = own or self.score
         values = self.scaled(key, score)
         # With one configuration there is nothing to choose, and a rule with labels may use any score.
-        if not self.applies(key, criterion) and (len(values) == 1 or self.rule not in CRITERIA):
+        if not self.applies(key, criterion) and (len(values) == 1 or not own):
             criterion = score
         merit = self.scaled(key, criterion) * self.results.sign(criterion)
         merit = np.where(self.failed(key, criterion), WORST, merit)
         is_outside = "terms" not in self.groups[key] or self.groups[key]["terms"].isna().all()
         has_choice = not is_outside or len(values) > 1
         rule = self.rule if has_choice else "oracle"  # or half of a list of files would be held out
-        return Cell(values, merit, rule, self.statistic, is_outside and values.shape[1] == 1)
+        fixed = is_outside and values.shape[1] == 1
+        return Cell(values, merit, rule, self.statistic, fixed, self.intervals)
 
     def shown_trials(self, key: Key, score: str | None = None) -> list[str]:
         """Those that speak for the cell, failed ones too."""
@@ -115,28 +139,31 @@ class Cells:
         winners = Counter(
             self.matrix(key, "configuration")[cell.choices()[0][np.isfinite(shown)], 0]
         )
-        several = len(winners) > 1
+        several, tried = len(winners) > 1, self.tried[key]
+        unscored = tried[score].isna() if score in tried else True
+        edges = [name for winner in winners for name in self.edges.get((key, winner), ())]
         return {
             "median": median,
             "q25": q25,
             "q75": q75,
             "n": len(values),
             "failed": int(np.nansum(cell.shown(failed))),
-            "failed_in_cell": int(failed.sum()),
-            "unfinished": int((~self.groups[key]["status"].isin(["done", "failed"])).sum()),
+            "failed_in_cell": int((unscored & (tried["reason"] != "")).sum()),
+            "unfinished": int((~tried["status"].isin(["done", "failed"])).sum()),
             "configuration": "; ".join(
                 f"{w} ({n}x)" if several else w for w, n in winners.most_common()
             ),
-            "configurations": len(cell.values),
+            "configurations": int(tried["seed"].value_counts().max()),
             "best_trial": self.best_trial(key, score),
             "score": score,
             "selection": self.rule,
             "mean": values.mean() if len(values) else np.nan,
             "sd": values.std(ddof=1) if len(values) > 1 else np.nan,
             "applicable": self.applies(key, score)
-            and (len(cell.values) == 1 or self.applies(key, CRITERIA.get(self.rule, score))),
+            and (len(cell.values) == 1 or self.applies(key, RULES[self.rule].criterion or score)),
             "collapsed": sum(COLLAPSED in each for each in flags),
             "at_chance": sum(score in each for each in flags),
+            "at_edge": " ".join(dict.fromkeys(edges)),
         }
 
     @cached_property

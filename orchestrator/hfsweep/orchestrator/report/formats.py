@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 
 import pandas as pd
 
-BOLD = "Bold: the best of a column, and those that a 95% bootstrap interval does not tell from it."
+BOLD = "Bold: the best of a column, and those that a 95% interval does not tell from it."
 
 
 class Entry(str):

@@ -45,7 +45,10 @@ def glossary(summary: Summary) -> list[tuple[str, str]]:
         entries.append((name, f"{text}{better}."))
     for rule in dict.fromkeys([cells.rule, *manifest.report.rules]):
         entries.append(
-            (f"selection {rule}", f"A cell shows {RULES[rule].format(statistic=cells.statistic)}.")
+            (
+                f"selection {rule}",
+                f"A cell shows {RULES[rule].text.format(statistic=cells.statistic)}.",
+            )
         )
     columns: dict[tuple[str, str], list[str]] = {}
     for column in manifest.columns:

@@ -1,6 +1,7 @@
 """Questions about all columns together: mean scores and differences, and how hard a method is to tune.
 
-Each figure is a mean over columns, and each column's seeds are resampled on their own.
+Each figure is a mean over columns. Equal seeds share their first weights and their noise, so the
+columns are not independent, and a resample takes the same seeds from all of them.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,7 +14,7 @@ import pandas as pd
 from hfsweep.core.types import Array
 from hfsweep.orchestrator.report.cells import Cells, Key
 from hfsweep.orchestrator.report.selection import (
-    CRITERIA,
+    RULES,
     Bootstrap,
     Cell,
     best_of,
@@ -31,14 +32,14 @@ def _pooled(parts: dict[Key, list[Cell]], statistic: Statistic) -> dict[str, Any
     values = [float(statistic(*cells)) for cells in parts.values()]
     if np.isnan(values).any():
         return {"value": np.nan, "low": np.nan, "high": np.nan, "columns": len(values)}
-    resamples = []
+    resamples, shared = [], Bootstrap()
     for key, cells in parts.items():
-        bootstrap = Bootstrap(f"bootstrap of {key[:2]}")
+        bootstrap = shared if cells[0].intervals == "t" else Bootstrap(f"bootstrap of {key[:2]}")
         resamples.append(statistic(*map(bootstrap.of, cells)))
     every = [cell for cells in parts.values() for cell in cells]
     # Repeated seeds flatter whatever is chosen as best, so the resamples are centred on the estimate.
     means = np.mean(resamples, axis=0)
-    low, high = interval(means - median(means) + np.mean(values), every)
+    low, high = interval(float(np.mean(values)), means - median(means) + np.mean(values), every)
     return {"value": np.mean(values), "low": low, "high": high, "columns": len(values)}
 
 
@@ -76,6 +77,7 @@ def pooled_scores(cells: Cells, score: str) -> pd.DataFrame:
 
 def tuning(cells: Cells, rules: Sequence[str], tolerance: float | None) -> pd.DataFrame:
     """For each method with a grid: how many configurations are good, and what each rule loses."""
+    cells = cells.whole_grids()
     oracle, sign, rows = replace(cells, rule="oracle"), cells.results.sign(cells.score), []
 
     def good(cell: Cell) -> Array:
@@ -94,7 +96,7 @@ def tuning(cells: Cells, rules: Sequence[str], tolerance: float | None) -> pd.Da
         size = max(len(cell.values) for (cell,) in best.values())
         found = {f"within {tolerance:g} of the best": _pooled(best, good)} if tolerance else {}
         for rule, chooser in by_rules.items():
-            if all(cells.applies(key, CRITERIA.get(rule, cells.score)) for key in keys):
+            if all(cells.applies(key, RULES[rule].criterion or cells.score) for key in keys):
                 found[rule] = _pooled(
                     {key: [chooser.cell(key), *best[key]] for key in keys}, by_rule
                 )

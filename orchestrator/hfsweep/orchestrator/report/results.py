@@ -1,9 +1,11 @@
 """A sweep's results, read from the store into data frames."""
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -111,10 +113,7 @@ class _Reader:
                 self.notices.add(f"The scores of {name} that compare seeds are left out: {error}")
 
     def read_recipe(self, recipe_id: str) -> None:
-        recipe, dataset = (
-            self._manifest.recipes[recipe_id],
-            self._manifest.arms_of[recipe_id][0].dataset,
-        )
+        recipe, arm = self._manifest.recipes[recipe_id], self._manifest.arms_of[recipe_id][0]
         for trial_id in recipe.trials:
             record, state = self._store.trial(trial_id), self.states[trial_id]
             self._reasons[trial_id] = record.failure(state)
@@ -125,8 +124,14 @@ class _Reader:
                         f"{name} {version}" for name, version in outcome["versions"].items()
                     ]
                     self.setups[trial_id] = ", ".join([*software, outcome["device"]])
-        for request in recipe.target.requests:
-            files = self._score_files(recipe.trials, request)
+        # A score that compares seeds must not carry tuning seeds into those that are shown.
+        kinds = defaultdict(list)
+        for trial_id in recipe.trials:
+            kinds[self._manifest.is_tuning_seed(self._manifest.trials[trial_id][1], arm)].append(
+                trial_id
+            )
+        for request, trial_ids in product(recipe.target.requests, kinds.values()):
+            files = self._score_files(trial_ids, request)
             details = [file["details"] for file in files.values()]
             metric = self._comparing.get(request.metric)
             compared = metric.compare(details) if metric and files else [{} for _ in files]
@@ -141,7 +146,9 @@ class _Reader:
                     recipe.target.requests[0].evaluation,
                 ):
                     self.flags[trial_id] = self.flags.get(trial_id, frozenset()).union(flags)
-            self.notices |= {f"{dataset}: {n}" for each in details for n in each.get("notices", ())}
+            self.notices |= {
+                f"{arm.dataset}: {n}" for each in details for n in each.get("notices", ())
+            }
 
     def _score_files(self, trial_ids: Sequence[str], request: Request) -> dict[str, dict[str, Any]]:
         files = {}
@@ -162,12 +169,13 @@ class _Reader:
             own = {"configuration": arm.configuration, "recipe": arm.recipe} | recipe.parameters
             settings |= dict.fromkeys(own)
             shown = recipe.target.steps, first[arm.dataset, arm.correlation]
-            for trial_id, seed in zip(recipe.trials, recipe.seeds or manifest.seeds, strict=True):
+            for seed, trial_id in manifest.trials_of(arm).items():
                 row = {"trial_id": trial_id, "seed": seed, "status": self.states[trial_id].status}
+                row["role"] = "tuning" if manifest.is_tuning_seed(seed, arm) else "shown"
                 for request, values in self.scores[trial_id].items():
                     if (request.step, request.evaluation) == shown:
                         row |= values
                 cell = dict(zip(CELL, arm.cell, strict=True))
                 rows.append(row | cell | own | {"reason": self._reasons[trial_id]})
-        columns = ["trial_id", *CELL, "seed", "status", *settings, *score_names, "reason"]
+        columns = ["trial_id", *CELL, "seed", "status", *settings, *score_names, "reason", "role"]
         return pd.DataFrame(rows, columns=columns)

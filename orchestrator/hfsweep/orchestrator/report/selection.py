@@ -11,18 +11,68 @@ from hfsweep.core.types import Array
 
 RESAMPLES = 1000
 WORST = -1e300
+
+
+class Rule:
+    """How a cell chooses among its configurations. This one takes the best statistic of all seeds."""
+
+    text = "the configuration with the best {statistic}, chosen on the test scores that are shown"
+    criterion: str | None = None  # the score that it chooses by, if that is not the table's
+
+    def shown_from(self, configurations: int, seeds: int) -> int:
+        """The first seed that is shown. If there are seeds before it, they alone choose."""
+        return 0
+
+    def merits(self, cell: "Cell", merit: Array) -> Array:
+        """Each configuration's claim: [..., configurations, 1], or one for each seed."""
+        usable = (merit > WORST).any(-1, keepdims=True)
+        return np.where(usable, cell.center(merit)[..., None], np.nan)
+
+
+class TuningSeeds(Rule):
+    """A contest has chosen already, and the cell holds its winner alone. Only lists of files come
+    with several configurations: they cannot be given further seeds, so half of theirs choose."""
+
+    text = "the configuration with the best mean on tuning seeds, trained anew on the seeds that are shown"
+
+    def shown_from(self, configurations: int, seeds: int) -> int:
+        return seeds // 2 if configurations > 1 else 0
+
+
+class HeldOutSeeds(Rule):
+    text = (
+        "the configuration with the best {statistic} on the first half of the seeds, "
+        "shown on the other half"
+    )
+
+    def shown_from(self, configurations: int, seeds: int) -> int:
+        return seeds // 2
+
+
+class PerSeed(Rule):
+    text = "for each seed its best configuration, chosen on the test scores that are shown"
+
+    def merits(self, cell: "Cell", merit: Array) -> Array:
+        return merit
+
+
+class WithoutLabels(Rule):
+    def __init__(self, criterion: str, text: str) -> None:
+        self.criterion = criterion
+        self.text = f"the configuration with the {text}, chosen without labels"
+
+
 RULES = {
-    "oracle": "the configuration with the best {statistic}, chosen on the test scores that are shown",
-    "per-seed": "for each seed its best configuration, chosen on the test scores that are shown",
-    "held-out-seeds": "the configuration with the best {statistic} on the first half of the seeds, "
-    "shown on the other half",
-    "udr": "the configuration with the best {statistic} UDR, chosen without labels",
-    "hfs": "the configuration with the lowest {statistic} HFS metric, chosen without labels",
-    "hfs-standardized": "the configuration with the lowest {statistic} HFS metric on standardised "
-    "latents, chosen without labels",
+    "tuning-seeds": TuningSeeds(),
+    "oracle": Rule(),
+    "per-seed": PerSeed(),
+    "held-out-seeds": HeldOutSeeds(),
+    "udr": WithoutLabels("udr", "best {statistic} UDR"),
+    "hfs": WithoutLabels("hfs", "lowest {statistic} HFS metric"),
+    "hfs-standardized": WithoutLabels(
+        "hfs_standardized", "lowest {statistic} HFS metric on standardised latents"
+    ),
 }
-# What a rule chooses by, where that is not the table's score.
-CRITERIA = {"udr": "udr", "hfs": "hfs", "hfs-standardized": "hfs_standardized"}
 
 
 @dataclass(frozen=True)
@@ -34,6 +84,7 @@ class Cell:
     rule: str
     statistic: str = "median"
     fixed: bool = False  # a representation with nothing random, whose one trial is all there is
+    intervals: str = "t"
 
     def center(self, values: Array | None = None) -> Array:
         """Over seeds; by default, of those shown."""
@@ -44,14 +95,16 @@ class Cell:
     @property
     def shown_from(self) -> int:
         """The first seed that is reported."""
-        return int(self.values.shape[-1] // 2) if self.rule == "held-out-seeds" else 0
+        return RULES[self.rule].shown_from(*self.values.shape[-2:])
+
+    @property
+    def seed_count(self) -> int:
+        """How many of the seeds that are shown have a score."""
+        return int(np.isfinite(self.shown()).sum())
 
     def choices(self) -> tuple[Array, Array]:
         """The configuration chosen for each reported seed, and whether there was any to choose."""
-        merit = self.merit[..., : self.shown_from or None]
-        if self.rule != "per-seed":
-            usable = (merit > WORST).any(-1, keepdims=True)
-            merit = np.where(usable, self.center(merit)[..., None], np.nan)
+        merit = RULES[self.rule].merits(self, self.merit[..., : self.shown_from or None])
         shape = *merit.shape[:-2], self.values.shape[-1] - self.shown_from
         chosen = np.where(np.isnan(merit), -np.inf, merit).argmax(-2)
         return np.broadcast_to(chosen, shape), np.broadcast_to(~np.isnan(merit).all(-2), shape)
@@ -106,13 +159,23 @@ class Bootstrap:
         return cell.resampled(np.sort(grid), seeds)
 
 
-def interval(resamples: Array, cells: Sequence[Cell]) -> tuple[float, float]:
-    """95%. There is none unless seeds can tell: two or more of each cell, or all that it has."""
-    counts = [(np.isfinite(cell.shown()).sum(), cell.fixed) for cell in cells]
-    if not all(n > 1 or (n and fixed) for n, fixed in counts) or max(counts)[0] < 2:
+def interval(estimate: float, resamples: Array, cells: Sequence[Cell]) -> tuple[float, float]:
+    """95%. There is none unless seeds can tell: two or more of each cell, or all that it has.
+
+    It is Student's t interval, with the resamples' deviation as the standard error. For a difference
+    of means that is the paired t interval, and it holds its level for a few seeds' medians too.
+    """
+    from scipy.special import stdtrit  # slow to import
+
+    seeds = min((c.seed_count for c in cells if not (c.fixed and c.seed_count)), default=0)
+    if seeds < 2 or not np.isfinite(estimate):
         return np.nan, np.nan
-    low, high = np.nanpercentile(resamples, [2.5, 97.5])
-    return float(low), float(high)
+    if cells[0].intervals == "percentile":
+        low, high = np.nanpercentile(resamples, [2.5, 97.5])
+        return float(low), float(high)
+    # Resampling n seeds understates their variance by (n - 1) / n.
+    reach = stdtrit(seeds - 1, 0.975) * np.nanstd(resamples) * np.sqrt(seeds / (seeds - 1))
+    return float(estimate - reach), float(estimate + reach)
 
 
 def best_of(centers: Sequence[Array], sign: int) -> Array:
@@ -120,7 +183,7 @@ def best_of(centers: Sequence[Array], sign: int) -> Array:
 
 
 def compare(method: Cell, *bases: Cell, sign: int = 1) -> dict[str, Any]:
-    """Its difference from the best of the bases, with 95% bootstrap intervals.
+    """Its difference from the best of the bases, with 95% intervals.
 
     The selection, of a configuration and of the best base, is redone in each resample. At equal
     budget, each grid is cut to a random subset of the smallest one's size.
@@ -134,13 +197,12 @@ def compare(method: Cell, *bases: Cell, sign: int = 1) -> dict[str, Any]:
 
     difference = float(method.center() - best_of([base.center() for base in bases], sign))
     with_scores = [method, *(base for base in bases if np.isfinite(base.center()))]
-    ends = equal_ends = (
-        interval(differences(None), with_scores) if np.isfinite(difference) else (np.nan,) * 2
-    )
+    ends = equal_ends = interval(difference, differences(None), with_scores)
     equal = difference
     if min(sizes) < max(sizes) and np.isfinite(difference):
-        equal_ends = interval(differences(min(sizes)), with_scores)
+        resamples = differences(min(sizes))
         equal = float(median(differences(min(sizes), resample=False)))
+        equal_ends = interval(equal, resamples, with_scores)
     return {
         "difference": difference,
         "low": ends[0],
@@ -154,16 +216,19 @@ def compare(method: Cell, *bases: Cell, sign: int = 1) -> dict[str, Any]:
 
 
 def among_the_best(cells: Sequence[Cell], sign: int, resolution: float = 0) -> list[bool]:
-    """The best of a column, and those whose difference from it is too small to show, or has zero in its interval."""
+    """The best of a column, and those that the seeds cannot tell from it.
+
+    Without a cell of two or more seeds nothing can be told, and so none is among the best.
+    """
     centers = np.array([sign * cell.center() for cell in cells])
-    if np.isnan(centers).all():
+    if max(cell.seed_count for cell in cells) < 2:
         return [False] * len(cells)
     bootstrap, at = Bootstrap(), int(np.nanargmax(centers))
     resamples = [sign * bootstrap.of(cell).center() for cell in cells]
-    return [
-        bool(
-            centers[at] - center <= resolution
-            or interval(own - resamples[at], [cell, cells[at]])[1] >= 0
-        )
-        for cell, center, own in zip(cells, centers, resamples, strict=True)
-    ]
+
+    def is_level(cell: Cell, gap: float, own: Array) -> bool:
+        if np.isnan(gap) or (cell.fixed and cells[at].fixed) or -gap <= resolution:
+            return bool(-gap <= resolution)
+        return not interval(gap, own - resamples[at], [cell, cells[at]])[1] < 0
+
+    return list(map(is_level, cells, centers - centers[at], resamples))

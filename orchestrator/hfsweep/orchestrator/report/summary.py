@@ -9,16 +9,31 @@ import pandas as pd
 from hfsweep.core.errors import InputError, choose
 from hfsweep.orchestrator.report import pooling
 from hfsweep.orchestrator.report import tables as laid_out
-from hfsweep.orchestrator.report.attempts import also_tried, search_notes
+from hfsweep.orchestrator.report.attempts import (
+    also_tried,
+    contest_notes,
+    race_table,
+    race_tables,
+    search_notes,
+)
 from hfsweep.orchestrator.report.cells import Cells
 from hfsweep.orchestrator.report.formats import Table
 from hfsweep.orchestrator.report.published import with_published
-from hfsweep.orchestrator.report.results import Results, read_results
+from hfsweep.orchestrator.report.results import CELL, Results, read_results
 from hfsweep.orchestrator.spec.manifest import Manifest
+from hfsweep.orchestrator.spec.sections import HEADLINE
 from hfsweep.orchestrator.store.store import Store
 
-HEADLINE = "dci_disentanglement"
-LATER_COLUMNS = ["mean", "sd", "applicable", "collapsed", "at_chance", "among_best"]  # of table.csv
+RACE_NOTE = "Each round ranks its configurations by their mean on its tuning seeds, and the best third go on."
+LATER_COLUMNS = [
+    "mean",
+    "sd",
+    "applicable",
+    "collapsed",
+    "at_chance",
+    "among_best",
+    "at_edge",
+]  # of table.csv
 
 
 class Section(NamedTuple):
@@ -60,7 +75,7 @@ class Summary:
             *self.notes[1:],
         ]
         of_gains[0] += " With five seeds or fewer, the intervals are too narrow." * bool(
-            laid_out.usual_seeds(self.table) <= 5
+            report.intervals == "percentile" and laid_out.usual_seeds(self.table) <= 5
         )
         gains = laid_out.gain_tables(self.gains, forms, title)
         found = [
@@ -81,11 +96,14 @@ class Summary:
             found.append(
                 Section("tuning", "Tuning", tuning, laid_out.tuning_tables(tuning, forms), of_means)
             )
+        race = race_table(self.manifest)
+        found.append(Section("race", "Race", race, race_tables(self.manifest, race), [RACE_NOTE]))
         return [section for section in found if section.tables]
 
     @property
     def tables(self) -> list[Table]:
-        return [table for section in self.sections for table in section.tables]
+        """Those that the terminal shows. A race's rounds are too long for it."""
+        return [t for section in self.sections if section.name != "race" for t in section.tables]
 
 
 def summarize(manifest: Manifest, store: Store) -> Summary:
@@ -93,14 +111,29 @@ def summarize(manifest: Manifest, store: Store) -> Summary:
     trials, report = results.trials, manifest.report
     scores, problems = _table_scores(manifest, list(results.metrics))
     statistic = report.statistic.partition("-")[0]
-    cells = Cells(results, trials, scores[0], report.selection, statistic, report.baseline)
+    edges = {(arm.cell, arm.configuration): arm.edges for arm in manifest.arms}
+    cells = Cells(
+        results,
+        trials,
+        scores[0],
+        report.selection,
+        statistic,
+        report.baseline,
+        report.intervals,
+        edges,
+    )
     if not manifest.arms:
         return Summary(manifest, store, results, cells, scores, pd.DataFrame(), unfinished, False)
     table = with_published(pd.concat(map(cells.table, scores), ignore_index=True), manifest)
     table = table[[*table.columns.drop(LATER_COLUMNS), *LATER_COLUMNS]]
     table["configurations"] += also_tried(manifest, table)
+    later = {contest.cell: len(contest.later()) for contest in manifest.contests}
+    table["unfinished"] += [later.get(key, 0) for key in table[CELL].itertuples(False, None)]
+    unfinished += contest_notes(manifest)
     notes = [
-        *laid_out.table_notes(table, trials, list(map(results.label, scores)), statistic),
+        *laid_out.table_notes(
+            table, trials, list(map(results.label, scores)), statistic, sum(later.values())
+        ),
         *_evaluation_notes(manifest),
         *laid_out.label_notes(trials),
         *unfinished,
@@ -112,7 +145,14 @@ def summarize(manifest: Manifest, store: Store) -> Summary:
         notes.append(note)
     all_done = bool(((trials["status"] == "done") & (trials["reason"] == "")).all())
     return Summary(
-        manifest, store, results, cells, scores, table, notes, all_done and not unfinished
+        manifest,
+        store,
+        results,
+        cells,
+        scores,
+        table,
+        notes,
+        all_done and not unfinished and not any(later.values()),
     )
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 
 from hfsweep.core.errors import InputError, choose
 from hfsweep.orchestrator.report import formats
+from hfsweep.orchestrator.report.results import CELL
 from hfsweep.orchestrator.report.summary import Summary
 from hfsweep.orchestrator.report.trained import TrainedModel
 
@@ -16,8 +17,8 @@ class SweepResults:
     >>> spec = {"sweep": "tiny", "data": "toy-mixture", "train": {"steps": 2}, "metrics": "mcc"}
     >>> spec |= {"report": {"figures": False}}
     >>> results = run(spec | {"methods": {"vae": {"kl": {"beta": [1, 4]}}}}, in_process=True)
-    >>> results.trials["kl.beta"].tolist(), results.table["configurations"].tolist()
-    ([1.0, 4.0], [2])
+    >>> results.trials["seed"].value_counts().to_dict(), results.table["configurations"].tolist()
+    ({1000: 2, 0: 1}, [2])
     """
 
     def __init__(self, summary: Summary) -> None:
@@ -51,27 +52,33 @@ class SweepResults:
         correlation: str | None = None,
         dataset: str | None = None,
     ) -> TrainedModel:
-        """The trial with the best score (default: the table's), among all or those of some labels.
+        """The table's winner: the best of the seeds that the best cell shows.
 
-        An outside representation is given only if `method` names it, or nothing was trained.
+        For the table's score, this is the trial that MLflow tags as that cell's `winner`.
+
+        Args:
+            score: What ranks the cells, and the seeds within one. Default: the table's score.
+            method: Look only at this method. An outside representation is given only if it is
+                named here, or if nothing was trained.
+            correlation: Look only at this correlation.
+            dataset: Look only at this dataset.
         """
-        results, trials = self.summary.results, self.summary.results.trials
-        name = choose("score", score or self.summary.cells.score, results.metrics)
-        for column, label in (
-            ("method", method),
-            ("correlation", correlation),
-            ("dataset", dataset),
-        ):
+        results, cells, manifest = self.summary.results, self.summary.cells, self.summary.manifest
+        name, keys = choose("score", score or cells.score, results.metrics), list(cells.groups)
+        for at, label in enumerate((dataset, correlation, method)):
             if label is not None:
-                trials = trials[trials[column] == choose(column, label, trials[column].unique())]
+                chosen = choose(CELL[at], label, dict.fromkeys(key[at] for key in keys))
+                keys = [key for key in keys if key[at] == chosen]
         if method is None:  # the model that is asked for is one that can encode new rows
-            recipes = self.summary.manifest.recipes
-            trained = trials[[recipes[recipe].is_trained for recipe in trials["recipe"]]]
-            trials = trained if len(trained) else trials
-        if name not in trials or trials[name].isna().all():
-            raise InputError(f"none of these trials has the score {name} yet")
-        best = (trials[name] * results.sign(name)).idxmax()
-        return TrainedModel(self.summary.manifest, self.summary.store, trials.loc[best, "trial_id"])
+            trained = {arm.cell for arm in manifest.arms if manifest.recipes[arm.recipe].is_trained}
+            keys = [key for key in keys if key in trained] or keys
+        winners = {key: trial for key in keys if (trial := cells.best_trial(key, name))}
+        if not winners:
+            raise InputError(f"none of these cells shows the score {name} yet")
+        best = max(
+            winners, key=lambda key: results.sign(name) * float(cells.cell(key, name).center())
+        )
+        return TrainedModel(manifest, self.summary.store, winners[best])
 
     def trial(self, trial_id: str) -> TrainedModel:
         """One of its trials, by the id that `trials` and the report give."""

@@ -10,7 +10,7 @@ from hfsweep.core.hashing import digest
 from hfsweep.orchestrator.report.formats import Entry, Table
 from hfsweep.orchestrator.report.selection import RULES
 
-INTERVAL = "[95% bootstrap interval]"
+INTERVAL = "[95% interval]"
 
 
 def cell_id(dataset: str, correlation: str, method: str) -> str:
@@ -64,6 +64,7 @@ def score_tables(cells: pd.DataFrame, statistic: str = "median") -> list[Table]:
         remarks += [f"{cell.failed_in_cell} failed"] * bool(cell.failed_in_cell)
         remarks += [f"{cell.collapsed} collapsed"] * bool(cell.collapsed)
         remarks += ["at chance"] * (2 * cell.at_chance > cell.n > 0)
+        remarks += ["edge"] * bool(cell.at_edge)
         remarks += ["partial"] * bool(cell.unfinished)
         text = _spread(cell.median, cell.q25 if cell.n > 1 else math.nan, cell.q75, form)
         if statistic == "mean" and cell.n:
@@ -85,7 +86,8 @@ def score_tables(cells: pd.DataFrame, statistic: str = "median") -> list[Table]:
 def choice_facts(cell: Any) -> str:
     """Its count of failures is the table's."""
     facts = f"1 of {cell.configurations}, n={cell.n}, {cell.failed_in_cell} failed"
-    return facts + f", {cell.failed} of them among those shown" * bool(cell.failed_in_cell)
+    facts += f", {cell.failed} of them among those shown" * bool(cell.failed_in_cell)
+    return facts + f", at the edge in {cell.at_edge}" * bool(cell.at_edge)
 
 
 def choice_tables(cells: pd.DataFrame) -> list[Table]:
@@ -139,23 +141,33 @@ def tuning_tables(tuning: pd.DataFrame, forms: dict[str, str]) -> list[Table]:
 
 
 def table_notes(
-    cells: pd.DataFrame, trials: pd.DataFrame, labels: list[str], statistic: str
+    cells: pd.DataFrame, trials: pd.DataFrame, labels: list[str], statistic: str, later: int
 ) -> list[str]:
     rule = cells["selection"].iloc[0]
     spread = (
         "mean ± standard deviation" if statistic == "mean" else "median [25th, 75th percentile]"
     )
     same = f" All scores are of the trials chosen for {cells['score'].iloc[0]}." * (len(labels) > 1)
-    how = RULES[rule].format(statistic=statistic)
+    how = RULES[rule].text.format(statistic=statistic)
     if cells["configurations"].max() == 1 and rule != "held-out-seeds":
         how = "each cell has one configuration, so nothing is chosen here"
     notes = [
         f"{', '.join(labels)}: {spread} over seeds (n={usual_seeds(cells)}).",
         f"Selection: {rule}; {how}.{same}",
     ]
+    if cells["n"].max() == 1 and cells["method"].nunique() > 1:
+        notes.append(
+            "Nothing is bold, because one seed cannot tell a better method from a lucky one. "
+            "Set `seeds` to 3 or more."
+        )
     statuses = trials.drop_duplicates("trial_id")["status"]
-    if unfinished := (~statuses.isin(["done", "failed"])).sum():
-        notes.append(f"PARTIAL: {unfinished:,} of {len(statuses):,} trials are unfinished.")
+    if unfinished := (~statuses.isin(["done", "failed"])).sum() + later:
+        notes.append(f"PARTIAL: {unfinished:,} of {len(statuses) + later:,} trials are unfinished.")
+    if (cells["at_edge"] != "").any():
+        notes.append(
+            "edge: the chosen configuration has the lowest or highest value that was tried of a "
+            "setting, so a wider grid may do better."
+        )
     if cells["failed_in_cell"].any():
         notes.append("Failed trials are counted in their cell, and rank last when choosing.")
     if not cells["applicable"].all():

@@ -6,11 +6,13 @@ from dataclasses import replace
 import pandas as pd
 
 from hfsweep.orchestrator.planning.loading import load_for
+from hfsweep.orchestrator.planning.racing import with_rankings
 from hfsweep.orchestrator.report.results import CELL, read_results
 from hfsweep.orchestrator.report.summary import summarize
 from hfsweep.orchestrator.spec.describe import manifest_of
 from hfsweep.orchestrator.spec.load import Spec
-from hfsweep.orchestrator.spec.sweep import Arm, Sweep, configuration_of, parameters
+from hfsweep.orchestrator.spec.sweep import Arm, Sweep
+from hfsweep.orchestrator.spec.varied import label_of
 from hfsweep.orchestrator.store.store import Store
 
 
@@ -18,7 +20,7 @@ def load_tuned(store: Store, spec: Spec, overrides: Sequence[str] = ()) -> Sweep
     """With `tuned_on`, each cell keeps the configuration that the cell of the same labels chose there."""
     sweep = load_for(store, spec, overrides)
     if not (item := sweep.tuned_on):
-        return sweep
+        return with_rankings(sweep, store)
     name = item.label()
     if name == sweep.name or not (pilot := store.sweep(name).manifest()):
         raise item.error(f"the store has no other sweep named {name}; run that first")
@@ -50,9 +52,8 @@ def load_tuned(store: Store, spec: Spec, overrides: Sequence[str] = ()) -> Sweep
 
 
 def _has(arm: Arm, configuration: str) -> bool:
-    return bool(configuration) and configuration == configuration_of(
-        {k: v for k, v in parameters(arm.recipe).items() if f" {k}=" in f" {configuration}"}
-    )
+    names = [name for name in arm.settings if f" {name}=" in f" {configuration}"]
+    return bool(configuration) and configuration == label_of(arm.settings, names)
 
 
 def load_results(spec: Spec, overrides: Sequence[str] = (), store: object = None) -> pd.DataFrame:

@@ -19,7 +19,7 @@ def manifest_of(sweep: Sweep) -> manifest.Manifest:
         spec=to_yaml(sweep.spec),
         seeds=sweep.seeds,
         arms=tuple(
-            manifest.ArmEntry(a.dataset, a.correlation, a.method, a.recipe.id, sweep.varied(a))
+            manifest.ArmEntry(*a.cell, a.recipe.id, sweep.varied(a), sweep.edges(a))
             for a in sweep.arms
         ),
         recipes={key: _recipe(sweep, arms[0].recipe) for key, arms in sweep.arms_of.items()},
@@ -37,6 +37,8 @@ def manifest_of(sweep: Sweep) -> manifest.Manifest:
         plugins=sweep.snapshot.id if sweep.snapshot.files else "",
         plugin_files={f.path.relative_to(f.root).as_posix(): f.meaning for f in sweep.sources},
         cautions=sweep.cautions,
+        former_defaults=sweep.former_defaults,
+        contests=tuple(sweep.contests.values()),
         provenance={
             "time": datetime.now(UTC).isoformat(timespec="seconds"),
             "versions": versions(SCORING),
@@ -46,9 +48,10 @@ def manifest_of(sweep: Sweep) -> manifest.Manifest:
 
 
 def _recipe(sweep: Sweep, recipe: Recipe) -> manifest.RecipeEntry:
+    seeds = tuple(sweep.seeds_of[recipe.id])
     return manifest.RecipeEntry(
-        trials=tuple(Trial(recipe, seed).id for seed in recipe.seeds(sweep.seeds)),
-        seeds=recipe.seeds(sweep.seeds) if recipe.outside else (),
+        trials=tuple(Trial(recipe, seed).id for seed in seeds),
+        seeds=seeds if recipe.outside or seeds != sweep.seeds else (),
         parameters=to_jsonable_python(parameters(recipe), fallback=str),
         target=manifest.Target(recipe.train.steps, recipe.train.steps, sweep.requests[recipe.id]),
     )

@@ -5,12 +5,18 @@ from pathlib import Path
 
 from hfsweep.core.errors import InputError, choose
 from hfsweep.orchestrator.spec.bundled import locate
+from hfsweep.orchestrator.spec.contest import Tuning
 from hfsweep.orchestrator.spec.document import read_document
 from hfsweep.orchestrator.spec.item import Item
 
 REQUIRED = ("sweep", "data", "methods")
 SECTIONS = ("model", "train", "resources", "report", "search")  # `extends` merges these key by key
-KEYS = (*REQUIRED, *SECTIONS, "seeds", "metrics", "evaluate_on", "extends", "cpu_sized", "tuned_on")
+KEYS = (
+    *REQUIRED,
+    *SECTIONS,
+    *Tuning.model_fields,
+    *("seeds", "metrics", "evaluate_on", "extends", "cpu_sized", "tuned_on"),
+)
 
 
 def extended(document: Item, folder: Path, above: tuple[Path, ...] = ()) -> Item:

@@ -15,6 +15,7 @@ from hfsweep.datasets.sampling.labelled import check_labels
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.metrics.base import Metric
 from hfsweep.orchestrator.spec.bundled import locate
+from hfsweep.orchestrator.spec.contest import Tuning
 from hfsweep.orchestrator.spec.cpu_sized import shrink
 from hfsweep.orchestrator.spec.data import Column, entry_keys, find_file, read_columns, read_source
 from hfsweep.orchestrator.spec.document import overridden, read_document
@@ -108,6 +109,7 @@ def _resolve(document: Item, folder: Path) -> Sweep:
     columns = _distinct([column for entry in entries for column in entry])
     models = [default_model(column.source.describe().shape) for column in columns]
     refuse_too_many(seed_count * sum(g.count() for model in models for _, g in grids_for(model)))
+    shown = tuple(dict.fromkeys(seeds.listed or range(seeds.count)))
     metrics = metrics_for(columns, top.get("metrics"))
     arms, searches, notes, outside = [], [], [], OutsideReader(top, columns)
     for column, model in zip(columns, models, strict=True):
@@ -115,7 +117,7 @@ def _resolve(document: Item, folder: Path) -> Sweep:
         arms += [_arm(column, label, point) for label, point in points_for(model)]
         arms += _outside_arms(column, top["methods"], outside, metrics)
         searches += [
-            _search(column, label, grid, top.get("search", empty), metrics[0])
+            _search(column, label, grid, top.get("search", empty), metrics[0], shown)
             for label, grid in grids_for(model)
             if grid.space()
         ]
@@ -125,7 +127,8 @@ def _resolve(document: Item, folder: Path) -> Sweep:
     arms.sort(key=lambda arm: (places[arm.dataset, arm.correlation], order[arm.method]))
     sweep = Sweep(
         name=top["sweep"].label(),
-        seeds=tuple(dict.fromkeys(seeds.listed or range(seeds.count))),
+        seeds=shown,
+        tuning=document.build(Tuning, {k: top[k] for k in Tuning.model_fields if k in top}),
         arms=tuple({(a.dataset, a.correlation, a.method, a.recipe.id): a for a in arms}.values()),
         metrics=metrics,
         datasets={column.dataset: column.source for column in columns},
@@ -162,6 +165,7 @@ def _check_sections_agree(sweep: Sweep, top: dict[str, Item]) -> None:
             raise top["report"].error(f"this selection needs {metric} among the metrics")
         if rule in ("udr", "held-out-seeds") and len(sweep.seeds) < 2:
             raise top["report"].error("this selection needs two or more seeds")
+    _check_tuning(sweep, top)
     if sweep.tuned_on and sweep.searches:
         raise sweep.tuned_on.error("it picks from grids, and this spec has ranges to search")
     for recipe in sweep.recipes:
@@ -171,6 +175,26 @@ def _check_sections_agree(sweep: Sweep, top: dict[str, Item]) -> None:
             )
     if workers > 1 and 0 < (sweep.resources.gpu or 0) < 1:
         raise top["resources"].error("several workers need a whole GPU each")
+
+
+def _check_tuning(sweep: Sweep, top: dict[str, Item]) -> None:
+    report = sweep.report
+    for key, asked in sweep.tuning:
+        if asked and report.selection != "tuning-seeds":
+            raise top[key].error(
+                f"`report.selection: {report.selection}` uses no tuning seeds; "
+                "set it to tuning-seeds, or leave this key out"
+            )
+    if sweep.tuning.race and (report.rules or report.tolerance):
+        raise top["race"].error(
+            "`report.rules` and `report.tolerance` need whole grids, which a race does not train"
+        )
+    compares_seeds = "held-out-seeds" in report.rules or "udr" in (
+        *report.rules,
+        *report.scores[:1],
+    )
+    if compares_seeds and any(len(c.rounds[0].seeds) < 2 for c in sweep.contests.values()):
+        raise top["report"].error("this needs `tuning_seeds` of two or more")
 
 
 def _read_seeds(item: Item) -> Seeds:
@@ -205,7 +229,8 @@ def _arm(column: Column, label: str, point: Point) -> Arm:
     for term in recipe.terms:
         with point.term_items.get(term.short_name(), point.item).blamed():
             recipe.check_term(term)
-    return Arm(column.dataset, column.correlation, label, recipe)
+    switched_off = tuple(term for term in point.terms if term.is_zero())
+    return Arm(column.dataset, column.correlation, label, recipe, switched_off)
 
 
 def _outside_arms(
@@ -251,7 +276,9 @@ def _with_files_pinned(item: Item, are_files: bool = False) -> Any:
     return str(path.absolute()) if path else item.value
 
 
-def _search(column: Column, label: str, grid: Grid, item: Item, default: Metric) -> Search:
+def _search(
+    column: Column, label: str, grid: Grid, item: Item, default: Metric, shown: tuple[int, ...]
+) -> Search:
     entries = item.entries([*Searching.model_fields, "metric"])
     metric = read_metrics(entries.pop("metric"))[0] if "metric" in entries else default
     space, distribution = grid.space(), next(iter(column.evaluations.values()))
@@ -264,7 +291,9 @@ def _search(column: Column, label: str, grid: Grid, item: Item, default: Metric)
     for index in range(max(map(len, ends.values()))):
         recipe_at({name: values[index % len(values)] for name, values in ends.items()})
     cell = column.dataset, column.correlation, label
-    return Search(cell, space, recipe_at, metric, distribution, item.build(Searching, entries))
+    return Search(
+        cell, space, recipe_at, metric, distribution, item.build(Searching, entries), shown
+    )
 
 
 def _pinned(item: Item, columns: list[Column]) -> dict[str, Any]:

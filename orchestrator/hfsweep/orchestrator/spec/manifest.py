@@ -3,12 +3,13 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BeforeValidator
 
 from hfsweep.datasets import Correlation
+from hfsweep.orchestrator.spec.contest import Cell, Contest
 from hfsweep.orchestrator.spec.sections import Reporting
-
-Cell = tuple[str, str, str]  # dataset, correlation, method
 
 
 class Request(NamedTuple):
@@ -48,6 +49,7 @@ class ArmEntry:
     method: str
     recipe: str
     configuration: str  # the settings that tell it from its method's others
+    edges: tuple[str, ...] = ()  # those in which it lies at the edge of its grid
 
     @property
     def cell(self) -> Cell:
@@ -88,6 +90,11 @@ class SearchEntry:
     finalists: int
 
 
+def _as_it_was_reported(report: object) -> object:
+    """A stored sweep that names no kind of interval was reported with percentiles."""
+    return {"intervals": "percentile"} | report if isinstance(report, dict) else report
+
+
 @dataclass(frozen=True)
 class Manifest:
     name: str
@@ -99,12 +106,14 @@ class Manifest:
     datasets: dict[str, DatasetEntry]
     metrics: dict[str, MetricEntry]
     searches: tuple[SearchEntry, ...]
-    report: Reporting
+    report: Annotated[Reporting, BeforeValidator(_as_it_was_reported)]
     plugins: str  # the id of their snapshot
     plugin_files: dict[str, str]  # a hash of each one's meaning
     provenance: dict[str, Any]  # when it ran, with which versions, from which git commit
     trusted: bool = True  # an imported sweep's plug-ins do not run until the user says so
     cautions: tuple[str, ...] = ()
+    contests: tuple[Contest, ...] = ()
+    former_defaults: tuple[str, ...] | None = None  # None if it ran under the former ones
 
     @cached_property
     def trials(self) -> dict[str, tuple[str, int]]:
@@ -129,6 +138,27 @@ class Manifest:
         for arm in self.arms:
             arms[arm.recipe].append(arm)
         return dict(arms)
+
+    @cached_property
+    def contest_of(self) -> dict[Cell, Contest]:
+        return {contest.cell: contest for contest in self.contests}
+
+    def trials_of(self, arm: ArmEntry) -> dict[int, str]:
+        """The ids of an arm's trials, by seed. Its recipe may have further seeds in another cell."""
+        recipe = self.recipes[arm.recipe]
+        trials = dict(zip(recipe.seeds or self.seeds, recipe.trials, strict=True))
+        if contest := self.contest_of.get(arm.cell):
+            return {seed: trials[seed] for seed in contest.seeds[arm.recipe]}
+        return {seed: key for seed, key in trials.items() if not self.is_tuning_seed(seed, arm)}
+
+    def is_tuning_seed(self, seed: int, arm: ArmEntry) -> bool:
+        return seed not in self.seeds and any(
+            each.cell in self.contest_of for each in self.arms_of[arm.recipe]
+        )
+
+    def arms_served_by(self, trial_id: str) -> list[ArmEntry]:
+        recipe, seed = self.trials[trial_id]
+        return [arm for arm in self.arms_of[recipe] if seed in self.trials_of(arm)]
 
     def column(self, dataset: str, correlation: str) -> ColumnEntry:
         return next(c for c in self.columns if (c.dataset, c.correlation) == (dataset, correlation))

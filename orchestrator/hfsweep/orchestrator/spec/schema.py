@@ -8,6 +8,7 @@ from hfsweep.core.component import Component, find, installed
 from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.metrics import Metric
+from hfsweep.orchestrator.spec.contest import Tuning
 from hfsweep.orchestrator.spec.search import Searching
 from hfsweep.orchestrator.spec.sections import Reporting, Resources
 from hfsweep.trainer import Model, Term, Training
@@ -75,7 +76,11 @@ def spec_schema() -> Schema:
     methods = {"type": "object", "additionalProperties": _one_or_list(_any(grid, {"type": "null"}))}
     keys = {
         "sweep": {"description": "Its name, and its MLflow experiment's."},
-        "seeds": _said(_one_or_list({"type": "integer", "minimum": 0}), "A count, or a list."),
+        "seeds": _said(
+            _one_or_list({"type": "integer", "minimum": 0}),
+            "The seeds that the table shows: a count, or a list.",
+        ),
+        **_settings(Tuning),
         "data": _said(_one_or_list(_any(TEXT, _merged(datasets, entry))), "The datasets."),
         "methods": _said(_one_or_list(_any(TEXT, methods)), "Labels, each with a grid of terms."),
         "model": _said(model, "The encoder and decoder. Default: one that fits the data."),

@@ -1,6 +1,7 @@
 """Methods whose settings are ranges. Each is searched once for each column of the table."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -11,10 +12,11 @@ from hfsweep.core.component import Config
 from hfsweep.core.hashing import digest
 from hfsweep.datasets import Correlation
 from hfsweep.metrics import Metric
+from hfsweep.orchestrator.spec.contest import tuning_seeds
 from hfsweep.orchestrator.spec.manifest import SearchEntry
 from hfsweep.trainer import Recipe
 
-FIRST_SEED = 1000  # so that a configuration is not chosen on the seeds that the table shows
+EDGE = 0.02  # of a range; a value so near its end counts as lying there
 
 
 class Range(NamedTuple):
@@ -22,6 +24,12 @@ class Range(NamedTuple):
     high: float
     log: bool
     whole: bool
+
+    def is_at_edge(self, value: float) -> bool:
+        """Zero is no edge, since nothing lies beyond it."""
+        low, at, high = (math.log(v) if self.log else v for v in (self.low, value, self.high))
+        share = (at - low) / (high - low)
+        return share >= 1 - EDGE or (share <= EDGE and self.low != 0)
 
 
 Space = dict[str, Range | list[Any]]  # a list's values are tried as categories
@@ -66,14 +74,31 @@ class Search:
     metric: Metric
     distribution: Correlation  # on which it is scored
     settings: Searching
+    shown: tuple[int, ...] = ()  # the table's seeds, which it must not choose on
 
     @property
-    def seeds(self) -> range:
-        return range(FIRST_SEED, FIRST_SEED + self.settings.seeds)
+    def seeds(self) -> tuple[int, ...]:
+        return tuning_seeds(self.settings.seeds, self.shown)
+
+    @cached_property
+    def choices(self) -> list[Sequence[Any]] | None:
+        """Every value of each axis, or None if an axis has real numbers."""
+        if any(isinstance(axis, Range) and not axis.whole for axis in self.space.values()):
+            return None
+        return [
+            range(int(axis.low), int(axis.high) + 1) if isinstance(axis, Range) else axis
+            for axis in self.space.values()
+        ]
+
+    @property
+    def budget(self) -> int:
+        """The spec's, but no more than there are configurations."""
+        asked = self.settings.budget
+        return min(asked, math.prod(map(len, self.choices))) if self.choices else asked
 
     @property
     def entry(self) -> SearchEntry:
-        return SearchEntry(self.cell, self.id, self.settings.budget, self.settings.finalists)
+        return SearchEntry(self.cell, self.id, self.budget, self.settings.finalists)
 
     def point_at(self, share: float) -> dict[str, Any]:
         """So far along every axis."""
@@ -107,5 +132,7 @@ class Search:
     def id(self) -> str:
         """Without the budget, so that raising it extends the study."""
         settings = self.settings.model_dump(exclude={"budget", "finalists"}, exclude_defaults=True)
+        if self.seeds != tuning_seeds(self.settings.seeds, ()):
+            settings["seeds"] = self.seeds
         scored = self.metric.identity(), self.distribution.identity()
         return digest([self.example.id, self.space, *scored, settings])

@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_v
 from hfsweep.core.component import Config, Names, as_list
 
 Rule = Literal["oracle", "per-seed", "held-out-seeds", "udr", "hfs", "hfs-standardized"]
+HEADLINE = "dci_disentanglement"  # the table's score, unless the spec names another
 Lead = Literal["supports", "traversals", "importance", "gallery", "factors", "weights", "overview"]
 
 
@@ -55,7 +56,7 @@ class Reporting(Config):
         "Default: DCI-D, or else the first.",
     )
     statistic: Literal["median-quartiles", "mean-sd"] = Field(
-        "median-quartiles", description="Over seeds. Selection and differences use its first part."
+        "median-quartiles", description="Over seeds. Differences use its first part."
     )
     baseline: Names = Field(
         (),
@@ -69,7 +70,14 @@ class Reporting(Config):
         None,
         description="Add a table of how many configurations come this near their method's best.",
     )
-    selection: Rule = Field("oracle", description="Which trials speak for a cell.")
+    selection: Literal["tuning-seeds", Rule] = Field(
+        "tuning-seeds", description="How a cell with several configurations chooses one."
+    )
+    intervals: Literal["t", "percentile"] = Field(
+        "t",
+        description="How an interval is made from the resamples of the seeds. "
+        "`percentile` is too narrow with five seeds or fewer.",
+    )
     published: Literal["table1", "table5"] = Field(
         "table1",
         description="Whose published figures to show, in the three cells where they differ.",

@@ -1,8 +1,8 @@
 """A sweep, resolved: what to train, what to score and how to report it."""
 
 from collections import defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
@@ -14,11 +14,13 @@ from hfsweep.core.plugin_source import SourceFile
 from hfsweep.core.snapshot import Snapshot
 from hfsweep.datasets import Correlation, Description, Source
 from hfsweep.metrics.base import Metric
+from hfsweep.orchestrator.spec.contest import Cell, Contest, Tuning
 from hfsweep.orchestrator.spec.item import Item
 from hfsweep.orchestrator.spec.manifest import Request
-from hfsweep.orchestrator.spec.search import Search
+from hfsweep.orchestrator.spec.search import Range, Search
 from hfsweep.orchestrator.spec.sections import Reporting, Resources
-from hfsweep.trainer import Recipe, Trial
+from hfsweep.orchestrator.spec.varied import edges, label_of, varied_names
+from hfsweep.trainer import Recipe, Term, Trial
 from hfsweep.trainer.outside import Untrained
 
 __all__ = ["Arm", "Measure", "Reporting", "Resources", "Sweep", "parameters"]
@@ -32,6 +34,18 @@ class Arm:
     correlation: str
     method: str
     recipe: Recipe
+    switched_off: tuple[Term, ...] = ()  # terms at weight 0, which its recipe leaves out
+
+    @property
+    def cell(self) -> Cell:
+        return self.dataset, self.correlation, self.method
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """As the spec gave them, so with the terms at weight 0."""
+        terms = *self.recipe.terms, *self.switched_off
+        ordered = sorted(terms, key=lambda term: (not term.reconstructs, term.short_name()))
+        return _term_settings(ordered) | parameters(self.recipe)
 
 
 class Measure(NamedTuple):
@@ -72,7 +86,9 @@ class Sweep:
     folder: Path  # where the spec's relative paths start
     cautions: tuple[str, ...] = ()  # what in its data may make scores mislead
     tuned_on: Item | None = None  # the sweep whose chosen configurations it is to keep
-    passed_over: tuple[Arm, ...] = ()  # the other configurations of its grids
+    passed_over: tuple[Arm, ...] = ()  # with `tuned_on`, all configurations of its grids
+    tuning: Tuning = field(default_factory=Tuning)
+    ranked: dict[Cell, Contest] = field(default_factory=dict)  # `with_rankings` fills it in
 
     @cached_property
     def arms_of(self) -> dict[str, list[Arm]]:
@@ -83,21 +99,58 @@ class Sweep:
         return dict(arms)
 
     @cached_property
+    def contests(self) -> dict[Cell, Contest]:
+        """Of the cells that choose on tuning seeds. Files of codes and PCA have no seeds to spare."""
+        cells: dict[Cell, list[str]] = defaultdict(list)
+        for arm in self.arms if self.report.selection == "tuning-seeds" else ():
+            if arm.recipe.seeds((-1,)) == (-1,):
+                cells[arm.cell].append(arm.recipe.id)
+        return {
+            cell: self.ranked.get(cell) or Contest.of(cell, recipes, self.seeds, self.tuning)
+            for cell, recipes in cells.items()
+            if len(recipes) > 1
+        }
+
+    @property
+    def former_defaults(self) -> tuple[str, ...]:
+        """The lines that would give this spec the trials that it had before the defaults changed."""
+        chose_otherwise = self.contests and "selection" not in self.report.model_fields_set
+        return ("report: {selection: oracle}",) * bool(chose_otherwise)
+
+    @cached_property
+    def seeds_of(self) -> dict[str, dict[int, int]]:
+        """By recipe id: its seeds so far, each with the first round that asks for it."""
+        found: dict[str, dict[int, int]] = defaultdict(dict)
+        for arm in self.arms:
+            key, contest = arm.recipe.id, self.contests.get(arm.cell)
+            own = contest.seeds[key] if contest else dict.fromkeys(arm.recipe.seeds(self.seeds), 0)
+            for seed, number in own.items():
+                found[key][seed] = min(number, found[key].get(seed, number))
+        return dict(found)
+
+    @cached_property
+    def later(self) -> list[Recipe]:
+        """A stand-in for each trial that waits for a round to end, and so is not among `trials`."""
+        contests = self.contests.values()
+        return [self.arms_of[key][0].recipe for contest in contests for key in contest.later()]
+
+    @cached_property
     def trials(self) -> dict[str, Trial]:
-        """By id, seed after seed, and within a seed each cell's first configuration first."""
-        counts: dict[tuple[str, str, str], int] = defaultdict(int)
-        ranked = []
-        for arms in self.arms_of.values():
-            cell = arms[0].dataset, arms[0].correlation, arms[0].method
-            counts[cell] += 1
-            ranked.append((counts[cell], _keeping_for_all(arms)))
-        ranked.sort(key=lambda pair: pair[0])
-        seeded = [
-            (turn, Trial(recipe, seed))
-            for _, recipe in ranked
-            for turn, seed in enumerate(recipe.seeds(self.seeds))
-        ]
-        return {trial.id: trial for _, trial in sorted(seeded, key=lambda pair: pair[0])}
+        """By id, in the order that soonest gives an interrupted run something to show.
+
+        Those that train nothing come first. The others follow seed after seed, and within a seed
+        each cell's first configuration is first.
+        """
+        counts: dict[Cell, int] = defaultdict(int)
+        ordered = []
+        for key, arms in self.arms_of.items():
+            counts[arms[0].cell] += 1
+            recipe = _keeping_for_all(arms)
+            ordered += [
+                ((recipe.train.steps > 0, turn, counts[arms[0].cell]), Trial(recipe, seed))
+                for turn, seed in enumerate(self.seeds_of[key])
+            ]
+        return {trial.id: trial for _, trial in sorted(ordered, key=lambda pair: pair[0])}
 
     @cached_property
     def _wanted(self) -> dict[tuple[str, str], dict[Request, Measure]]:
@@ -163,22 +216,43 @@ class Sweep:
 
     def varied(self, arm: Arm) -> str:
         """The settings that tell this arm from its method's others, as `kl.beta=4 hfs.gamma=30`."""
-        shown = self._varied[arm.method]
-        return configuration_of({k: v for k, v in parameters(arm.recipe).items() if k in shown})
+        return label_of(arm.settings, self._varied[arm.method])
+
+    def edges(self, arm: Arm) -> tuple[str, ...]:
+        """The settings in which this arm lies at an end of what its cell tries."""
+        spaces = [search.space for search in self.searches if search.cell == arm.cell]
+        of_ranges = [
+            name
+            for space in spaces
+            for name, axis in space.items()
+            if isinstance(axis, Range)
+            and name in arm.settings
+            and axis.is_at_edge(arm.settings[name])
+        ]
+        return tuple(of_ranges) if spaces else self._edges[arm.cell, arm.recipe.id]
 
     @cached_property
     def _varied(self) -> dict[str, set[str]]:
-        seen: dict[tuple[str, str], set[str]] = defaultdict(set)
-        for arm in (*self.arms, *self.passed_over):
-            for key, value in parameters(arm.recipe).items():
-                seen[arm.method, key].add(repr(value))
-        varied: dict[str, set[str]] = defaultdict(set)
-        for (method, key), values in seen.items():
-            if len(values) > 1 and key != "terms":
-                varied[method].add(key)
+        grids = defaultdict(list)
+        for arm in self.passed_over or self.arms:
+            grids[arm.method].append(arm.settings)
+        varied = defaultdict(set, {method: varied_names(grid) for method, grid in grids.items()})
         for search in self.searches:
             varied[search.cell[2]].update(search.space)
         return varied
+
+    @cached_property
+    def _edges(self) -> dict[tuple[Cell, str], tuple[str, ...]]:
+        cells = defaultdict(list)
+        for arm in self.passed_over or self.arms:
+            cells[arm.cell].append(arm)
+        return {
+            (cell, arm.recipe.id): names
+            for cell, arms in cells.items()
+            for arm, names in zip(
+                arms, edges([arm.settings for arm in arms], self._varied[cell[2]]), strict=True
+            )
+        }
 
 
 def _can_score(metric: Metric, recipe: Recipe) -> bool:
@@ -197,19 +271,15 @@ def _keeping_for_all(arms: list[Arm]) -> Recipe:
     return first if len(trains) == 1 else replace(first, train=first.train.model_copy(update=kept))
 
 
-def configuration_of(settings: dict[str, Any]) -> str:
-    return " ".join(
-        f"{k}={v:g}" if isinstance(v, float) else f"{k}={v}" for k, v in settings.items()
-    )
+def _term_settings(terms: Iterable[Term]) -> dict[str, Any]:
+    return {f"{term.short_name()}.{key}": value for term in terms for key, value in term}
 
 
 def parameters(recipe: Recipe) -> dict[str, Any]:
     """A recipe's settings under flat names, such as `kl.beta`."""
     if recipe.outside:
         return recipe.outside.settings()
-    flat: dict[str, Any] = {}
-    for term in recipe.terms:
-        flat |= {f"{term.short_name()}.{key}": value for key, value in term}
+    flat = _term_settings(recipe.terms)
     flat["terms"] = " + ".join(term.short_name() for term in recipe.terms)
     flat["model.type"] = recipe.model.short_name()
     flat |= {f"model.{key}": value for key, value in recipe.model}

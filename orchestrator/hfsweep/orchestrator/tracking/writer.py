@@ -41,7 +41,7 @@ class Writer:
 
     def _arms(self, trial_id: str) -> dict[str, ArmEntry]:
         """By their run's key."""
-        first, *others = self._manifest.arms_of[self._manifest.trials[trial_id][0]]
+        first, *others = self._manifest.arms_served_by(trial_id)
         return {trial_id: first} | {f"{trial_id} {digest(arm.cell, 8)}": arm for arm in others}
 
     def write_trial(self, trial_id: str, live: bool) -> None:
@@ -61,8 +61,9 @@ class Writer:
         outcome = record.outcome() if state.status in ("trained", "done") else {}
         training, duration = str(outcome.get("finished", "")), _duration(outcome, recipe.target)
         labels = dict(zip(CELL, arm.cell, strict=True)) | {"status": state.status}
+        labels |= {"role": "tuning"} if self._manifest.is_tuning_seed(seed, arm) else {}
         if key == record.id:
-            methods = (each.method for each in self._manifest.arms_of[arm.recipe])
+            methods = (each.method for each in self._manifest.arms_served_by(record.id))
             labels |= {f"method.{allowed(method)}": method for method in methods}
         else:
             curves = f"{self.experiment.page}/runs/{self.experiment.runs[record.id].id}"

@@ -1,0 +1,204 @@
+"""Choosing on tuning seeds, by a whole grid or by a race."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hfsweep.datasets import InputError
+from hfsweep.orchestrator import open_sweep
+from hfsweep.orchestrator.report.selection import Cell, among_the_best, compare
+from hfsweep.orchestrator.spec.contest import Contest, Standing, Tuning
+from hfsweep.orchestrator.spec.describe import manifest_of
+from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.orchestrator.store.store import Store
+from hfsweep.trainer import Pack
+from support.sweeps import command, mlflow_runs, report_csv
+from support.vectors import TINY, tiny, write_tiny, written
+
+DEFAULT = {"report": {"figures": False}}
+RATES = {"vae": {"kl": {}, "train": {"lr": {"logspace": [1e-5, 1e-1, 9]}}}}
+RACE = DEFAULT | {"race": True, "methods": RATES}
+
+
+def played(scores, shown, race):
+    """The contest at its end, from `scores[configuration][seed]`."""
+    contest = Contest.of(("d", "c", "m"), list(scores), shown, Tuning(race=race))
+    while not contest.is_over:
+        number = len(contest.rankings)
+        seeds = contest.rounds[number].seeds
+        means = {
+            key: sum(scores[key][s] for s in seeds) / len(seeds) for key in contest.entrants(number)
+        }
+        ranking = [Standing(key, means[key], 0) for key in sorted(means, key=means.get)[::-1]]
+        contest = contest.after(ranking, "score")
+    return contest
+
+
+@pytest.mark.parametrize("seeds", [3, 5, 10])
+@pytest.mark.parametrize(
+    ("sizes", "race", "statistic"),
+    [((20, 1), False, "median"), ((82, 9), True, "median"), ((9, 9), False, "mean")],
+)
+def test_equal_methods_tie_whatever_their_grids(seeds, sizes, race, statistic):
+    rng, shown, runs = np.random.default_rng(seeds), tuple(range(seeds)), 250
+    every = [*shown, *range(1000, 1008)]
+
+    def cell(size):
+        drawn = rng.normal(50, 5, (size, len(every))).tolist()
+        scores = {str(at): dict(zip(every, row, strict=True)) for at, row in enumerate(drawn)}
+        winner = played(scores, shown, race).winner if size > 1 else "0"
+        values = np.array([[scores[winner][seed] for seed in shown]])
+        return Cell(values, values, "tuning-seeds", statistic)
+
+    pairs = [[cell(size) for size in sizes] for _ in range(runs)]
+    found = [compare(*pair) for pair in pairs]
+    differences = np.array([each["difference"] for each in found])
+    assert abs(differences.mean()) < 3 * differences.std() / runs**0.5
+    assert np.mean([not each["low"] < 0 < each["high"] for each in found]) <= 0.08
+    assert np.mean([sum(among_the_best(pair, 1)) == 1 for pair in pairs]) <= 0.08
+
+
+@pytest.mark.parametrize(("size", "trials"), [(2, 14), (9, 34), (27, 52), (82, 149)])
+def test_a_races_count_is_known_before_it_starts(size, trials):
+    shown = (*range(9), 1001)
+    scores = {str(at): dict.fromkeys(range(1000, 1020), at % 7) for at in range(size)}
+    opening = Contest.of(("d", "c", "m"), list(scores), shown, Tuning(race=True))
+    ended = played(scores, shown, True)
+    assert sum(map(len, opening.seeds.values())) + len(opening.later()) == trials
+    assert sum(map(len, ended.seeds.values())) == trials
+    assert [key for key, seeds in ended.seeds.items() if seeds.keys() & shown] == [ended.winner]
+    assert not set(ended.rounds[-1].seeds) & set(shown)
+
+
+def test_table_1_as_a_race_takes_under_a_third_of_the_trials():
+    assert (
+        json.loads(command("plan", "table1-race", "--json").stdout)["trials"] == 6244 < 26_320 / 3
+    )
+
+
+def test_a_grid_chooses_on_other_seeds_and_best_is_mlflows_winner():
+    methods = {"vae": {"kl": {"beta": [0.1, 1, 1e300]}}, "alone": {"kl": {"beta": 1}}}
+    results = tiny(**DEFAULT, methods=methods, seeds=[0, 1, 1000])
+    trials = results.trials.query("method == 'vae'")
+    tuning, shown = (trials[trials["role"] == role] for role in ("tuning", "shown"))
+    assert (set(tuning["seed"]), list(shown["seed"])) == ({1001, 1002, 1003}, [0, 1, 1000])
+    assert set(shown["kl.beta"]) == {tuning.groupby("kl.beta")["mcc"].mean().idxmax()}
+    assert list(results.trials.query("method == 'alone'")["seed"]) == [0, 1, 1000]
+    cell = results.table.iloc[0]
+    assert cell["median"] == pytest.approx(100 * shown["mcc"].median())
+    assert (cell.n, cell.configurations, cell.failed_in_cell) == (3, 3, 3)
+
+    _, runs = mlflow_runs(f"sqlite:///{Store().mlflow_database}", "small")
+    assert runs.keys() == {"summary", *results.trials["trial_id"]}
+    assert runs[tuning["trial_id"].iloc[0]].data.tags["role"] == "tuning"
+    best = results.best(method="vae").trial_id
+    assert best == shown.set_index("trial_id")["mcc"].idxmax()
+    assert runs[best].data.tags["winner"] == "toy-mixture none vae"
+    assert results.best().trial_id == results.table.nlargest(1, "median")["best_trial"].item()
+
+
+@pytest.mark.usefixtures("no_mlflow")
+def test_a_race_drops_the_worse_and_ends_alike_after_an_interruption(monkeypatch):
+    planned = json.loads(command("plan", write_tiny(**RACE), "--json").stdout)
+    results = tiny(store="other", **RACE)
+    assert planned["trials"] == len(Store("other").trial_ids()) == 9 * 2 + 3 * 2 + 2
+    assert planned["model_steps"] == 6 * planned["trials"]
+    race, scores = report_csv("race.csv", store="other"), results.trials.query("role == 'tuning'")
+    for number, seeds, kept in ((1, 2, 3), (2, 4, 1)):
+        entrants = race[race["round"] == number].set_index("configuration")
+        means = scores[scores["seed"] < 1000 + seeds].groupby("configuration")["mcc"].mean()
+        assert entrants["mean"].to_dict() == pytest.approx(means[entrants.index].to_dict())
+        assert set(entrants.query("outcome != 'dropped'").index) == set(
+            entrants.nlargest(kept, "mean").index
+        )
+    assert (
+        race.query("outcome == 'won'")["configuration"].item()
+        == results.table["configuration"].item()
+    )
+    assert "dropped out" in Path("other/sweeps/small/report/report.html").read_text()
+
+    step, left = Pack.device_step, iter(range(62))  # the first round takes 54
+
+    def interrupted(pack):
+        if next(left, None) == 61:
+            raise KeyboardInterrupt
+        step(pack)
+
+    monkeypatch.setattr(Pack, "device_step", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        tiny(**RACE)
+    partial = open_sweep("small")
+    assert (partial.complete, partial.table["n"].item()) == (False, 0)
+    assert "of 26 trials are unfinished" in repr(partial)
+    assert tiny(**RACE).table.equals(results.table)
+    before = written()
+    assert tiny(**RACE).complete and written() == before
+
+
+@pytest.mark.usefixtures("no_mlflow")
+def test_where_lower_is_better_and_where_all_fail():
+    methods = RATES | {"lost": {"kl": {"beta": [1e299, 1e300]}}}
+    results = tiny(
+        **DEFAULT, methods=methods, seeds=1, metrics={"reconstruction": {"train_samples": 50}}
+    )
+    errors = results.trials.query("seed == 1000").set_index("configuration")["reconstruction_error"]
+    assert list(results.table["configuration"]) == [errors.idxmin(), ""]
+    assert "No configuration of toy-mixture, none, lost" in repr(results)
+    assert "Nothing is bold" in repr(results) and not results.table["among_best"].any()
+
+
+@pytest.mark.usefixtures("no_mlflow")
+def test_a_sweep_of_the_former_default_reports_as_it_did_and_is_told_how_to_stay():
+    then = tiny().table
+    file = Path("runs/sweeps/small/manifest.json")
+    stored = json.loads(file.read_text())
+    del stored["contests"], stored["former_defaults"], stored["report"]["intervals"]
+    file.write_text(json.dumps(stored))
+    assert open_sweep("small").table.equals(then)
+    assert open_sweep("small").summary.manifest.report.intervals == "percentile"
+    assert "\n  report: {selection: oracle}" in command("plan", write_tiny(**DEFAULT)).stderr
+    kept = command("plan", write_tiny())
+    assert "0 to train" in kept.stdout and "defaults" not in kept.stderr
+
+
+def arms_of(grid):
+    return manifest_of(load_sweep(TINY | {"methods": {"m": grid}})).arms
+
+
+@pytest.mark.parametrize(
+    ("grid", "labels"),
+    [
+        ({"kl": {}, "hfs": {"gamma": [0, 3]}}, ["hfs.gamma=0", "hfs.gamma=3"]),
+        ([{"kl": {}}, {"tc": {}}], ["terms=gaussian + kl", "terms=gaussian + tc"]),
+        ({"kl": {"beta": [1, 1.0000001]}}, ["kl.beta=1", "kl.beta=1.0000001"]),
+    ],
+)
+def test_each_configuration_has_a_label_of_its_own(grid, labels):
+    assert [arm.configuration for arm in arms_of(grid)] == labels
+
+
+def test_the_edges_of_a_grid():
+    crossed = {"kl": {"beta": [1, 2, 4]}, "hfs": {"gamma": [0, 3, 9]}}
+    edges = {a.configuration: a.edges for a in arms_of([crossed, {"hfs": {"gamma": [1, 2, 5]}}])}
+    assert edges["hfs.gamma=3 kl.beta=2"] == edges["hfs.gamma=0 kl.beta=2"] == ()
+    assert edges["hfs.gamma=9 kl.beta=1"] == ("hfs.gamma", "kl.beta")
+    assert (edges["hfs.gamma=2"], edges["hfs.gamma=5"]) == ((), ("hfs.gamma",))
+
+
+@pytest.mark.usefixtures("no_mlflow")
+def test_a_winner_at_the_edge_is_marked_and_a_pilot_can_choose_a_weight_of_zero():
+    spec = {
+        "methods": {"m": {"kl": {}, "hfs": {"gamma": [0, 1e300]}}, "n": {"kl": {"beta": [1, 4]}}}
+    }
+    tiny(sweep="pilot", **spec)
+    results = tiny(tuned_on="pilot", seeds=[5, 6], **spec)
+    assert results.table["configuration"][0] == "hfs.gamma=0"
+    assert ["edge" in row[1] for row in results.summary.tables[0].rows] == [False, True]
+    assert "edge)" in Path("runs/sweeps/small/report/table.tex").read_text()
+
+
+def test_a_race_needs_tuning_seeds():
+    with pytest.raises(InputError, match=r"race: `report\.selection: oracle` uses no tuning seeds"):
+        load_sweep(TINY | {"race": True})
