@@ -60,6 +60,11 @@ def test_both_keep_the_contract_and_give_the_same_results(monkeypatch):
             Path("own_loss.py").rename("moved.py")  # workers have the snapshot
             Path("own_loss.py").write_text("raise SystemExit")
             with start(*arguments) as executor:
+                if start.__name__ == "on_ray":
+                    import ray
+
+                    home = Path(ray.get(ray.remote(num_cpus=0)(lambda: str(Path.home())).remote()))
+                    assert home.stat().st_mode & 0o777 == 0o700 and any(home.glob("*/session_*"))
                 watched.append(Watched(executor))
                 yield watched[-1]
             Path("moved.py").rename("own_loss.py")

@@ -41,7 +41,7 @@ MINE = {"mine": {"loss:Mine": {}}}
 def plugin(data_home, monkeypatch):
     Path("loss.py").write_text(LOSS)
     Path("helper.py").write_text("SCALE = 1")
-    monkeypatch.setattr("hfsweep.orchestrator.tracking.tracker.forget_sweep", lambda *_: None)
+    monkeypatch.setattr("hfsweep.orchestrator.tracking.tracker.forget_sweep", lambda *_: [])
 
 
 def ids():

@@ -181,7 +181,7 @@ def test_a_killed_writers_partial_files_go_and_a_live_ones_stay():
     assert len([*Path().rglob("partial-*")]) == 6
     with partial_of(trial / "file") as live:
         live.touch()
-        command("verify", "--repair")
+        tiny()
         command("export", "small", "small.tar")
         assert {*Path().rglob("partial-*")} == {live, mine}
     assert json.loads(command("status", "small", "--json").stdout)["done"] == 4

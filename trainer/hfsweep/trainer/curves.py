@@ -25,6 +25,13 @@ class Curves:
         lengths = np.diff([*range(0, steps, window), steps])
         self.add(0, np.repeat(sums / lengths[:, None], lengths, axis=0)[:, None])
 
+    def so_far(self, member: int, step: int) -> dict[str, list[float]]:
+        """As `of`. Until the first window is complete, its mean up to `step` is the one point."""
+        if not 0 < step < self._window:
+            return self.of(member, step)
+        means = self.sums[member, :1] / step
+        return {"step": [step], **dict(zip(self.names, means.T.tolist(), strict=True))}
+
     def of(self, member: int, step: int) -> dict[str, list[float]]:
         """The finite windows that are complete at `step`; "step" holds their ends."""
         starts = np.arange(self.sums.shape[1]) * self._window

@@ -116,9 +116,10 @@ def rm(
         from hfsweep.orchestrator.tracking.tracker import forget_sweep  # slow to import
 
         try:
-            forget_sweep(name, store)
+            for line in forget_sweep(name, store):
+                print(line)
         except Exception as error:  # MLflow is only a view
-            say(f"Its MLflow experiment is still there: {type(error).__name__}")
+            say(f"Its MLflow runs are still there: {type(error).__name__}")
         with store.removal_lease(lambda holder: None):
             removal.remove_sweep(record, store)
     if kept := record.users_files():

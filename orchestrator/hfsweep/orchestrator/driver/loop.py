@@ -23,6 +23,7 @@ from hfsweep.orchestrator.work.tasks import (
 from hfsweep.trainer import Recipe
 
 TRACK_AFTER = 3  # seconds; a shorter run leaves MLflow until its table is shown
+LOOK_SECONDS = 1
 STOP_SECONDS = 30  # of silence, after which a stopped run no longer waits for a checkpoint
 BACKLOG = 100  # tasks; beyond that, MLflow is told of a trial only when it is done
 
@@ -80,6 +81,8 @@ class Loop:
         new = {r.shape: r for r in recipes if r.shape not in self._best_sizes}
         if new and self._executor.device == "cuda":
             self._display.say("Finding the fastest pack sizes; they are remembered for this card.")
+            if self._tracker:
+                self._tracker.start()
         found = self._executor.pack_sizes([*new.values()], lambda: bool(self._stop_message))
         self._best_sizes |= zip(new, found, strict=True)
         # Finished rounds must not count, or a last round of few trials would be one worker's.
@@ -111,6 +114,8 @@ class Loop:
             self._follow_up(event.changed)
             for trial_id in event.steps if event.trained else ():
                 self._track(trial_id)
+            if self._tracker:
+                self._tracker.show_curves(event.curves)
 
     def _end(self, event: Ended) -> None:
         self._pending.discard(event.task)
@@ -145,11 +150,12 @@ class Loop:
 
     def _look_around(self) -> None:
         now = time.monotonic()
-        if now - self._shown_at < 1:
+        if now - self._shown_at < LOOK_SECONDS:
             return
         self._shown_at, status = now, self._progress.status()
         self._display.show(status)
         if self._tracker and now - self._began > TRACK_AFTER:
+            self._tracker.show(status)
             self._tracker.start()
         with suppress(OSError):
             if self._config.is_withdrawn():  # by `hfsweep stop`

@@ -67,6 +67,7 @@ class Driver:
             show_table(summary)
             report = build_report(summary, figures=not self._progress.needs_training)
             self._record.save_report(report.files)  # first, as MLflow may take minutes to catch up
+            self._current_tracker().show(self._progress.status())
             self._current_tracker().finish(report)
             if self._repair_found_damage():
                 self._display.say("Run it again to make them anew.")
@@ -112,6 +113,7 @@ class Driver:
             self._display.say(f"Waiting for {remover}, which is removing trials.")
             time.sleep(0.5)
         self._progress = self._grid_progress()
+        self._store.remove_abandoned(self._progress.states)
         deadline = time.monotonic() + VERIFY_SECONDS
         for trial_id, state in self._progress.states.items():
             if state.status != "waiting" and time.monotonic() < deadline:
@@ -132,7 +134,7 @@ class Driver:
         self._sweep = with_rankings(searching.with_finalists(self._sweep, self._store), self._store)
         self._save_manifest()
         self._progress = self._grid_progress()
-        self._close_tracker()  # it knows only the earlier trials
+        self._current_tracker().follow(self._manifest)
 
     def _save_manifest(self) -> None:
         self._manifest = manifest_of(self._sweep)
@@ -158,7 +160,6 @@ class Driver:
     def _close_tracker(self) -> None:
         if self._tracker:
             self._tracker.close()
-            self._tracker = None
 
     def _repair_found_damage(self) -> bool:
         trial_ids = self._store.take_damaged_trials()
@@ -188,6 +189,9 @@ class Driver:
     def _work(self) -> None:
         train, sweep = self._progress.needs_training, self._sweep
         self._record.save_status(self._progress.status())
+        self._current_tracker().show(self._progress.status())
+        if not self._is_local:  # a cluster may take minutes to find room
+            self._current_tracker().start()
         scoring_only = sweep.resources.model_copy(update={"gpu": 0, "cpus": 1, "workers": 1})
         with self._record.token() as token:
             resources = sweep.resources if train else scoring_only
@@ -211,8 +215,6 @@ class Driver:
             self._take_stock()
             if loop.stopped or self._progress.goals.keys() <= reached.goals.keys():
                 return
-            for trial_id in reached.goals.keys() & self._progress.goals.keys():
-                self._current_tracker().notify(trial_id)  # the last tracker may not have caught up
 
     def _search(self, loop: Loop) -> bool:
         """False if a round could not be finished."""
@@ -222,7 +224,7 @@ class Driver:
         while not (loop.stopped or stuck) and (
             goals := searching.next_goals(self._sweep, self._store)
         ):
-            loop.reach(progress := self._progress_of(goals))
+            loop.reach(progress := self._progress_of(goals), self._current_tracker())
             stuck = bool(progress.untrained or progress.unscored)
         self._take_stock()
         return not stuck

@@ -1,6 +1,6 @@
 """What a changed spec sets aside of a sweep's earlier results, and keeping those reachable."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from hfsweep.orchestrator.spec.manifest import Manifest
 from hfsweep.orchestrator.spec.sweep import Sweep
@@ -12,10 +12,7 @@ class SetAside:
     earlier: Manifest
     trials: int  # finished, and no part of the sweep now
     causes: tuple[str, ...]
-
-    @property
-    def name(self) -> str:
-        return f"{self.earlier.name}@{self.earlier.provenance['time'][:19].replace(':', '')}"
+    name: str  # under which it is kept
 
     def notice(self) -> str:
         return (
@@ -24,10 +21,7 @@ class SetAside:
         )
 
     def keep(self, store: Store) -> None:
-        record = store.sweep(self.name)
-        if not record.manifest():
-            record.save_report(store.sweep(self.earlier.name).report())
-            record.save_manifest(replace(self.earlier, name=self.name))
+        store.keep_dated(self.earlier, store.sweep(self.earlier.name).report())
 
 
 def defaults_notice(now: Sweep | Manifest, store: Store) -> str | None:
@@ -69,4 +63,8 @@ def set_aside(now: Manifest, store: Store) -> SetAside | None:
         f for f, hashed in now.plugin_files.items() if earlier.plugin_files.get(f, hashed) != hashed
     ]
     data = [n for n, entry in now.datasets.items() if earlier.datasets.get(n, entry).id != entry.id]
-    return SetAside(earlier, finished, (*files, *data)) if finished else None
+    return (
+        SetAside(earlier, finished, (*files, *data), store.dated_name(earlier))
+        if finished
+        else None
+    )

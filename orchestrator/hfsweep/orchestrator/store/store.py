@@ -174,11 +174,14 @@ class Store:
         """As its driver last saw it. A sweep that has had none here is counted from its trials."""
         if (status := record.status()) or not (manifest := record.manifest()):
             return status
+        return self.counted(manifest)
+
+    def counted(self, manifest: Manifest) -> Status:
         states = self.states(manifest.targets)
         failures = {key: why for key, s in states.items() if (why := self.trial(key).failure(s))}
         to_search = sum(self.search(each.id).left(each.budget) for each in manifest.searches)
         counts = Counter[str](state.status for state in states.values())
-        return Status.of(record.name, counts, failures, to_search)
+        return Status.of(manifest.name, counts, failures, to_search)
 
     def dated_name(self, manifest: Manifest) -> str:
         """Under which this version of a sweep is kept, once another has its name."""

@@ -1,35 +1,42 @@
 """A sweep's MLflow experiment: one run for each key, and what each was last told."""
 
 import re
-import shutil
 import tempfile
-import time
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
 
-from mlflow.entities import LoggedModelOutput, LoggedModelStatus, Metric, Param, RunTag, ViewType
+from mlflow.entities import LoggedModelOutput, LoggedModelStatus, Metric, Param, RunTag
 
 from hfsweep.core.hashing import digest
 from hfsweep.orchestrator.store.store import Store
-from hfsweep.orchestrator.tracking.server import connect, is_server
+from hfsweep.orchestrator.tracking import notes
+from hfsweep.orchestrator.tracking.ownership import is_active, is_winners_model
+from hfsweep.orchestrator.tracking.server import is_server, owner_of
+from hfsweep.orchestrator.tracking.tags import (
+    CONTENT,
+    CURVES,
+    KEY,
+    NOTE,
+    OUR_NOTE,
+    SCORES,
+    STORE,
+    SUMMARY,
+    SUPERSEDED,
+    SWEEP_OF,
+    TRAINING,
+    TRIAL,
+    WINS,
+)
 
-TRIAL, KEY, WINS, NOTE = "trial_id", "hfsweep.key", "winner", "mlflow.note.content"
-CONTENT, CURVES, SCORES = "hfsweep.content", "hfsweep.curves_until", "hfsweep.scores"
-TRAINING, SUPERSEDED, OUR_NOTE = (
-    "hfsweep.training",
-    "superseded",
-    "mlflow.hfsweep.note",
-)  # the UI hides it
 MAX_TAG = 8000  # characters
 MAX_NAME = 250  # of a run or a key; PostgreSQL refuses more
 OTHER_SPEC, TRAINED_AGAIN = "by another spec", "by a new training"
 NEWER_SUMMARY = "by a newer summary"
+PINNED = 4_102_444_800_000  # the year 2100, in milliseconds
 
 
 @dataclass(slots=True)
@@ -63,62 +70,73 @@ class Experiment:
     """After any error, make a new one: the server may have done what it never confirmed."""
 
     def __init__(self, name: str, store: Store, uri: str) -> None:
-        self._client = connect(uri, store)
-        self._id = self._open(name, None if is_server(uri) else store.mlflow_artifacts)
+        self._owner = owner_of(name, store, uri)
+        self._client = self._owner.client
+        found = self._owner.experiment() or self._create(
+            None if is_server(uri) else store.mlflow_artifacts
+        )
+        self._id = str(found.experiment_id)
+        ours, others = self._owner.runs(found)
+        self._mark(found, ours)
+        # Earlier releases let two stores write into one experiment.
+        self._is_shared = any(is_active(run.info) and CONTENT in run.data.tags for run in others)
         self.runs: dict[str, Run] = {}
         self._superseded: dict[str, Run] = {}
-        for run in _all_runs(self._client, self._id):
+        for run in ours:
             tags = run.data.tags
             key = tags.get(KEY) or tags.get(TRIAL)
-            if key and run.info.lifecycle_stage == "deleted":
-                if tags.get(SUPERSEDED) == OTHER_SPEC:
-                    self._superseded[key] = Run.of(run)
+            if tags.get(SUPERSEDED) == OTHER_SPEC:
+                self._superseded[key] = Run.of(run)
+            elif SUPERSEDED in tags or not is_active(run.info):
+                continue
             elif key in self.runs:
-                self._client.delete_run(run.info.run_id)
-            elif key:
+                self._retire([Run.of(run)], "by its duplicate")
+            else:
                 self.runs[key] = Run.of(run)
 
-    def _open(self, name: str, artifacts: str | None) -> str:
-        found = self._client.get_experiment_by_name(name)
-        if found is None:
-            kind = {"mlflow.experimentKind": "custom_model_development"}  # opens on the runs
-            return self._client.create_experiment(name, artifacts, kind)
-        if found.lifecycle_stage == "deleted":  # its name cannot be used again
-            self._client.restore_experiment(found.experiment_id)
-        return str(found.experiment_id)
+    def _create(self, artifacts: str | None) -> Any:
+        """Under the sweep's name if that is free, and otherwise with the store's id after it."""
+        owner = self._owner
+        suffixed = (f"{owner.name} ({owner.id[:8]}{'+' * count})" for count in range(100))
+        for name in (owner.name, *suffixed):
+            if not (taken := self._client.get_experiment_by_name(name)):
+                break
+            is_ours = taken.tags.get(STORE) in owner.ids or owner.made_before_marks(taken)
+            if is_ours and not is_active(taken):  # a user has deleted it
+                owner.release(taken)
+                break
+        tags = {STORE: owner.id, SWEEP_OF(owner.id): owner.name}
+        tags["mlflow.experimentKind"] = "custom_model_development"  # opens on the runs
+        return self._client.get_experiment(self._client.create_experiment(name, artifacts, tags))
+
+    def _mark(self, experiment: Any, ours: list[Any]) -> None:
+        """What an earlier release wrote. The summary is known only by the others, so it goes first."""
+        owner = self._owner
+        if SWEEP_OF(owner.id) not in experiment.tags:
+            self._client.set_experiment_tag(self._id, SWEEP_OF(owner.id), owner.name)
+        unmarked = [run for run in ours if is_active(run.info) and STORE not in run.data.tags]
+        for run in sorted(unmarked, key=lambda run: run.data.tags.get(TRIAL) != SUMMARY):
+            self._client.set_tag(run.info.run_id, STORE, owner.id)
 
     @property
     def page(self) -> str:
         """Its address within MLflow's UI."""
         return f"#/experiments/{self._id}"
 
-    def describe(self, summary: Run, markdown: str) -> None:
-        """Of the experiment and its summary. What a user wrote around our text, or over it, stays."""
-        own, of_run = (
-            self._client.get_experiment(self._id).tags,
-            self._client.get_run(summary.id).data.tags,
-        )
-        # The first release kept no copy of its text, but wrote the same to both.
-        looks_ours = [
-            note
-            for tags in (own, of_run)
-            if re.search(r"over seeds \(n=|^See table.md", note := tags.get(NOTE, ""))
-        ]
-        for tags, put in (
-            (own, partial(self._client.set_experiment_tag, self._id)),
-            (of_run, partial(self._client.set_tag, summary.id)),
-        ):
-            note = tags.get(NOTE, "").replace("\r\n", "\n")
-            earlier = tags.get(OUR_NOTE, min(looks_ours, key=len, default="")).strip()
-            if not note.strip():
-                note = markdown
-            elif earlier and earlier in note:
-                note = note.replace(earlier, markdown.strip())
-            else:
-                continue
-            if len(note) <= MAX_TAG:
-                put(NOTE, note)
-                put(OUR_NOTE, markdown)
+    def describe(self, summary: Run, texts: Sequence[str]) -> None:
+        """The summary and the experiment, with the first text that fits beside what users wrote."""
+        own = self._client.get_experiment(self._id).tags
+        of_run = self._client.get_run(summary.id).data.tags
+        places = [(of_run, own, partial(self._client.set_tag, summary.id))]
+        if not self._is_shared:
+            places.append((own, of_run, partial(self._client.set_experiment_tag, self._id)))
+        for tags, beside, put in places:
+            for text in texts:
+                note = notes.rewritten(tags.get(NOTE, ""), notes.our_part(tags, beside), text)
+                if len(note) <= MAX_TAG:
+                    put(NOTE, note)
+                    put(OUR_NOTE, text)
+                    break
 
     def run(
         self, key: str, name: str, started: int | None = None, tags: Mapping[str, str] = {}
@@ -126,22 +144,24 @@ class Experiment:
         """`started` and `tags` are for a new one."""
         if key not in self.runs and key in self._superseded:
             self.runs[key] = self._superseded.pop(key)
-            self._client.restore_run(self.runs[key].id)
+            if not is_active(self._client.get_run(self.runs[key].id).info):
+                self._client.restore_run(self.runs[key].id)
+            self._client.set_tag(self.runs[key].id, STORE, self._owner.id)
             self._client.delete_tag(self.runs[key].id, SUPERSEDED)
         if key not in self.runs:
             trial_id, _, cell = key.partition(" ")
-            own = {TRIAL: trial_id} | ({KEY: key} if cell else {})
+            own = {TRIAL: trial_id, STORE: self._owner.id} | ({KEY: key} if cell else {})
             self.runs[key] = Run.of(
                 self._client.create_run(self._id, started, {**tags, **own}, _shortened(name))
             )
         return self.runs[key]
 
-    def newest(self, key: str, name: str) -> Run:
-        """MLflow lists runs by their start, which cannot be changed. So this one is made anew, with
-        its description, if another has started since."""
-        run = self.run(key, name)
-        latest = max(other.started for other in self.runs.values())
-        if run.started >= latest:
+    def pinned(self, key: str, name: str) -> Run:
+        """MLflow lists runs by their start, so this one starts in the future and stays on top.
+
+        A start cannot be changed. One from an earlier release is made anew, with its description.
+        """
+        if (run := self.run(key, name, PINNED)).started == PINNED:
             return run
         tags = self._client.get_run(run.id).data.tags
         kept = {
@@ -149,18 +169,25 @@ class Experiment:
             for k, v in tags.items()
             if k in (NOTE, OUR_NOTE) or not k.startswith(("mlflow.", "hfsweep."))
         }
-        self.supersede(key, NEWER_SUMMARY)
-        return self.run(key, name, max(latest + 1, time.time_ns() // 10**6), kept)
+        self.supersede([key], NEWER_SUMMARY)
+        return self.run(key, name, PINNED, kept)
 
-    def supersede(self, key: str, why: str) -> None:
-        """The run stays, among MLflow's deleted ones, and comes back if its trial does."""
-        run = self.runs.pop(key)
-        self.set_wins(run, "")
-        self.set_status(run, "KILLED" if run.status == "RUNNING" else run.status)
-        self._client.set_tag(run.id, SUPERSEDED, why)
-        self._client.delete_run(run.id)
+    def supersede(self, keys: Collection[str], why: str) -> None:
+        """The runs stay, among MLflow's deleted ones, and come back if their trials do."""
+        runs = {key: self.runs.pop(key) for key in keys}
+        self._retire(list(runs.values()), why)
         if why == OTHER_SPEC:
-            self._superseded[key] = run
+            self._superseded |= runs
+
+    def _retire(self, runs: list[Run], why: str) -> None:
+        """`mlflow gc` takes the files of deleted runs, so one with a registered model is only tagged."""
+        registered = self._owner.registered(self._id) if runs else {}
+        for run in runs:
+            self.set_wins(run, "")
+            self.set_status(run, "KILLED" if run.status == "RUNNING" else run.status)
+            self._client.set_tag(run.id, SUPERSEDED, why)
+            if run.id not in registered:
+                self._client.delete_run(run.id)
 
     def log(
         self,
@@ -188,8 +215,8 @@ class Experiment:
     @cached_property
     def _models(self) -> dict[str, Any]:
         """The winners' logged models, by their run's id."""
-        search = partial(self._client.search_logged_models, [self._id])
-        return {model.source_run_id: model for model in _pages(search) if WINS in model.tags}
+        models = filter(is_winners_model, self._owner.models(self._id))
+        return {model.source_run_id: model for model in models}
 
     def has_model(self, run: Run) -> bool:
         return run.id in self._models and self._models[run.id].status == LoggedModelStatus.READY
@@ -220,7 +247,7 @@ class Experiment:
     def _drop_model(self, run: Run) -> None:
         """Its files stay with the run. One that a user has registered only loses its tag."""
         if model := self._models.pop(run.id, None):
-            if "mlflow.modelVersions" in model.tags:
+            if model.model_id in self._owner.registered(self._id):
                 self._client.delete_logged_model_tag(model.model_id, WINS)
             else:
                 self._client.delete_logged_model(model.model_id)
@@ -246,35 +273,6 @@ class Experiment:
         for run in self.runs.values():
             if run.status == "RUNNING":
                 self.set_status(run, "KILLED")
-
-
-def _all_runs(client: Any, experiment_id: str) -> Iterator[Any]:
-    return _pages(partial(client.search_runs, [experiment_id], run_view_type=ViewType.ALL))
-
-
-def _pages(search: Callable[..., Any]) -> Iterator[Any]:
-    yield from (page := search())
-    while page.token:
-        yield from (page := search(page_token=page.token))
-
-
-def remove_experiment(name: str, store: Store, uri: str) -> None:
-    """With its artifacts in the store. It is renamed, as a deleted experiment keeps its name taken."""
-    client = connect(uri, store)
-    if (found := client.get_experiment_by_name(name)) is None:
-        return
-    if found.artifact_location == store.mlflow_artifacts and not store.remote:
-        root = Path(unquote(store.mlflow_artifacts.removeprefix("file://")))
-        for run in _all_runs(client, found.experiment_id):
-            shutil.rmtree(root / run.info.run_id, ignore_errors=True)
-            for output in run.outputs.model_outputs if run.outputs else ():
-                shutil.rmtree(root / "models" / output.model_id, ignore_errors=True)
-        with suppress(OSError):
-            (root / "models").rmdir()
-    if found.lifecycle_stage == "deleted":
-        client.restore_experiment(found.experiment_id)
-    client.rename_experiment(found.experiment_id, f"{name} (removed, {found.experiment_id})")
-    client.delete_experiment(found.experiment_id)
 
 
 def allowed(name: str) -> str:

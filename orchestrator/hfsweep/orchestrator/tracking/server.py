@@ -3,9 +3,8 @@
 import logging
 import os
 import re
-import sqlite3
 import sys
-from contextlib import closing, suppress
+from contextlib import suppress
 from importlib.metadata import version
 from importlib.util import find_spec
 from pathlib import Path
@@ -20,6 +19,8 @@ from hfsweep.core.errors import InputError, choose
 from hfsweep.orchestrator.settings import NO_TELEMETRY, default_environment
 from hfsweep.orchestrator.store.backends import LocalFiles
 from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.tracking import tags
+from hfsweep.orchestrator.tracking.ownership import Owner
 
 if TYPE_CHECKING:
     from mlflow import MlflowClient
@@ -28,11 +29,17 @@ NOT_INSTALLED = (
     "MLflow is not installed. The store holds every result: `hfsweep sync` writes them to MLflow "
     "on a machine that has it."
 )
-ARTIFACT_COLUMNS = {
-    "experiments": "artifact_location",
-    "runs": "artifact_uri",
-    "logged_models": "artifact_location",
-}
+IN_EXPERIMENT = "experiment_id = :experiment"
+FROM_EXPERIMENT = (
+    f"(COALESCE(run_id, '') = '' OR run_id IN (SELECT run_uuid FROM runs WHERE {IN_EXPERIMENT}))"
+)
+ARTIFACT_COLUMNS = (  # each with its table, and the rows that belong to an experiment
+    ("model_versions", "source", FROM_EXPERIMENT),
+    ("model_versions", "storage_location", FROM_EXPERIMENT),
+    ("logged_models", "artifact_location", IN_EXPERIMENT),
+    ("runs", "artifact_uri", IN_EXPERIMENT),
+    ("experiments", "artifact_location", IN_EXPERIMENT),
+)
 ENVIRONMENT = NO_TELEMETRY | {
     # The defaults block for minutes when the server is down; the tracker does its own retrying.
     "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
@@ -60,7 +67,7 @@ def public_uri(store: Store) -> str:
 def sweep_page(name: str, store: Store) -> str:
     """What to put after the server's address for it to open on this sweep; nothing if it cannot be reached."""
     with suppress(Exception):
-        if found := connect(tracking_uri(store), store).get_experiment_by_name(name):
+        if found := owner_of(name, store, tracking_uri(store)).experiment():
             return _page_of(found.experiment_id)
     return ""
 
@@ -103,9 +110,14 @@ def connect(uri: str, store: Store) -> "MlflowClient":
         return import_mlflow()(uri)
     # Two processes must not both make the schema.
     with FileLock(store.mlflow_database.with_suffix(".lock")):
-        if uri == _uri_of(store.mlflow_database):
-            _follow_move(store)
-        return import_mlflow()(uri)
+        client = import_mlflow()(uri)
+        if uri.startswith(("sqlite", "postgresql")):
+            _follow_move(store, uri)
+        return client
+
+
+def owner_of(name: str, store: Store, uri: str) -> Owner:
+    return Owner(connect(uri, store), name, store, uri == _uri_of(store.mlflow_database))
 
 
 def _make_database_whole(uri: str) -> None:
@@ -135,31 +147,37 @@ def _empty_database() -> bytes:
     return content
 
 
-def _follow_move(store: Store) -> None:
+def _follow_move(store: Store, uri: str) -> None:
     """MLflow records where artifacts lie by absolute paths, and has no call to change them."""
-    import_mlflow()
     from mlflow.tracking._tracking_service import utils  # it reads its environment on import
+    from sqlalchemy import NullPool, create_engine, text  # slow to import
 
     # It also remembers them by run id, which a store shares with its copy.
     getattr(utils, "_artifact_repos_cache", {}).clear()
-    here = store.mlflow_artifacts
-    with closing(sqlite3.connect(store.mlflow_database, timeout=60)) as database, database:
-        places = database.execute("SELECT DISTINCT artifact_location FROM experiments").fetchall()
-        for (old,) in places:
-            if old != here and old.rpartition("/")[2] == here.rpartition("/")[2]:
-                for table, column in ARTIFACT_COLUMNS.items():
-                    database.execute(
-                        f"UPDATE {table} SET {column} = :new || substr({column}, length(:old) + 1) "
-                        f"WHERE substr({column}, 1, length(:old)) = :old",
-                        {"old": old, "new": here},
-                    )
+    here, identity = store.mlflow_artifacts, store.identity
+    is_own = uri == _uri_of(store.mlflow_database)
+    makers = [identity.id, *([None, *identity.copied_from] if is_own else ())]
+    options = {"timeout": 60} if uri.startswith("sqlite") else {}
+    experiments = text(
+        "SELECT e.experiment_id, e.artifact_location, t.value FROM experiments e LEFT JOIN "
+        "experiment_tags t ON t.experiment_id = e.experiment_id AND t.key = :key"
+    )
+    with create_engine(uri, poolclass=NullPool, connect_args=options).begin() as database:
+        for key, old, maker in database.execute(experiments, {"key": tags.STORE}).all():
+            if maker in makers and old != here and old.endswith(here[here.rindex("/") :]):
+                places = {"old": old, "length": len(old), "new": here, "experiment": key}
+                for table, column, rows in ARTIFACT_COLUMNS:
+                    change = f"UPDATE {table} SET {column} = :new || substr({column}, :length + 1)"
+                    where = f"WHERE substr({column}, 1, :length) = :old AND {rows}"
+                    database.execute(text(f"{change} {where}"), places)
 
 
 def serve(store: Store, port: int, sweep: str | None = None) -> NoReturn:
     """Become MLflow's server for the store's database, on loopback."""
     uri = tracking_uri(store)
-    experiments = connect(uri, store).search_experiments(order_by=["creation_time DESC"])
-    ours = {each.name: each for each in experiments if "mlflow.experimentKind" in each.tags}
+    connect(uri, store)  # the server must find its database whole, and its files where they are now
+    found = {each.name: owner_of(each.name, store, uri).experiment() for each in store.sweeps()}
+    ours = {name: experiment for name, experiment in found.items() if experiment}
 
     def last_run(name: str) -> str:
         manifest = store.sweep(name).manifest()

@@ -7,11 +7,16 @@ from typing import TYPE_CHECKING
 
 from hfsweep.orchestrator.report.build import Report
 from hfsweep.orchestrator.spec.manifest import Manifest
+from hfsweep.orchestrator.store.status import Status
 from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.store.trials import Curves
+from hfsweep.orchestrator.tracking.live import Live
+from hfsweep.orchestrator.tracking.removal import remove_runs
 from hfsweep.orchestrator.tracking.server import (
     NOT_INSTALLED,
     has_mlflow,
     import_mlflow,
+    owner_of,
     tracking_uri,
     without_secrets,
 )
@@ -19,7 +24,7 @@ from hfsweep.orchestrator.tracking.server import (
 if TYPE_CHECKING:
     from hfsweep.orchestrator.tracking.writer import Writer
 
-RETRY_SECONDS, LAST_TRIES, QUIET_SECONDS = 3, 3, 15
+IDLE_SECONDS, RETRY_SECONDS, LAST_TRIES, QUIET_SECONDS = 1, 3, 3, 15
 
 
 class Tracker:
@@ -28,17 +33,29 @@ class Tracker:
         self._uri = tracking_uri(store)
         self._writer: Writer | None = None
         self._due: dict[str, None] = {}  # a set that keeps its order
+        self._batch: list[str] = []  # of those, the next to be written, from the end
+        self._live = Live(store)
         self._ending = threading.Event()
         self._thread: threading.Thread | None = None
 
     def notify(self, trial_id: str) -> None:
         self._due[trial_id] = None
 
+    def follow(self, manifest: Manifest) -> None:
+        """From now on, as a search or a round has added trials. It waits for nothing."""
+        self._manifest = manifest
+
+    def show(self, status: Status) -> None:
+        self._live.status = status
+
+    def show_curves(self, curves: dict[str, Curves]) -> None:
+        self._live.curves.update(curves)
+
     def start(self) -> None:
         """From now on, what it is notified of is written soon."""
         if not self._thread and has_mlflow():
             import_mlflow()  # here, as two threads' imports can deadlock
-            self._thread = threading.Thread(target=self._follow, daemon=True)
+            self._thread = threading.Thread(target=self._keep_writing, daemon=True)
             self._thread.start()
 
     def finish(self, report: Report | None) -> bool:
@@ -56,8 +73,11 @@ class Tracker:
                 writer = self._opened()
                 if report:
                     self._catch_up(writer)
-                    writer.write_summary(report)
+                    status, links = self._last_status(), writer.links(report.winners)
+                    writer.summary.write_report(status, report, links)
                     writer.write_winners(report)
+                else:
+                    self._live.write_stopped(writer)
                 writer.experiment.close_open_runs()
                 return True
             except Exception as error:
@@ -72,6 +92,10 @@ class Tracker:
         if self._thread:
             self.finish(None)
 
+    def _last_status(self) -> Status:
+        status = self._live.status
+        return status.at_rest() if status else self._store.counted(self._manifest)
+
     def _catch_up(self, writer: "Writer") -> None:
         """A large sweep takes minutes, and silence would look like a hang."""
         said_at, trials = time.monotonic(), self._manifest.trials
@@ -85,27 +109,39 @@ class Tracker:
         import_mlflow()
         from hfsweep.orchestrator.tracking.writer import Writer  # MLflow is slow to import
 
-        self._writer = self._writer or Writer(self._manifest, self._store, self._uri)
+        if not self._writer or self._writer.manifest is not self._manifest:
+            self._writer = Writer(self._manifest, self._store, self._uri)
         return self._writer
 
-    def _follow(self) -> None:
-        while not self._ending.wait(1):
-            for trial_id in self._due.copy():
-                if self._ending.is_set():
-                    return
-                del self._due[trial_id]
-                try:
-                    self._opened().write_trial(trial_id, live=True)
-                except Exception:
-                    address = without_secrets(self._uri)
-                    self._say(f"MLflow at {address} is not answering; training goes on.")
-                    self._writer, self._due[trial_id] = None, None
-                    self._ending.wait(RETRY_SECONDS)
-                    break
+    def _keep_writing(self) -> None:
+        pause = 0.0
+        while not self._ending.wait(pause):
+            try:
+                pause = 0 if self._write_next() else IDLE_SECONDS
+            except Exception:
+                address = without_secrets(self._uri)
+                self._say(f"MLflow at {address} is not answering; training goes on.")
+                self._writer, pause = None, RETRY_SECONDS
+
+    def _write_next(self) -> bool:
+        """False if nothing is due. What is live goes first, so that no backlog delays it."""
+        writer = self._opened()
+        if self._live.write_next(writer):
+            return True
+        self._batch = self._batch or [*self._due.copy()][::-1]
+        if not self._batch:
+            return False
+        trial_id = self._batch.pop()
+        del self._due[trial_id]
+        try:
+            if trial_id in self._manifest.trials:  # only a search's finalists get runs
+                self._opened().write_trial(trial_id, live=True)
+        except Exception:
+            self.notify(trial_id)
+            raise
+        return True
 
 
-def forget_sweep(name: str, store: Store) -> None:
-    import_mlflow()
-    from hfsweep.orchestrator.tracking.experiment import remove_experiment  # slow to import
-
-    remove_experiment(name, store, tracking_uri(store))
+def forget_sweep(name: str, store: Store) -> list[str]:
+    """Gives a line for each thing that MLflow keeps."""
+    return remove_runs(owner_of(name, store, tracking_uri(store)))

@@ -2,30 +2,26 @@
 
 import math
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from mlflow.entities import Metric
 
 from hfsweep.core.hashing import digest
-from hfsweep.orchestrator.report.best_trial import readable
+from hfsweep.orchestrator.report.best_trial import BestTrial, readable
 from hfsweep.orchestrator.report.build import Report
 from hfsweep.orchestrator.report.cells import Key
-from hfsweep.orchestrator.report.formats import markdown
 from hfsweep.orchestrator.report.results import CELL
-from hfsweep.orchestrator.report.summary import Summary
 from hfsweep.orchestrator.report.tables import cell_id
 from hfsweep.orchestrator.spec.manifest import ArmEntry, Manifest, Target
 from hfsweep.orchestrator.store.store import Damaged, Store
 from hfsweep.orchestrator.store.trials import Curves, State, TrialRecord
-from hfsweep.orchestrator.tracking import experiment
+from hfsweep.orchestrator.tracking import experiment, tags
 from hfsweep.orchestrator.tracking.experiment import Experiment, Run, allowed
+from hfsweep.orchestrator.tracking.summary_run import SummaryRun
 from hfsweep.orchestrator.tracking.winner import save_artifacts, save_model
-
-MAX_NOTE = 6000  # characters, which leaves a user room in MLflow's 8,000
-SUMMARY, LINKED_TABLES = "summary", "summary.md"
 
 
 class Writer:
@@ -33,15 +29,16 @@ class Writer:
     first of them has its loss curves."""
 
     def __init__(self, manifest: Manifest, store: Store, uri: str) -> None:
-        self._manifest, self._store = manifest, store
+        self.manifest, self._store = manifest, store
         self.experiment = Experiment(manifest.name, store, uri)
         wanted = {key for trial_id in manifest.trials for key in self._arms(trial_id)}
-        for key in self.experiment.runs.keys() - {SUMMARY, *wanted}:
-            self.experiment.supersede(key, experiment.OTHER_SPEC)
+        unwanted = self.experiment.runs.keys() - {tags.SUMMARY, *wanted}
+        self.experiment.supersede(unwanted, experiment.OTHER_SPEC)
+        self.summary = SummaryRun(self.experiment)
 
     def _arms(self, trial_id: str) -> dict[str, ArmEntry]:
         """By their run's key."""
-        first, *others = self._manifest.arms_served_by(trial_id)
+        first, *others = self.manifest.arms_served_by(trial_id)
         return {trial_id: first} | {f"{trial_id} {digest(arm.cell, 8)}": arm for arm in others}
 
     def write_trial(self, trial_id: str, live: bool) -> None:
@@ -49,25 +46,34 @@ class Writer:
         record = self._store.trial(trial_id)
         if not record.has_description():
             return
-        state = record.state(self._manifest.targets[trial_id])
+        state = record.state(self.manifest.targets[trial_id])
         with suppress(Damaged, FileNotFoundError):  # it is written once a run has repaired it
             for key, arm in self._arms(trial_id).items():
                 self._write_run(key, arm, record, state, live)
 
+    def write_curves(self, trial_id: str, curves: Curves) -> None:
+        """Of a trial in training, which are ahead of those that it has stored."""
+        if not (run := self.experiment.runs.get(trial_id)) or run.status != "RUNNING":
+            self.write_trial(trial_id, live=True)
+            run = self.experiment.runs.get(trial_id)
+        if run and run.content and not run.training and (points := _curve_points(curves, run)):
+            run.curves_until = int(curves["step"][-1])
+            self.experiment.log(run, run.content, points, {}, {tags.CURVES: str(run.curves_until)})
+
     def _write_run(
         self, key: str, arm: ArmEntry, record: TrialRecord, state: State, live: bool
     ) -> None:
-        recipe, seed = self._manifest.recipes[arm.recipe], self._manifest.trials[record.id][1]
+        recipe, seed = self.manifest.recipes[arm.recipe], self.manifest.trials[record.id][1]
         outcome = record.outcome() if state.status in ("trained", "done") else {}
         training, duration = str(outcome.get("finished", "")), _duration(outcome, recipe.target)
         labels = dict(zip(CELL, arm.cell, strict=True)) | {"status": state.status}
-        labels |= {"role": "tuning"} if self._manifest.is_tuning_seed(seed, arm) else {}
+        labels |= {"role": "tuning"} if self.manifest.is_tuning_seed(seed, arm) else {}
         if key == record.id:
-            methods = (each.method for each in self._manifest.arms_served_by(record.id))
+            methods = (each.method for each in self.manifest.arms_served_by(record.id))
             labels |= {f"method.{allowed(method)}": method for method in methods}
         else:
             curves = f"{self.experiment.page}/runs/{self.experiment.runs[record.id].id}"
-            labels[experiment.NOTE] = (
+            labels[tags.NOTE] = (
                 f"This trial serves several cells. [Its first run]({curves}) has the loss curves."
             )
         is_new = key not in self.experiment.runs
@@ -80,16 +86,16 @@ class Writer:
             metrics = _curve_points(record.curves(), run) if curves_until > run.curves_until else []
             metrics += _new_scores(record, state, recipe.target, run)
             run.curves_until, run.training = max(run.curves_until, curves_until), training
-            labels.pop(experiment.NOTE, None)  # from here on it is the user's
-            tags = ({} if is_new and not run.content else labels) | {
+            labels.pop(tags.NOTE, None)  # from here on it is the user's
+            written = ({} if is_new and not run.content else labels) | {
                 "reason": record.failure(state)[:1000] if state.status == "failed" else "",
-                experiment.CURVES: str(run.curves_until),
-                experiment.SCORES: run.scores[:5000],
-                experiment.TRAINING: training,
+                tags.CURVES: str(run.curves_until),
+                tags.SCORES: run.scores[:5000],
+                tags.TRAINING: training,
             }
             settings = {} if run.content else recipe.parameters | {"seed": seed}
             self.experiment.log(
-                run, content, metrics, {k: v for k, v in settings.items() if v is not None}, tags
+                run, content, metrics, {k: v for k, v in settings.items() if v is not None}, written
             )
         unsettled = "RUNNING" if live else "KILLED"
         status = {"done": "FINISHED", "failed": "FAILED"}.get(state.status, unsettled)
@@ -98,49 +104,25 @@ class Writer:
         )
 
     def _run(
-        self, key: str, name: str, training: str, started: int | None, tags: dict[str, str]
+        self, key: str, name: str, training: str, started: int | None, labels: dict[str, str]
     ) -> Run:
         """A run's curves and scores are those of one training, so another gets a new run."""
-        run = self.experiment.run(key, name, started, tags)
+        run = self.experiment.run(key, name, started, labels)
         if (run.training or run.scores) and run.training != training:
-            self.experiment.supersede(key, experiment.TRAINED_AGAIN)
-            return self.experiment.run(key, name, started, tags)
+            self.experiment.supersede([key], experiment.TRAINED_AGAIN)
+            return self.experiment.run(key, name, started, labels)
         return run
 
     def _winning_key(self, cell: Key, trial_id: str) -> str:
         return next(key for key, arm in self._arms(trial_id).items() if arm.cell == cell)
 
-    def write_summary(self, report: Report) -> None:
-        run, links = self.experiment.newest(SUMMARY, "Summary: table and figures"), {}
-        for cell, winner in report.winners.items():
-            if found := self.experiment.runs.get(self._winning_key(cell, winner.trial_id)):
-                links[cell_id(*cell)] = f"{self.experiment.page}/runs/{found.id}"
-        summary = report.summary
-        if run.content != (content := digest([report.content, links])):
-            whole = markdown(summary.tables, summary.notes, links)
-
-            def save(folder: Path) -> None:
-                report.save_to(folder)
-                (folder / LINKED_TABLES).write_text(whole, "utf-8")
-
-            self.experiment.attach(run, save)
-            self.experiment.describe(run, self._note(run, summary, links))
-            self.experiment.log(run, content, [], {}, {})
-        self.experiment.set_status(run, "FINISHED")
-
-    def _note(self, run: Run, summary: Summary, links: dict[str, str]) -> str:
-        """As many whole tables as fit."""
-        files = f"{self.experiment.page}/runs/{run.id}/artifacts"
-        head = (
-            f"[All tables]({files}/{LINKED_TABLES}), where each number leads to its best run, "
-            f"and [the report]({files}/report.html).\n\n"
-        )
-        tables = summary.sections[0].tables if summary.sections else []
-        notes = (
-            head + markdown(tables[:count], summary.notes, links)
-            for count in range(len(tables), 0, -1)
-        )
-        return next((note for note in notes if len(note) <= MAX_NOTE), head)
+    def links(self, winners: Mapping[Key, BestTrial]) -> dict[str, str]:
+        """By a cell's id: the address of its best run."""
+        runs, page = self.experiment.runs, self.experiment.page
+        keys = {cell: self._winning_key(cell, best.trial_id) for cell, best in winners.items()}
+        return {
+            cell_id(*cell): f"{page}/runs/{runs[k].id}" for cell, k in keys.items() if k in runs
+        }
 
     def write_winners(self, report: Report) -> None:
         cells = {
@@ -185,10 +167,9 @@ def _new_scores(record: TrialRecord, state: State, target: Target, run: Run) -> 
 
 def _curve_points(curves: Curves, run: Run) -> list[Metric]:
     # A fixed time stamp lets MLflow recognise a point that it already has.
-    steps = curves.pop("step")
     return [
         Metric(f"loss/{allowed(name)}", value, run.started, int(step))
         for name, values in curves.items()
-        for step, value in zip(steps, values, strict=True)
-        if step > run.curves_until
+        for step, value in zip(curves["step"], values, strict=True)
+        if name != "step" and step > run.curves_until
     ]

@@ -8,6 +8,7 @@ from hfsweep.orchestrator.spec.manifest import Request
 from hfsweep.orchestrator.spec.sections import Resources
 from hfsweep.orchestrator.spec.sweep import Measure
 from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.store.trials import Curves
 from hfsweep.trainer import Trial
 
 
@@ -63,6 +64,7 @@ class Update:
     changed: list[str] = field(default_factory=list)  # the trials with new files
     trained: int = 0  # model-steps since the last update
     notice: str = ""
+    curves: dict[str, Curves] = field(default_factory=dict)  # so far, by id; only now and then
 
 
 @dataclass

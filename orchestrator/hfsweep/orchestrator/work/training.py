@@ -21,7 +21,7 @@ from hfsweep.trainer.arithmetic import cpu_pack_size
 from hfsweep.trainer.pack import State
 from hfsweep.trainer.ways import SIZES, fastest_size
 
-REPORT_SECONDS = 2
+REPORT_SECONDS, CURVES_SECONDS = 2, 7
 SAVING_SHARE = 0.02  # of the time, at most
 
 
@@ -136,6 +136,7 @@ class _Run:
         self._trainer, self._pack, self._clock = trainer, pack, trainer.clock
         self._began, self._first_step = self._clock(), pack.step
         self._saved_step, self._save_at = pack.step, self._began + trainer.checkpoint_seconds
+        self._curves_at = self._began + CURVES_SECONDS
         self._members = {i: trainer.store.trial(trial.id) for i, trial in enumerate(pack.trials)}
         for index, record in self._members.items():
             record.describe(pack.trials[index].record())
@@ -157,6 +158,10 @@ class _Run:
             if ends:
                 self._members.clear()
             update.steps = {record.id: pack.step for record in self._members.values()}
+            if self._clock() >= self._curves_at:
+                self._curves_at = self._clock() + CURVES_SECONDS
+                members = self._members.items()
+                update.curves = {each.id: pack.curves.so_far(i, pack.step) for i, each in members}
             yield update
 
     def _advance(self, until: int) -> int:

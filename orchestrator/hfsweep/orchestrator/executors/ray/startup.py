@@ -122,7 +122,7 @@ def _connected(address: str | None, scratch: Path, verbose: bool) -> Iterator[No
             options |= {
                 "num_cpus": usable_cpus(),
                 "include_dashboard": False,
-                "_temp_dir": str(scratch),
+                "_temp_dir": str(scratch / "r"),  # Ray opens it to all, so it lies in a private one
             }
             try:
                 with patch.dict(os.environ, _local_environment(scratch)):
