@@ -7,7 +7,7 @@ train: {steps: 1500, lr: 5e-3}
 methods:
   untrained: {encoder: untrained}
   kl alone: {kl: {beta: 0.1}}
-  ioss: {kl: {beta: 0.1}, ioss: {gamma: [1, 10], points: 400}}
+  ioss: {kl: {beta: 0.1}, ioss: {gamma: [30, 100, 300], points: 400}}
   qlae: {qlae: {weight: 10}, model: {latents: 8}, train: {optimizer: adamw, weight_decay: 0.3, clip_value: 1}}
   tripod: {tripod: {multiinformation: 0.01, hessian: 0.01}, model: {latents: 8}}
   untrained 8: {encoder: untrained, model: {latents: 8}}

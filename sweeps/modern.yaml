@@ -8,7 +8,7 @@ methods:
   beta-tcvae: {tc: {beta: [1, 2, 3, 4, 6, 8, 10, 12, 16]}}
   hfs: {hfs: {gamma: {logspace: [20, 5120, 9]}}}
   hfs-standardized: {kl: {beta: 1}, hfs_standardized: {gamma: {logspace: [0.1, 1000, 9]}}}
-  ioss: {kl: {beta: 1}, ioss: {gamma: {logspace: [1e-4, 1e4, 9]}}}
+  ioss: {kl: {beta: 1}, ioss: {gamma: {logspace: [1, 1e4, 9]}}}
   qlae:
     qlae: {weight: [0.001, 0.01, 0.1]}
     model: {latents: 12}

@@ -30,9 +30,9 @@ methods:
   beta-tcvae: {tc: {beta: {logspace: [0.32, 1000, 6]}}}
   hfs: {kl: {beta: 0.1}, hfs: {gamma: &gammas {logspace: [0.008, 25, 6]}}}
   hfs-standardized: {kl: {beta: 0.1}, hfs_standardized: {gamma: *gammas}}
-  ioss: {kl: {beta: 0.1}, ioss: {gamma: {logspace: [0.0016, 5, 6]}, points: 400}}
-  qlae: {qlae: {weight: [0.1, 10]}, train: {optimizer: adamw, weight_decay: [0.3, 1, 3], clip_value: 1}}
-  tripod: {tripod: {multiinformation: [0.001, 0.01, 0.1], hessian: [0.01, 0.3]}}
+  ioss: {kl: {beta: 0.1}, ioss: {gamma: {logspace: [0.032, 100, 6]}, points: 400}}
+  qlae: {qlae: {weight: [1, 10, 100]}, train: {optimizer: adamw, weight_decay: [0.03, 0.3], clip_value: 1}}
+  tripod: {tripod: {multiinformation: [0.01, 0.1], hessian: [0.001, 0.01, 0.1]}}
   pca: {encoder: pca, model: {latents: &components [4, 5, 6, 8, 9, 10]}}
   ica: {encoder: ica, model: {latents: *components}}
 metrics: {mcc: {train_samples: 5000}, udr: {}, hfs: {train_samples: 2000}}

@@ -3,12 +3,10 @@
 import numpy as np
 import pytest
 import torch
-from scipy.spatial.distance import cdist
-from scipy.stats import norm
 
 from hfsweep.datasets import Correlation
 from hfsweep.datasets.toy_mixture import ToyMixture
-from hfsweep.trainer import VAE, Pack, Recipe, Training, Trial
+from hfsweep.trainer import VAE, Batch, Pack, Recipe, Training, Trial
 from hfsweep.trainer.models.dense import Dense
 from hfsweep.trainer.terms.ada import AdaMLVAE
 from hfsweep.trainer.terms.hfs import StandardizedHFS
@@ -61,44 +59,90 @@ def test_qlae():
     assert head.values.grad[0].tolist() == pytest.approx([0] * 7 + [-pull, 0, 0], rel=1e-4)
 
 
-@pytest.mark.parametrize("levels", [12, 0])
-def test_tripod(levels):
-    value, vae, rows, _ = first_step(Tripod(levels=levels, multiinformation=1, hessian=0))
-    z = vae.encoder[0](rows)[:, :3].tanh().double().numpy()
-    spread, differences = z.std(0), z[:, None] - z
-    joint = (
-        norm.pdf(differences, scale=spread * (4 / 5) ** (1 / 7) * 16 ** (-1 / 7)).prod(2).mean(1)
-    )
-    marginals = norm.pdf(differences, scale=spread).mean(1)
-    assert value == pytest.approx(FEATURES * np.log(joint / marginals.prod(1)).mean(), rel=1e-3)
+def plain_tripod(z, decoder, directions):
+    """Multi-information and the Hessian penalty, row by row."""
+    spread, differences = z.std(0, correction=0), z[:, None] - z
 
-    value, vae, rows, directions = first_step(Tripod(levels=levels, multiinformation=0, hessian=1))
+    def density(width):
+        return torch.distributions.Normal(0, width).log_prob(differences).exp()
+
+    joint = density(spread * (4 / 5) ** (1 / 7) * 16 ** (-1 / 7)).prod(2).mean(1)
+    information, penalty = (joint / density(spread).mean(1).prod(1)).log().mean(), 0
+    for g in (decoder[:2], decoder[:4]):  # the hidden layers
+        variances = []
+        for row, moves in zip(z, 0.1 * spread * directions.transpose(0, 1), strict=True):
+            second = (g(row + moves) - 2 * g(row) + g(row - moves)) / 0.01
+            variances.append(torch.stack([second[:2].var(0).mean(), second[2:].var(0).mean()]))
+        mixed, whole = torch.stack(variances).T
+        penalty += (mixed / whole.clamp(min=whole.mean() / 10 + 1e-8)).mean()
+    return information, penalty
+
+
+def value_and_gradient(loss, z):
+    return loss.item(), *torch.autograd.grad(loss, z, retain_graph=True)
+
+
+def batch_of(term, z, drawn, **more):
+    pixels, draws = torch.zeros(1, len(z), FEATURES), {f"terms.{term.name}": drawn[None]}
+    return Batch(pixels, z[None], None, None, 300, None, draws, {}, **more)
+
+
+@pytest.mark.parametrize("levels", [12, 0])
+@pytest.mark.parametrize("part", [0, 1], ids=["multi-information", "hessian"])
+def test_tripod(levels, part):
+    term = Tripod(levels=levels, multiinformation=1 - part, hessian=part)
+    value, vae, rows, directions = first_step(term)
+    z, decoder = vae.encoder[0](rows)[:, :3].tanh().double(), vae.decoder.double()
     if levels:
-        grid = np.linspace(-1, 1, 12)
+        grid = torch.linspace(-1, 1, 12).double()
         z = grid[abs(z[..., None] - grid).argmin(-1)]
     assert directions[:2].abs().unique() == 1
-    z, moves, expected = torch.tensor(z), 0.1 * torch.tensor(spread) * directions, 0
-    for end in (2, 4, 5):
-        g = vae.decoder[:end].double()
-        second = torch.stack([(g(z + v) - 2 * g(z) + g(z - v)) / 0.01 for v in moves])
-        expected += second[:2].var(0).mean() / (second[2:].var(0).mean() + 1e-8)
-    assert value == pytest.approx(FEATURES * expected.item(), rel=0.02)
+    expected = FEATURES * plain_tripod(z.requires_grad_(), decoder, directions)[part]
+    assert value == pytest.approx(expected.item(), rel=0.02)
+
+    def layers(codes):
+        return [decoder[:end](codes) for end in (2, 4, 5)]
+
+    found = term.loss(batch_of(term, z, directions, quantized=True, decoder_layers=layers))
+    torch.testing.assert_close(value_and_gradient(found, z), value_and_gradient(expected, z))
 
 
-def test_ioss():
-    value, vae, rows, (first, second) = first_step(IOSS(gamma=2))
-    means = vae.encoder(rows)[:, :3].numpy()
-    scaled = (means - means.min(0)) / np.ptp(means, axis=0)
+def test_a_row_whose_directions_meet_no_kink_does_not_blow_up_tripods_penalty():
+    train = Training(steps=1)
+    recipe = Recipe(
+        ToyMixture(rows=300),
+        Correlation(),
+        Dense(),
+        (Tripod(multiinformation=0, hessian=1),),
+        train,
+    )
+    (pack := Pack([Trial(recipe, seed) for seed in range(4)])).advance(1)
+    assert pack.losses[0, :, -1].max() < 32 * 2 * 10  # features x hidden layers x a generous ratio
+
+
+def test_tripod_has_no_penalty_without_a_hidden_layer():
+    term, z = Tripod(multiinformation=0), torch.linspace(0, 1, 48).view(16, 3)
+    batch = batch_of(term, z, torch.ones(4, 16, 3), quantized=True, decoder_layers=lambda z: [z])
+    assert term.loss(batch).tolist() == [0]
+
+
+def test_ioss_at_its_authors_weight():
+    value, vae, rows, drawn = first_step(IOSS())
+    means = vae.encoder(rows)[:, :3].double().requires_grad_()
 
     def percentile(uniform):
-        distances = cdist(0.01 + 0.98 * uniform, scaled).min(1)
-        return FEATURES * 2 * np.percentile(distances, 99, method="inverted_cdf")
+        scaled = (means - means.amin(0)) / (means.amax(0) - means.amin(0))
+        low, high = (scaled.kthvalue(rank, 0).values for rank in (2, 15))
+        distances = (low + (high - low) * uniform[:, None] - scaled).norm(dim=2).amin(1)
+        return 1e4 / 100 * distances.quantile(0.99, interpolation="lower")
 
-    assert value == pytest.approx(
-        percentile((first[:, None] + second).reshape(-1, 3).numpy() % 1), rel=1e-3
-    )
-    assert value == pytest.approx(
-        percentile(np.random.default_rng(0).random((100_000, 3))), rel=0.05
+    expected = percentile((drawn[0, :, None] + drawn[1]).reshape(-1, 3) % 1)
+    assert value == pytest.approx(expected.item(), rel=1e-3)
+    independent = torch.rand(100_000, 3, generator=torch.manual_seed(0))
+    assert value == pytest.approx(percentile(independent).item(), rel=0.05)
+    found = IOSS().loss(batch_of(IOSS(), means, drawn))
+    torch.testing.assert_close(
+        value_and_gradient(found, means), value_and_gradient(expected, means)
     )
 
 

@@ -11,14 +11,18 @@ from hfsweep.core.types import Array
 from hfsweep.trainer.batch import Batch
 from hfsweep.trainer.terms.base import Sizes, Term, Weight
 
-TRIM, QUANTILE = 0.01, 0.99
+QUANTILE = 0.99
 
 
 class IOSS(Term):
     """How far points that are uniform in the box of the posterior's means lie from the nearest row."""
 
     name = "ioss"
-    gamma: Weight = Field(1e4, description="The authors' weight, against a mean over pixels.")
+    revision = 2
+    gamma: Weight = Field(
+        100,
+        description="The term's weight. The authors' 10,000 stands against a sum over 100 rows.",
+    )
     points: int = Field(10_000, gt=0, le=1_000_000, description="Drawn afresh each step.")
 
     def draw(self, rng: np.random.Generator, steps: int, sizes: Sizes) -> Array:
@@ -34,11 +38,14 @@ class IOSS(Term):
         rows = (batch.mean - low) / (high - low + 1e-12)
         first, second = batch.drawn(self).unbind(1)
         uniform = (first[:, :, None] + second[:, None]).flatten(1, 2)[:, : self.points].frac()
-        points = TRIM + (1 - 2 * TRIM) * uniform
+        ranked = rows.sort(1).values  # the box leaves out each latent's two extreme rows
+        start, extent = ranked[:, 1:2], ranked[:, -2:-1] - ranked[:, 1:2]
+        points = start.detach() + extent.detach() * uniform
         # One pair of a point and a row decides, so only that one is computed with a gradient.
         distances, nearest = torch.cdist(points, rows.detach()).min(-1)
         beyond = self.points - math.ceil(QUANTILE * self.points)
         at = distances.topk(beyond + 1).indices[:, -1:]
         row = rows.take_along_dim(nearest.gather(1, at)[..., None], 1)
-        gap: Tensor = (points.take_along_dim(at[..., None], 1) - row).norm(dim=-1)[:, 0]
-        return self.gamma * batch.pixels[0, 0].numel() * gap
+        point = start + extent * uniform.take_along_dim(at[..., None], 1)
+        gap: Tensor = (point - row).norm(dim=-1)[:, 0]
+        return self.gamma * gap

@@ -14,12 +14,14 @@ from hfsweep.trainer.models.base import Model
 from hfsweep.trainer.terms.base import PerMember, Sizes, Term
 
 STEP = 0.1  # of the finite differences, in deviations of a latent
+FLOOR = 0.1  # of a row's denominator, as a share of the batch's mean one
 
 
 class Tripod(Term):
     """For any model. Each of its three parts is off at 0."""
 
     name = "tripod"
+    revision = 2
     levels: int = Field(12, ge=0, le=256, description="To which each latent is rounded after tanh.")
     multiinformation: PerMember = Field(1e-4, description="Its weight, against a mean over pixels.")
     hessian: PerMember = Field(
@@ -55,26 +57,26 @@ class Tripod(Term):
         return 4 * sizes.batch**2 * sizes.latents
 
     def loss(self, batch: Batch) -> Tensor:
-        unrounded = batch.logvar  # as the quantiser gives them
-        spread = (unrounded.var(1, correction=0, keepdim=True) + 1e-12).sqrt()
-        total = self.multiinformation * multiinformation(unrounded, spread)
+        spread = (batch.z.var(1, correction=0, keepdim=True) + 1e-12).sqrt()
+        total = self.multiinformation * multiinformation(batch.z, spread)
         if isinstance(self.hessian, Tensor) or self.hessian:
-            total = total + self.hessian * self._hessian_penalty(batch, spread.detach())
+            total = total + self.hessian * self._hessian_penalty(batch, spread)
         return batch.pixels[0, 0].numel() * total
 
     def _hessian_penalty(self, batch: Batch, spread: Tensor) -> Tensor:
         """Under random signs only the mixed derivatives make D vary; under normal directions all do."""
         assert batch.decoder_layers
         z, moves = batch.z[:, None], STEP * spread[:, None] * batch.drawn(self)
-        ratios = []
-        for output in batch.decoder_layers(torch.cat([z, z + moves, z - moves], 1).flatten(1, 2)):
+        *hidden, _ = batch.decoder_layers(torch.cat([z, z + moves, z - moves], 1).flatten(1, 2))
+        penalty = spread.new_zeros(len(spread))
+        for output in hidden:
             middle, ahead, behind = output.unflatten(1, (9, -1)).split([1, 4, 4], 1)
             second = (ahead - 2 * middle + behind) / STEP**2
-            mixed, whole = (
-                (second[:, i] - second[:, i + 1]).pow(2).mean((1, 2)) / 2 for i in (0, 2)
-            )
-            ratios.append(mixed / (whole + 1e-8))
-        return torch.stack(ratios).sum(0)
+            mixed, whole = ((second[:, i] - second[:, i + 1]).pow(2).mean(2) / 2 for i in (0, 2))
+            # A narrow ReLU layer often has no kink along a row's directions, and so no denominator.
+            least = FLOOR * whole.mean(1, keepdim=True) + 1e-8
+            penalty = penalty + (mixed / whole.maximum(least)).mean(1)  # a ratio for each row
+        return penalty
 
 
 def multiinformation(z: Tensor, spread: Tensor) -> Tensor:
