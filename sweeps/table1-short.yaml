@@ -1,5 +1,6 @@
 # A dSprites column of Table 1, cut down to minutes on a CPU: the paper's images, network and seven
-# methods, but one configuration each, two seeds, and 100 steps of 16 images.
+# methods, but one configuration each, two seeds, and 100 steps of 16 images. At the paper's weights,
+# HFS would still hold the latents near zero after so few steps.
 extends: table1.yaml
 sweep: table1-short
 seeds: 2
@@ -7,10 +8,10 @@ data: [{dataset: dsprites-drawn, correlation: pair1-v2}]
 train: {steps: 100, batch_size: 16, lr: 1e-3}
 methods:
   beta-vae: {kl: {beta: 4}}
-  hfs: {hfs: {gamma: 20}}
-  beta-vae+hfs: {kl: {beta: 4}, hfs: {gamma: 30}}
+  hfs: {hfs: {gamma: 1}}
+  beta-vae+hfs: {kl: {beta: 4}, hfs: {gamma: 1}}
   beta-tcvae: {tc: {beta: 4}}
-  beta-tcvae+hfs: {tc: {beta: 4}, hfs: {gamma: 30}}
+  beta-tcvae+hfs: {tc: {beta: 4}, hfs: {gamma: 1}}
   factor-vae: {kl: {beta: 1}, adversarial_tc: {gamma: 10}}
   annealed-vae: {capacity: {c_max: 25, ramp_steps: 33}}
 metrics:
