@@ -17,7 +17,9 @@ def test_the_authors_values(name):
     expected = json.loads((REFERENCE / "infomec.json").read_text())[name]
     found = score(**read_codes(REFERENCE / f"{name}.npz"), metrics=["infomec"])
     assert found.details["infomec"]["active_latents"] == expected.pop("active_latents")
-    assert found.values == pytest.approx(expected, abs=0.01)
+    expected["info_explicitness_in_sample"] = expected["info_explicitness"]
+    assert found["info_explicitness"] == pytest.approx(expected.pop("info_explicitness"), abs=0.03)
+    assert {name: found[name] for name in expected} == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize("classes", [2, 30, 150])  # the last has classes of one row, and of a few
@@ -35,9 +37,24 @@ def test_quantised_copies_of_the_factors_score_one_and_a_collapsed_model_zero():
     factors = np.indices((4, 5, 30))[:2].reshape(2, -1).T
     perfect = score(np.c_[factors, np.zeros(600)], factors, metrics=["infomec"])
     assert perfect.details["infomec"]["quantized"]
-    assert list(perfect.values.values()) == pytest.approx([1, 1, 1], abs=0.01)
+    assert list(perfect.values.values()) == pytest.approx([1] * 4, abs=0.01)
     collapsed = score(np.zeros((600, 3)), factors, metrics=["infomec"])
-    assert list(collapsed.values.values()) == pytest.approx([0, 0, 0], abs=1e-6)
+    assert list(collapsed.values.values()) == pytest.approx([0] * 4, abs=1e-6)
+
+
+def test_quantised_latents_are_one_hot_so_the_order_of_their_levels_does_not_count():
+    factors = np.random.default_rng(0).integers(2, size=(600, 2))
+    sides = np.random.default_rng(1).choice([-1, 1], size=(600, 2))
+    found = score(factors * sides, factors, metrics=["infomec"])  # no line parts 0 from -1 and 1
+    assert min(found["info_explicitness"], found["info_explicitness_in_sample"]) > 0.99
+
+
+def test_good_codes_on_few_rows_are_not_ruined_by_an_overconfident_fit():
+    rng = np.random.default_rng(0)
+    factors = rng.integers(2, size=(300, 2))
+    codes = np.c_[3 * factors, np.zeros((300, 48))] + rng.normal(size=(300, 50))
+    # The ideal classifier of two unit Gaussians that lie 3 apart scores 0.76.
+    assert 0.35 < score(codes, factors, metrics=["infomec"])["info_explicitness"] < 0.8
 
 
 def test_sap_with_bins_is_sap_of_binned_arrays():

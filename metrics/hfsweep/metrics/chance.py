@@ -1,15 +1,18 @@
 """Which scores are no better than those of codes that know nothing of the factors."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 
 import numpy as np
 
+from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import BINS, MISSING
 from hfsweep.metrics.representation import Representation
 
 ACCURACIES = ("dci_informativeness", "downstream_")
+SHUFFLES, SHUFFLED_ROWS = 8, 2000
 
 
 def at_chance(data: Representation, scores: Mapping[str, float]) -> list[str]:
@@ -33,6 +36,8 @@ def at_chance(data: Representation, scores: Mapping[str, float]) -> list[str]:
     levels = {
         "mcc": correlation,
         "r2": 3 / test,
+        "explicitness": 0.5 + noise,
+        "info_explicitness": 3 / test,
         "mig": 3 * math.sqrt(BINS * classes / 2) / fit / math.log(max(classes, 2)),
         "sap": noise,
         "beta_vae_score": 1 / factors + noise,
@@ -45,6 +50,17 @@ def at_chance(data: Representation, scores: Mapping[str, float]) -> list[str]:
     ]
     # Trees that predict nothing still have importances.
     return list(scores) if "dci_informativeness" in found else found
+
+
+def is_noise(data: Representation, evidence: Callable[[Representation], float | None]) -> bool:
+    """Whether the evidence is within about three standard errors of that of shuffled codes."""
+    data = data.unseen().distinct().head(SHUFFLED_ROWS, 0)
+    if not data.factor_names or (found := evidence(data)) is None:
+        return False
+    rng = stream(0, "shuffled codes")
+    nulls = [evidence(replace(data, codes=rng.permutation(data.codes))) for _ in range(SHUFFLES)]
+    by_chance = np.array(nulls)
+    return bool(found <= by_chance.mean() + 4 * by_chance.std(ddof=1))  # 4, as they are few
 
 
 def _effective(rows: Array | None, count: int) -> float:

@@ -1,4 +1,6 @@
-"""InfoMEC (Hsu et al. 2023), in the form that Tripod's code computes it."""
+"""InfoMEC (Hsu et al. 2023), as Tripod's code computes it, but with explicitness on test rows."""
+
+from typing import Any
 
 import numpy as np
 from pydantic import Field
@@ -6,10 +8,12 @@ from pydantic import Field
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.metrics.base import Metric, Result
+from hfsweep.metrics.information import most_information
 from hfsweep.metrics.linear import fitted
 from hfsweep.metrics.representation import Representation, standardized
 
 NEIGHBOURS = 10
+STRENGTHS = (np.inf, 3, 0.1)  # scikit-learn's C; the authors have no penalty
 MOST_LEVELS = 64  # of latents that are taken for quantised unasked
 
 
@@ -17,8 +21,8 @@ class InfoMEC(Metric):
     """Modularity, explicitness and compactness, from normalised mutual information."""
 
     name = "infomec"
+    revision = 2
     min_factors = 2
-    needs_test = False
     takes_missing = True
     quantized: bool | None = Field(
         None,
@@ -26,8 +30,7 @@ class InfoMEC(Metric):
     )
 
     def compute(self, data: Representation) -> Result:
-        if data.rows is not None:  # a row's copy would be its nearest neighbour
-            data = data.of_rows(np.sort(np.unique(data.rows, return_index=True)[1]), slice(0))
+        data = data.distinct()  # a row's copy would be its nearest neighbour
         levels = max(len(np.unique(latent)) for latent in data.codes.T)
         quantized = (
             levels <= min(MOST_LEVELS, len(data.codes) // 2)
@@ -35,21 +38,22 @@ class InfoMEC(Metric):
             else self.quantized
         )
         estimate = plug_in_information if quantized else neighbour_information
-        shares, explicitness = [], []
-        for one in data.each_factor():
-            codes, classes = (
-                standardized(one.codes),
-                np.unique(one.factors[:, 0], return_inverse=True)[1],
-            )
-            shares.append([estimate(z, classes) / _entropy(classes) for z in codes.T])
-            explicitness.append(_explicitness(codes, classes))
-        spreads = np.subtract(*np.percentile(data.codes, [75, 25], axis=0))
+        unseen, shares = data.unseen(), []
+        for one in unseen.each_factor():
+            classes = np.unique(one.factors[:, 0], return_inverse=True)[1]
+            entropy = _entropy(classes) or np.inf  # the test rows may have one class only
+            shares.append([estimate(z, classes) / entropy for z in standardized(one.codes).T])
+        tested, in_sample = np.mean(
+            [_explicitness(one, quantized) for one in data.each_factor()], 0
+        )
+        spreads = np.subtract(*np.percentile(unseen.codes, [75, 25], axis=0))
         active = spreads > (0.1 if quantized else spreads.max() / 10)
         matrix = np.array(shares)[:, active]
         scores = {
             "info_modularity": _concentration(matrix),
-            "info_explicitness": float(np.mean(explicitness)),
+            "info_explicitness": tested,
             "info_compactness": _concentration(matrix.T),
+            "info_explicitness_in_sample": in_sample,
         }
         return Result(
             scores,
@@ -59,6 +63,9 @@ class InfoMEC(Metric):
                 "quantized": quantized,
             },
         )
+
+    def evidence(self, data: Representation) -> float:
+        return most_information(data)
 
 
 def _concentration(matrix: Array) -> float:
@@ -70,15 +77,36 @@ def _concentration(matrix: Array) -> float:
     return float((largest.mean() - even) / (1 - even))
 
 
-def _explicitness(codes: Array, classes: Array) -> float:
-    from sklearn.linear_model import LogisticRegression  # slow to import
+def _explicitness(one: Representation, quantized: bool) -> tuple[float, float]:
+    """On the test rows, and as the authors have it: without a penalty, on the fitted rows.
 
-    model = fitted(
-        LogisticRegression(C=np.inf, class_weight="balanced", max_iter=100), codes, classes
-    )
-    chances = model.predict_proba(codes)[np.arange(len(classes)), classes]
-    # With balanced classes, a classifier that is shown nothing gives each the same chance.
-    return float(1 + np.log(chances.clip(1e-15)).mean() / np.log(classes.max() + 1))
+    Without a penalty, a fit to few rows is so sure of its mistakes that good codes would score 0.
+    So each half of the test rows is scored at the strength that did best on the other half.
+    """
+    from sklearn.linear_model import LogisticRegression  # slow to import
+    from sklearn.preprocessing import OneHotEncoder  # slow to import
+
+    if quantized:
+        levels = OneHotEncoder(handle_unknown="ignore", sparse_output=False).fit(one.codes)
+        inputs, inputs_test = map(levels.transform, (one.codes, one.codes_test))
+    else:
+        inputs, inputs_test = standardized(one.codes), standardized(one.codes_test, like=one.codes)
+    classes = one.factors[:, 0]
+    models = [
+        fitted(LogisticRegression(C=c, class_weight="balanced", max_iter=100), inputs, classes)
+        for c in STRENGTHS
+    ]
+    gains = np.array([_gains(model, inputs_test, one.factors_test[:, 0]) for model in models])
+    first, second = np.array_split(gains, 2, axis=1)
+    tested = np.concatenate([first[second.sum(1).argmax()], second[first.sum(1).argmax()]])
+    return max(0, tested.mean()), _gains(models[0], inputs, classes).mean()
+
+
+def _gains(model: Any, inputs: Array, classes: Array) -> Array:
+    """For each row, 1 - its log loss over that of even chances; 0 if its class was never fitted."""
+    own = classes[:, None] == model.classes_
+    chances = (model.predict_proba(inputs) * own).sum(1).clip(1e-15)
+    return np.where(own.any(1), 1 + np.log(chances) / np.log(own.shape[1]), 0)
 
 
 def _entropy(classes: Array) -> float:

@@ -43,6 +43,14 @@ class Modularity(Metric):
         scores = 1 - (informative.sum(1) - top) / (top * (squared.shape[1] - 1))
         return Result({"modularity": scores.sum() / len(squared)})
 
+    def evidence(self, data: Representation) -> float:
+        return most_information(data, self.bins)
+
+
+def most_information(data: Representation, bins: int = 20) -> float:
+    """What the best latent for each factor knows of it, in all."""
+    return float(mutual_information(data.codes, data.factors, bins).max(0).sum())
+
 
 def binned(values: Array, bins: int) -> Array:
     """Bins of equal width, numbered from 1."""

@@ -13,7 +13,7 @@ from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING
 from hfsweep.metrics.base import Metric, Result
-from hfsweep.metrics.information import binned
+from hfsweep.metrics.information import binned, most_information
 from hfsweep.metrics.linear import fitted
 from hfsweep.metrics.representation import Representation
 
@@ -119,3 +119,6 @@ class IRS(Metric):
         reach = abs(codes - codes.mean(0)).max(0)
         robustness = 1 - np.array([disagreement(f) for f in data.factors.T]) / reach
         return Result({"irs": np.average(robustness.max(0), weights=reach)})
+
+    def evidence(self, data: Representation) -> float:
+        return most_information(data)

@@ -50,6 +50,7 @@ class Representation:
     rows: Array | None = None  # which of the dataset's each is, where some may repeat
     rows_test: Array | None = None
     space: FactorSpace = field(default_factory=FactorSpace)  # as its file has it, to tell the user
+    held_out: bool = False  # the model was trained on the rows to fit on, and not on the test rows
 
     @property
     def collapsed(self) -> bool:
@@ -61,6 +62,21 @@ class Representation:
         if self.model is None:
             raise InputError("it needs the model itself, so only a sweep can compute it")
         return self.model
+
+    def unseen(self) -> "Representation":
+        """For a score that fits nothing: with the test rows as `codes`, if the model saw the others."""
+        if not (self.held_out and len(self.codes_test)):
+            return self
+        tested = {name: getattr(self, f"{name}_test") for name in _PER_ROW}
+        return replace(self, **tested).of_rows(slice(None), slice(0))
+
+    def distinct(self) -> "Representation":
+        """Each row once, however often it was drawn."""
+        fit, test = (
+            slice(None) if rows is None else np.sort(np.unique(rows, return_index=True)[1])
+            for rows in (self.rows, self.rows_test)
+        )
+        return self.of_rows(fit, test)
 
     def head(self, train: int, test: int) -> "Representation":
         """The first rows, without the factors that are constant in them or have none to test on."""
@@ -97,7 +113,7 @@ class Representation:
 
     def of_rows(self, fit: slice | Array, test: slice | Array) -> "Representation":
         cut = {}
-        for name in ("codes", "factors", "values", "rows"):
+        for name in _PER_ROW:
             for key, rows in ((name, fit), (f"{name}_test", test)):
                 if (array := getattr(self, key)) is not None:
                     cut[key] = array[rows]
@@ -118,6 +134,7 @@ class Representation:
         return replace(self, factors=classes[0], factors_test=classes[1])
 
 
+_PER_ROW = ("codes", "factors", "values", "rows")
 _PER_FACTOR = ("factors", "factors_test", "values", "values_test")
 
 

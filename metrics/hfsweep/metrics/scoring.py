@@ -50,16 +50,22 @@ def score(
     seed: int = 0,
     threads: int = 1,
     unordered: Sequence[str] = (),
+    held_out: bool = False,
 ) -> Scores:
     """Score `codes` [rows, latents] against `factors` [rows, factors] of numbers or strings.
 
     Without test arrays, the rows are shuffled with `seed` and a third of them is kept for testing.
     A factor may be missing (NaN, None or ""). `unordered` names factors whose numbers are classes.
+    `held_out` says that the model was trained on the rows of `codes`. Metrics that fit nothing, such
+    as MIG, then take the test rows; otherwise they take `codes`, as disentanglement_lib does.
     """
     chosen = resolve_metrics(metrics)
     rows, given = as_representation(
         codes, factors, codes_test, factors_test, factor_names, unordered
     )
+    if held_out and given is None:
+        raise InputError("held_out needs codes_test: the rows that the model was not trained on")
+    rows = replace(rows, held_out=held_out)
     fit, test = _pools(len(rows.codes), given, seed)
     as_given = replace(rows, threads=threads).of_rows(fit, test)
     apart = as_given

@@ -14,7 +14,7 @@ def state_notices(manifest: Manifest, states: Collection[State]) -> list[str]:
         reasons = dict.fromkeys(
             "they were tested on rows that they had been fitted on"
             if manifest.metrics[name].needs_test
-            else "they cut real-valued factors into bins of equal width"
+            else "they were taken on training rows, or cut real-valued factors into equal bins"
             for name in names
         )
         notices.append(

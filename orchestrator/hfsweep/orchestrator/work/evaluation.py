@@ -52,6 +52,7 @@ def _score_group(
             record.fail_score(request, f"{request.metric}: {in_a_line(error)}")
         else:
             rows = [distribution.identity(), train, test, data.labels, data.space.unordered]
+            rows += ["test rows"] if data.training_rows and not test else []
             codes = codes or record.save_codes(request.step, digest(rows), probe.arrays())
             score = {
                 "step": request.step,

@@ -33,7 +33,11 @@ def pooled_rows(source: Source, distribution: Correlation) -> tuple[Array, Array
     )
 
 
-def drawn_rows(source: Source, distribution: Correlation, count: int) -> Array:
+def scored_rows(source: Source, distribution: Correlation, count: int) -> Array:
+    """For a metric that fits nothing: the test rows if the data has a split, or else draws from all."""
+    if source.describe().training_rows:
+        return pooled_rows(source, distribution)[1][:count]
+
     def draw() -> Array:
         return Sampler(opened(source), distribution).draw(stream(0, "rows to fit"), count)
 

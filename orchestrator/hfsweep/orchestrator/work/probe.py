@@ -13,7 +13,7 @@ from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation
 from hfsweep.metrics.representation import ModelProbe, Representation
-from hfsweep.orchestrator.work.open_data import drawn_rows, opened, pooled_rows
+from hfsweep.orchestrator.work.open_data import opened, pooled_rows, scored_rows
 from hfsweep.trainer import VAE, Recipe, Trial
 from hfsweep.trainer.terms.bernoulli import cross_entropy
 from hfsweep.trainer.terms.renyi import log_weights
@@ -38,8 +38,8 @@ def probe_of(
 
 
 class Probe:
-    """With rows to test on, both kinds come from pools that share no row. A metric that tests
-    nothing draws from all rows. `encoder` is a module, or gives the codes of row numbers."""
+    """With rows to test on, both kinds come from pools that share no row. A metric that fits
+    nothing gets `scored_rows`. `encoder` is a module, or gives the codes of row numbers."""
 
     has_prior = False
 
@@ -58,7 +58,7 @@ class Probe:
     def _rows(self) -> tuple[Array, Array]:
         train, test = self._sizes
         if not test:
-            return drawn_rows(self._recipe.dataset, self._distribution, train), np.empty(0, int)
+            return scored_rows(self._recipe.dataset, self._distribution, train), np.empty(0, int)
         fit_pool, test_pool = pooled_rows(self._recipe.dataset, self._distribution)
         return fit_pool[:train], test_pool[:test]
 
@@ -94,6 +94,7 @@ class Probe:
             unordered=space.unordered,
             rows=fit,
             rows_test=test,
+            held_out=bool(data.description.training_rows),
         )
 
     def arrays(self) -> dict[str, Array]:
@@ -115,7 +116,7 @@ class Probe:
         training = self._recipe.correlation
         if training == self._distribution:
             return self._codes[:rows]
-        return self._encode(drawn_rows(self._recipe.dataset, training, rows))
+        return self._encode(scored_rows(self._recipe.dataset, training, rows))
 
     def _map(self, function: Callable[[Tensor], Tensor], rows: Array) -> Array:
         """A row that recurs is computed once."""
