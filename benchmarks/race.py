@@ -11,7 +11,6 @@ import sys
 
 from hfsweep.orchestrator import run
 
-GAMMAS = {"logspace": [0.008, 25, 9]}
 STRONG = {"name": "strong", "pairs": [["s0", "s1"], ["s2", "s3"]], "sigma": 0.1, "floor": 0.1}
 SPEC = {
     "seeds": 10,
@@ -23,8 +22,7 @@ SPEC = {
     "train": {"steps": 2000, "lr": [1.5e-3, 5e-3, 1.5e-2]},
     "methods": {
         "beta-vae": {"kl": {"beta": {"logspace": [0.08, 250, 9]}}},
-        "hfs": {"kl": {"beta": 0.1}, "hfs": {"gamma": GAMMAS}},
-        "hfs-standardized": {"kl": {"beta": 0.1}, "hfs_standardized": {"gamma": GAMMAS}},
+        "hfs": {"kl": {"beta": 0.1}, "hfs": {"gamma": {"logspace": [0.008, 25, 9]}}},
     },
     "metrics": {"mcc": {"train_samples": 5000}},
     "report": {"statistic": "mean-sd", "figures": False},

@@ -5,6 +5,7 @@ import json
 from importlib import import_module
 
 from hfsweep.orchestrator.spec.contest import Tuning
+from hfsweep.orchestrator.spec.defaults import Defaulting
 from hfsweep.orchestrator.spec.schema import SECTIONS, components
 
 
@@ -61,7 +62,8 @@ def python_names() -> list[str]:
 
 def reference() -> str:
     lines = ["# Reference", "", "Generated from the code by `make reference`.", ""]
-    lines += ["## Tuning", "", f"{summary(Tuning)} These are top-level keys.", "", *table(Tuning)]
+    for name, cls in (("Tuning", Tuning), ("Defaults", Defaulting)):
+        lines += [f"## {name}", "", f"{summary(cls)} These are top-level keys.", "", *table(cls)]
     for name, cls in SECTIONS.items():
         lines += [f"## {name}", "", summary(cls), "", *table(cls)]
     for base, classes in components().items():

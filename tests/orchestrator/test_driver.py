@@ -51,10 +51,12 @@ def test_a_run_does_only_what_is_missing():
 def test_results_lead_to_a_model_and_open_again_by_name():
     results = tiny("data.0.correlation=[none, tied]", "metrics.reconstruction.train_samples=50")
     trials = results.trials.set_index("trial_id")
-    assert results.best().trial_id == trials["mcc"].idxmax()
-    assert results.best("reconstruction_error").trial_id == trials["reconstruction_error"].idxmin()
+    assert results.best().trial_id == results.table.nlargest(1, "median")["best_trial"].item()
     best = open_sweep("small").best("mcc", correlation="tied")
-    assert best.trial_id == trials.query("correlation == 'tied'")["mcc"].idxmax()
+    assert best.trial_id == results.table["best_trial"][1]
+    chosen = trials[trials["configuration"].eq(results.table["configuration"][1])]
+    errors = chosen.query("correlation == 'tied'")["reconstruction_error"]
+    assert results.best("reconstruction_error", correlation="tied").trial_id == errors.idxmin()
     observations, factors = best.sample(3000)
     assert abs(np.corrcoef(factors.T)[0, 1]) < 0.15  # as it was scored, not as it was trained
     found = score(best.encode(observations), factors, metrics="mcc")["mcc"]

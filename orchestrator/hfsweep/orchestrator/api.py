@@ -109,6 +109,8 @@ def _load(spec: Spec, overrides: Sequence[str], store: Store, say: Callable[[str
     sweep = load_tuned(store.check(), spec, overrides)
     require_memory(sweep)
     sweep = explained(sweep, store)
+    for label, settings in sweep.fitted.items():
+        say(f"{label}: where the spec does not say otherwise, its size gives {settings}.")
     for note in filter(None, (*sweep.notes, *sweep.cautions, defaults_notice(sweep, store))):
         say(note)
     return sweep

@@ -13,10 +13,11 @@ from hfsweep.orchestrator.planning.goals import grid_goals, states_of
 from hfsweep.orchestrator.planning.limits import disk_notice
 from hfsweep.orchestrator.planning.notices import state_notices
 from hfsweep.orchestrator.planning.searching import attempts_left
+from hfsweep.orchestrator.planning.timing import cpu_seconds
 from hfsweep.orchestrator.spec.describe import manifest_of
 from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.orchestrator.store.store import Store
-from hfsweep.trainer import VAE, Recipe, Sizes, Trial
+from hfsweep.trainer import VAE, Recipe, Sizes
 from hfsweep.trainer.arithmetic import flops_per_step
 
 SMALL_FILES = 40_000  # bytes of a trial's settings, curves and scores
@@ -32,32 +33,39 @@ class Estimate:
     to_train: int
     to_score: int
     later: int  # of the trials, those that wait for a round of tuning to end
-    to_search: int  # configurations; they and their finalists are not in the other figures yet
+    to_search: int  # configurations; they and their finalists count in the hours alone
     model_steps: int  # still to train
     disk_bytes: int  # of the store when the sweep is finished
-    hours: float | None  # of one device, for what is still to train
-    device: str | None
+    hours: float  # of one device, for what is still to train
+    device: str
+    benchmarked: bool  # or else a few steps were timed
     notice: str | None
 
     def as_json(self) -> dict[str, Any]:
         return asdict(self)
 
     def text(self) -> str:
-        hours = "unknown; `hfsweep bench` on the training machine measures its speed"
-        if self.hours is not None:
-            hours = f"about {self.hours:,.2f} hours on one {self.device}, at the speed that bench measured"
+        how = "at the speed that bench measured"
+        if not self.benchmarked:
+            how = "by a few timed steps; for a GPU, run `hfsweep bench` there first"
         lines = [
             f"{self.sweep}: {self.trials:,} trials in {self.cells:,} cells",
             f"  {self.done:,} done, {self.failed:,} failed, {self.to_train:,} to train "
             f"({self.model_steps:,} model-steps), {self.to_score:,} to score",
             f"  {self.later:,} of them follow once the tuning seeds have shown which configurations go on"
             * bool(self.later),
-            f"  and first {self.to_search:,} configurations to search, not counted here"
+            f"  and first {self.to_search:,} configurations to search, which only the time includes"
             * bool(self.to_search),
             f"  disk: about {self.disk_bytes / 1e9:,.2f} GB in the store when finished",
-            f"  time: {hours}",
+            f"  time: about {_in_words(self.hours)} of training on one {self.device}, {how}",
         ]
         return "\n".join(filter(None, [*lines, self.notice]))
+
+
+def _in_words(hours: float) -> str:
+    if hours >= 2:
+        return f"{hours:,.0f} hours"
+    return f"{60 * hours:.0f} minutes" if 60 * hours >= 2 else f"{3600 * hours:.0f} seconds"
 
 
 def estimate(sweep: Sweep, store: Store) -> Estimate:
@@ -78,20 +86,24 @@ def estimate(sweep: Sweep, store: Store) -> Estimate:
     for recipe in sweep.later:
         trials[recipe.shape] += 1
         steps[recipe.shape] += recipe.train.steps
-    later = [recipe for recipe in sweep.later if recipe.train.steps]
+    to_train = [*(trial.recipe for trial in untrained), *(r for r in sweep.later if r.train.steps)]
     gpu = sweep.resources.gpu
     devices = ("cuda", "cpu") if gpu is None else ("cuda" if gpu else "cpu",)
     speed = next(filter(None, map(store.benchmark, devices)), None)
-    hours = None
+    work = {shape: (recipe, trials[shape], steps[shape]) for shape, recipe in examples.items()}
+    for search in sweep.searches:  # as if none were pruned
+        if left := store.search(search.id).left(search.budget):
+            count = left * len(search.seeds) + search.settings.finalists * len(sweep.seeds)
+            work[search.id] = search.example, count, count * search.example.train.steps
     if speed:
-        flops = sum(steps[shape] * flops_per_step(recipe) for shape, recipe in examples.items())
+        flops = sum(count * flops_per_step(recipe) for recipe, _, count in work.values())
         hours = flops / speed["training_flops_per_second"] / 3600
+    else:
+        hours = cpu_seconds(work) / 3600
     notices = state_notices(manifest, states.values())
     sizes = {shape: _bytes(sweep, recipe) for shape, recipe in examples.items()}
-    notices += _continuing_notices(starts.values(), untrained)
-    if too_full := disk_notice(
-        store, sum(sizes[recipe.shape] for recipe in (*(t.recipe for t in untrained), *later))
-    ):
+    notices += _continuing_notices(starts.values(), to_train)
+    if too_full := disk_notice(store, sum(sizes[recipe.shape] for recipe in to_train)):
         notices.append(too_full)
     if any(len(sweep.arms_of[recipe.id]) > 1 for recipe in _contenders(sweep)):
         notices.append(
@@ -106,14 +118,15 @@ def estimate(sweep: Sweep, store: Store) -> Estimate:
         cells=len({(arm.dataset, arm.correlation, arm.method) for arm in sweep.arms}),
         done=counts["done"],
         failed=counts["failed"],
-        to_train=len(untrained) + len(later),
+        to_train=len(to_train),
         to_score=len(missing) + counts["trained"] + len(sweep.later),
         later=len(sweep.later),
         to_search=attempts_left(sweep, store),
         model_steps=steps.total(),
         disk_bytes=sum(trials[shape] * size for shape, size in sizes.items()),
         hours=hours,
-        device=speed["device"] if speed else None,
+        device=speed["device"] if speed else "CPU thread",
+        benchmarked=bool(speed),
         notice="\n".join(notices) or None,
     )
 
@@ -124,7 +137,7 @@ def _contenders(sweep: Sweep) -> list[Recipe]:
     return [sweep.arms_of[key][0].recipe for c in going_on for key in c.entrants(len(c.rankings))]
 
 
-def _continuing_notices(starts: Collection[HeadStart], untrained: Sequence[Trial]) -> list[str]:
+def _continuing_notices(starts: Collection[HeadStart], untrained: Sequence[Recipe]) -> list[str]:
     notices = []
     if count := sum(bool(start.step) for start in starts):
         notices.append(f"{count:,} trials go on from shorter ones.")
@@ -132,7 +145,7 @@ def _continuing_notices(starts: Collection[HeadStart], untrained: Sequence[Trial
         notices.append(
             f"{count:,} trials cannot go on from shorter ones, and start again: {obstacle}."
         )
-    trains = [t.recipe for t in untrained if t.recipe.train.schedule == "constant"]
+    trains = [recipe for recipe in untrained if recipe.train.schedule == "constant"]
     if unkept := [recipe for recipe in trains if not recipe.train.keep_optimizer]:
         sizes = {shape: _state_bytes(r) for shape, r in {r.shape: r for r in unkept}.items()}
         notices.append(

@@ -9,6 +9,7 @@ from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.prepared.cache import data_home
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.orchestrator.settings import in_job
+from hfsweep.orchestrator.spec.defaults import Defaulting, Defaults, defaults_for
 from hfsweep.orchestrator.spec.distributions import read_distribution, read_evaluations, settings_in
 from hfsweep.orchestrator.spec.item import Item
 
@@ -25,6 +26,7 @@ class Column:
     distribution: Correlation
     evaluations: dict[str, Correlation]
     item: Item
+    defaults: Defaults
 
 
 def entry_keys(item: Item) -> dict[str, Item]:
@@ -34,7 +36,7 @@ def entry_keys(item: Item) -> dict[str, Item]:
     return {key.lower(): value for key, value in item.entries().items()}
 
 
-def read_columns(item: Item, evaluate_on: Item | None) -> list[Column]:
+def read_columns(item: Item, evaluate_on: Item | None, choice: Defaulting) -> list[Column]:
     entries = entry_keys(item)
     source = read_source(item)
     with entries["dataset"].blamed():
@@ -42,11 +44,11 @@ def read_columns(item: Item, evaluate_on: Item | None) -> list[Column]:
     label = entries["name"].label() if "name" in entries else source.label()
     plain = Item("none", "none", item.file, item.line)
     targets = entries.get("evaluate_on", evaluate_on or plain)
-    columns = []
+    columns, defaults = [], defaults_for(source, choice)
     for setting in settings_in(entries.get("correlation", plain), source):
         name, distribution = read_distribution(setting, source)
         evaluations = read_evaluations(targets, source, distribution)
-        columns.append(Column(label, name, source, distribution, evaluations, setting))
+        columns.append(Column(label, name, source, distribution, evaluations, setting, defaults))
     return columns
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from hfsweep.core.errors import InputError, choose
 from hfsweep.orchestrator.spec.bundled import locate
 from hfsweep.orchestrator.spec.contest import Tuning
+from hfsweep.orchestrator.spec.defaults import Defaulting
 from hfsweep.orchestrator.spec.document import read_document
 from hfsweep.orchestrator.spec.item import Item
 
@@ -15,6 +16,7 @@ KEYS = (
     *REQUIRED,
     *SECTIONS,
     *Tuning.model_fields,
+    *Defaulting.model_fields,
     *("seeds", "metrics", "evaluate_on", "extends", "cpu_sized", "tuned_on"),
 )
 

@@ -4,16 +4,18 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import product
-from typing import Any, NamedTuple, get_origin
+from typing import Any, NamedTuple, cast, get_origin
 
 import numpy as np
 from pydantic import BaseModel
 
 from hfsweep.core.component import find, installed
 from hfsweep.core.errors import choose
+from hfsweep.orchestrator.spec.defaults import Defaults, Settings
 from hfsweep.orchestrator.spec.item import Item
 from hfsweep.orchestrator.spec.search import Range, Space
 from hfsweep.trainer import Model, Term, Training
+from hfsweep.trainer.terms.gaussian import Gaussian
 
 SPACES, MOST_SPACED = ("logspace", "linspace"), 10_000
 
@@ -119,6 +121,7 @@ class Grid:
     train: Axes
     terms: dict[str, Axes]
     item: Item
+    warmup: float = 0  # the share of the steps, where the spec gives no `warmup_steps`
 
     def space(self) -> Space:
         """Empty unless a setting is a range; then every list is searched too."""
@@ -137,7 +140,7 @@ class Grid:
     def at(self, point: dict[str, Any]) -> Point:
         terms = {name: axes.at(name, point) for name, axes in self.terms.items()}
         model, train = self.models[0].at("model", point), self.train.at("train", point)
-        return next(Grid([model], train, terms, self.item).expand())
+        return next(replace(self, models=[model], train=train, terms=terms).expand())
 
     def count(self) -> int:
         rest = math.prod(axes.count() for axes in (self.train, *self.terms.values()))
@@ -145,6 +148,11 @@ class Grid:
 
     def expand(self) -> Iterator[Point]:
         trainings = self.train.expand()
+        if "warmup_steps" not in self.train.values:
+            trainings = [
+                each.model_copy(update={"warmup_steps": int(self.warmup * each.steps)})
+                for each in trainings
+            ]
         objectives = list(product(*(t.expand() for t in self.terms.values())))
         for train in trainings:
             if max(train.keep_steps, default=0) > train.steps:
@@ -161,9 +169,8 @@ class Grid:
                 yield Point(model, train, terms, axes.item, self.item, term_items, labels)
 
 
-def read_grid(item: Item, defaults: dict[str, Item], model: str) -> Grid:
-    """`defaults` holds the spec's own `model` and `train`, which a method may override.
-    `model` is the type where neither names one."""
+def read_grid(item: Item, top: dict[str, Item], defaults: Defaults) -> Grid:
+    """A method's `model` and `train` override those in `top`, the spec, and these the `defaults`."""
     own: dict[str, Item] = {}
     terms: dict[str, Axes] = {}
     for key, given in item.entries().items():
@@ -184,15 +191,32 @@ def read_grid(item: Item, defaults: dict[str, Item], model: str) -> Grid:
     replacing = [name for name, axes in terms.items() if getattr(axes.cls, "reconstructs", False)]
     if len(replacing) > 1:
         raise item.error(f"{' and '.join(replacing)} are both reconstruction terms; keep one")
-    train: dict[str, Item] = {}
-    for layer in (defaults, own):
+    if defaults.sigma:
+        name = replacing[0] if replacing else Gaussian.short_name()
+        terms[name] = _with_sigma(terms.get(name, Axes(Gaussian, item, {})), defaults.sigma)
+    train = _as_items(defaults.train, item)
+    for layer in (top, own):
         train |= layer["train"].entries(Training.model_fields) if "train" in layer else {}
-    layers = [layer["model"] for layer in (defaults, own) if "model" in layer]
-    models = read_models(layers, Item(model, model, item.file, item.line, "model"))
-    return Grid(models, Axes.read(Training, item, train), terms, item)
+    layers = [layer["model"] for layer in (top, own) if "model" in layer]
+    default = Item(defaults.model_type, defaults.model_type, item.file, item.line, "model")
+    models = read_models(layers, default, defaults.model)
+    return Grid(models, Axes.read(Training, item, train), terms, item, defaults.warmup)
 
 
-def read_models(layers: list[Item], default: Item) -> list[Axes]:
+def _as_items(settings: Settings, at: Item) -> dict[str, Item]:
+    return {key: replace(at, value=value, text=str(value), key=key) for key, value in settings}
+
+
+def _with_sigma(likelihood: Axes, sigma: float) -> Axes:
+    """A plug-in's `sigma` may mean anything, so it is left alone."""
+    if "sigma" not in likelihood.cls.model_fields or not cast(Term, likelihood.cls).built_in():
+        return likelihood
+    default = {"sigma": [replace(likelihood.item, value=sigma, text=str(sigma))]}
+    return replace(likelihood, values=default | likelihood.values)
+
+
+def read_models(layers: list[Item], default: Item, fitted: Settings = ()) -> list[Axes]:
+    """`default` is the type where no layer names one, and `fitted` that type's default settings."""
     entries: dict[str, Item] = {}
     for layer in layers:  # a bare name stands for `{type: name}`
         given = layer.entries() if isinstance(layer.value, dict | None) else {"type": layer}
@@ -203,5 +227,10 @@ def read_models(layers: list[Item], default: Item) -> list[Axes]:
     for named in types.each():
         with named.blamed():
             cls = find(Model, named.text)
-        models.append(Axes.read(cls, named, settings.entries(["type", *cls.model_fields])))
+        given = _as_items(fitted, default)
+        if cls is not find(Model, default.text):
+            # Another model gets as many latents, unless it has a default of its own.
+            is_usual = cls.model_fields["latents"].default == Model.model_fields["latents"].default
+            given = {key: each for key, each in given.items() if key == "latents" and is_usual}
+        models.append(Axes.read(cls, named, given | settings.entries(["type", *cls.model_fields])))
     return models

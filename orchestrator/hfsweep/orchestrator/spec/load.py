@@ -18,6 +18,7 @@ from hfsweep.orchestrator.spec.bundled import locate
 from hfsweep.orchestrator.spec.contest import Tuning
 from hfsweep.orchestrator.spec.cpu_sized import shrink
 from hfsweep.orchestrator.spec.data import Column, entry_keys, find_file, read_columns, read_source
+from hfsweep.orchestrator.spec.defaults import Defaulting, Defaults
 from hfsweep.orchestrator.spec.document import overridden, read_document
 from hfsweep.orchestrator.spec.extends import KEYS, REQUIRED, extended
 from hfsweep.orchestrator.spec.grids import Grid, Point, read_grid
@@ -28,7 +29,7 @@ from hfsweep.orchestrator.spec.metrics import (
     metrics_for,
     read_metrics,
 )
-from hfsweep.orchestrator.spec.model_fit import check_model_fits, default_model
+from hfsweep.orchestrator.spec.model_fit import check_model_fits
 from hfsweep.orchestrator.spec.outside import OutsideReader, is_outside
 from hfsweep.orchestrator.spec.python import from_python
 from hfsweep.orchestrator.spec.search import Range, Search, Searching
@@ -90,35 +91,35 @@ def _resolve(document: Item, folder: Path) -> Sweep:
             raise document.error(f"this makes {count:,} trials; the limit is {MAX_TRIALS:,}")
 
     @cache
-    def grids_for(model: str) -> list[tuple[str, Grid]]:
+    def grids_for(defaults: Defaults) -> list[tuple[str, Grid]]:
         return [
-            (method.checked_label(label), read_grid(item, top, model))
+            (method.checked_label(label), read_grid(item, top, defaults))
             for label, method in top["methods"].entries().items()
             for item in method.each()
             if not is_outside(item)
         ]
 
     @cache
-    def points_for(model: str) -> list[tuple[str, Point]]:
-        grids = [(label, grid) for label, grid in grids_for(model) if not grid.space()]
+    def points_for(defaults: Defaults) -> list[tuple[str, Point]]:
+        grids = [(label, grid) for label, grid in grids_for(defaults) if not grid.space()]
         return [(label, point) for label, grid in grids for point in grid.expand()]
 
     data = top["data"].each()
     refuse_too_many(sum(len(entry_keys(item).get("correlation", empty).each()) for item in data))
-    entries = [read_columns(item, top.get("evaluate_on")) for item in data]
+    choice = document.build(Defaulting, {k: top[k] for k in Defaulting.model_fields if k in top})
+    entries = [read_columns(item, top.get("evaluate_on"), choice) for item in data]
     columns = _distinct([column for entry in entries for column in entry])
-    models = [default_model(column.source.describe().shape) for column in columns]
-    refuse_too_many(seed_count * sum(g.count() for model in models for _, g in grids_for(model)))
+    refuse_too_many(seed_count * sum(g.count() for c in columns for _, g in grids_for(c.defaults)))
     shown = tuple(dict.fromkeys(seeds.listed or range(seeds.count)))
     metrics = metrics_for(columns, top.get("metrics"))
     arms, searches, notes, outside = [], [], [], OutsideReader(top, columns)
-    for column, model in zip(columns, models, strict=True):
+    for column in columns:
         check_rows(column, metrics)
-        arms += [_arm(column, label, point) for label, point in points_for(model)]
+        arms += [_arm(column, label, point) for label, point in points_for(column.defaults)]
         arms += _outside_arms(column, top["methods"], outside, metrics)
         searches += [
             _search(column, label, grid, top.get("search", empty), metrics[0], shown)
-            for label, grid in grids_for(model)
+            for label, grid in grids_for(column.defaults)
             if grid.space()
         ]
         notes += [f"{column.dataset}: {note}." for note in inapplicable_notes(column, metrics)]
@@ -143,6 +144,7 @@ def _resolve(document: Item, folder: Path) -> Sweep:
         | {"data": [_pinned(*each) for each in zip(data, entries, strict=True)]},
         notes=tuple(dict.fromkeys(notes)),
         folder=folder,
+        fitted={c.dataset: c.defaults.in_words() for c in columns if c.defaults.train},
     )
     _check_sections_agree(sweep, top)
     return sweep

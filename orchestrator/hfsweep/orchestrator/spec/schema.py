@@ -9,6 +9,7 @@ from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.spec.contest import Tuning
+from hfsweep.orchestrator.spec.defaults import Defaulting
 from hfsweep.orchestrator.spec.search import Searching
 from hfsweep.orchestrator.spec.sections import Reporting, Resources
 from hfsweep.trainer import Model, Term, Training
@@ -81,6 +82,7 @@ def spec_schema() -> Schema:
             "The seeds that the table shows: a count, or a list.",
         ),
         **_settings(Tuning),
+        **_settings(Defaulting),
         "data": _said(_one_or_list(_any(TEXT, _merged(datasets, entry))), "The datasets."),
         "methods": _said(_one_or_list(_any(TEXT, methods)), "Labels, each with a grid of terms."),
         "model": _said(model, "The encoder and decoder. Default: one that fits the data."),

@@ -87,6 +87,7 @@ class Sweep:
     cautions: tuple[str, ...] = ()  # what in its data may make scores mislead
     tuned_on: Item | None = None  # the sweep whose chosen configurations it is to keep
     passed_over: tuple[Arm, ...] = ()  # with `tuned_on`, all configurations of its grids
+    fitted: dict[str, str] = field(default_factory=dict)  # by dataset: defaults from its size
     tuning: Tuning = field(default_factory=Tuning)
     ranked: dict[Cell, Contest] = field(default_factory=dict)  # `with_rankings` fills it in
 
@@ -115,7 +116,8 @@ class Sweep:
     def former_defaults(self) -> tuple[str, ...]:
         """The lines that would give this spec the trials that it had before the defaults changed."""
         chose_otherwise = self.contests and "selection" not in self.report.model_fields_set
-        return ("report: {selection: oracle}",) * bool(chose_otherwise)
+        lines = ["defaults: paper"] * bool(self.fitted and "defaults" not in self.spec)
+        return (*lines, *["report: {selection: oracle}"] * bool(chose_otherwise))
 
     @cached_property
     def seeds_of(self) -> dict[str, dict[int, int]]:
@@ -232,23 +234,27 @@ class Sweep:
         return tuple(of_ranges) if spaces else self._edges[arm.cell, arm.recipe.id]
 
     @cached_property
-    def _varied(self) -> dict[str, set[str]]:
+    def _grids(self) -> dict[Cell, list[Arm]]:
         grids = defaultdict(list)
         for arm in self.passed_over or self.arms:
-            grids[arm.method].append(arm.settings)
-        varied = defaultdict(set, {method: varied_names(grid) for method, grid in grids.items()})
+            grids[arm.cell].append(arm)
+        return grids
+
+    @cached_property
+    def _varied(self) -> dict[str, set[str]]:
+        """By method. What differs only between datasets, as their defaults do, is no part of it."""
+        varied: dict[str, set[str]] = defaultdict(set)
+        for cell, arms in self._grids.items():
+            varied[cell[2]] |= varied_names([arm.settings for arm in arms])
         for search in self.searches:
             varied[search.cell[2]].update(search.space)
         return varied
 
     @cached_property
     def _edges(self) -> dict[tuple[Cell, str], tuple[str, ...]]:
-        cells = defaultdict(list)
-        for arm in self.passed_over or self.arms:
-            cells[arm.cell].append(arm)
         return {
             (cell, arm.recipe.id): names
-            for cell, arms in cells.items()
+            for cell, arms in self._grids.items()
             for arm, names in zip(
                 arms, edges([arm.settings for arm in arms], self._varied[cell[2]]), strict=True
             )

@@ -1,0 +1,80 @@
+"""The settings that a spec need not give. For a user's own data, they depend on its size.
+
+They are filled in before a recipe is built, so a trial's id hashes the values and not this rule.
+docs/defaults.md has the measurements behind the rule.
+"""
+
+import math
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import Field
+
+from hfsweep.core.component import Config
+from hfsweep.datasets import Source
+from hfsweep.datasets.sources.files import DataFile
+from hfsweep.orchestrator.spec.model_fit import default_model
+from hfsweep.trainer import Training
+from hfsweep.trainer.terms.gaussian import SIGMA
+
+Settings = tuple[tuple[str, Any], ...]
+PAPER = Training()
+LATENTS = 16
+PASSES = 50  # over the training rows; the paper's 300,000 steps are 40 over Shapes3D
+FEWEST_VECTOR_STEPS, FEWEST_IMAGE_STEPS = 10_000, 2000
+ROWS_PER_FEATURE = 5  # with fewer, a hidden layer did worse than none
+REFERENCE_FEATURES = 32  # of toy-mixture, on which the docs' weights were found
+
+
+class Defaulting(Config):
+    """Where the settings come from that a spec leaves out."""
+
+    defaults: Literal["data", "paper"] = Field(
+        "data",
+        description="`data` fits the steps, rate, model and likelihood to the size of your own data. "
+        "`paper` gives it the paper's settings, which named datasets always have.",
+    )
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """What differs from the defaults of the classes themselves."""
+
+    model_type: str
+    model: Settings = ()  # all but `latents` are for that type alone
+    train: Settings = ()
+    sigma: float | None = None  # of a Gaussian likelihood
+    warmup: float = 0  # of the rate, as a share of the steps
+
+    def in_words(self) -> str:
+        model, train = (
+            ", ".join(f"{key}: {value}" for key, value in part) for part in (self.model, self.train)
+        )
+        likelihood = f"; gaussian: {{sigma: {self.sigma}}}" * bool(self.sigma)
+        return f"model: {{type: {self.model_type}, {model}}}; train: {{{train}}}{likelihood}"
+
+
+def defaults_for(source: Source, choice: Defaulting) -> Defaults:
+    about, model = source.describe(), default_model(source.describe().shape)
+    is_own = (isinstance(source, DataFile) or not source.built_in()) and not about.family
+    if choice.defaults == "paper" or not is_own:
+        return Defaults(model)
+    rows = about.training_rows or about.rows
+    steps = min(PAPER.steps, 1000 * math.ceil(PASSES * rows / PAPER.batch_size / 1000))
+    if about.is_image:
+        train = ("steps", max(steps, FEWEST_IMAGE_STEPS)), ("lr", 1e-3)
+        return Defaults(model, (("latents", LATENTS),), train)
+    (features,) = about.shape
+    layers = int(rows >= ROWS_PER_FEATURE * features)
+    # Outlying rows derail so high a rate, unless it warms up and the gradient is clipped.
+    # Adam moves every weight by the rate, so over more features it must be lower.
+    lr = float(f"{min(1e-2, 10 / features):.1g}")
+    rate = ("lr", lr), ("schedule", "cosine"), ("clip_norm", 1)
+    return Defaults(
+        model,
+        model=(("latents", min(LATENTS, features)), ("layers", layers)),
+        train=(("steps", max(steps, FEWEST_VECTOR_STEPS)), *rate),
+        # The squared error is summed over features. This makes it weigh the same at any number.
+        sigma=float(f"{SIGMA * math.sqrt(features / REFERENCE_FEATURES):.2g}"),
+        warmup=0.02,
+    )

@@ -1,0 +1,103 @@
+"""The settings that a spec leaves out, and the time that `plan` gives for them."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from hfsweep.orchestrator import run
+from hfsweep.orchestrator.planning import timing
+from hfsweep.orchestrator.spec.describe import manifest_of
+from hfsweep.orchestrator.spec.document import to_yaml
+from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.orchestrator.spec.sweep import parameters
+from hfsweep.trainer import Pack
+from support.sweeps import command
+from support.vectors import TINY, write_tiny
+
+RNG = np.random.default_rng(0)
+PAPER = {"train.steps": 300_000, "train.lr": 1e-4, "model.latents": 10}
+
+
+def own(rows, *shape):
+    name, factors = f"{rows}-{shape[0]}.npz", RNG.integers(3, size=(rows, 2))
+    if len(shape) > 1:
+        np.savez(name, images=RNG.integers(256, size=(rows, *shape), dtype="u1"), factors=factors)
+    else:
+        np.savez(name, observations=RNG.normal(size=(rows, *shape)), factors=factors)
+    return name
+
+
+def spec(data, **keys):
+    return {"sweep": "s", "data": data, "methods": {"vae": {"kl": {}}}} | keys
+
+
+def settings(data, **keys):
+    return [parameters(arm.recipe) for arm in load_sweep(spec(data, **keys)).arms]
+
+
+def test_own_data_gets_settings_for_its_size_and_named_data_the_papers():
+    data = [own(200, 512), own(20_000, 8), own(200, 32, 32), "toy-mixture", "shapes3d"]
+    wide, long, images, *named = settings(data)
+    assert (wide["model.layers"], wide["model.latents"], wide["gaussian.sigma"]) == (0, 16, 0.4)
+    assert (long["model.layers"], long["model.latents"], long["gaussian.sigma"]) == (1, 8, 0.05)
+    assert wide["train.steps"] < long["train.steps"] == 16_000
+    assert (images["terms"], images["train.steps"]) == ("bernoulli + kl", 2000)
+    for each in (*named, *settings(data[:3], defaults="paper")):
+        assert PAPER.items() <= each.items() and each.get("gaussian.sigma", 0.1) == 0.1
+    assert {arm.configuration for arm in manifest_of(load_sweep(spec(data))).arms} == {""}
+
+
+def test_what_the_spec_says_wins_and_every_method_gets_the_rest():
+    methods = {
+        "given": {"gaussian": {"sigma": 2}, "train": {"steps": 7}, "model": {"latents": 3}},
+        "iwae": {"iwae": {}},
+        "other model": {"kl": {}, "model": "mlp"},
+    }
+    given, iwae, other = settings(own(200, 512), methods=methods, train={"lr": 0.5})
+    assert [given[k] for k in ("gaussian.sigma", "train.steps", "model.latents")] == [2, 7, 3]
+    assert (iwae["iwae.sigma"], iwae["train.lr"]) == (0.4, 0.5)
+    assert other["model.latents"] == 16
+
+
+def test_an_id_hashes_the_settings_and_not_where_they_came_from():
+    fitted = load_sweep(spec(data := own(200, 512)))
+    train = fitted.arms[0].recipe.train.model_dump(mode="json", exclude_defaults=True)
+    spelled = {"model": {"layers": 0, "latents": 16}, "train": train, "defaults": "paper"}
+    spelled["methods"] = {"vae": {"kl": {}, "gaussian": {"sigma": 0.4}}}
+    assert load_sweep(spec(data, **spelled)).trials.keys() == fitted.trials.keys()
+
+
+@pytest.mark.usefixtures("no_mlflow")
+def test_a_stored_sweep_of_the_former_defaults_is_told_the_line_that_keeps_it():
+    former = spec(own(100, 6), train={"steps": 2}, metrics="mcc", report={"figures": False})
+    run(former | {"defaults": "paper"}, in_process=True)
+    file = Path("runs/sweeps/s/manifest.json")
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"former_defaults": None}))
+    Path("spec.yaml").write_text(to_yaml(former))
+    told = command("plan", "spec.yaml")
+    assert "1 to train" in told.stdout
+    line = told.stderr.partition("add this to its spec:")[2].strip().splitlines()[0]
+    Path("spec.yaml").write_text(f"{to_yaml(former)}{line}\n")
+    assert "0 to train" in command("plan", "spec.yaml").stdout
+
+
+def test_what_trains_nothing_comes_first():
+    methods = {"vae": {"kl": {}}, "ica": {"encoder": "ica"}, "pca": {"encoder": "pca"}}
+    trials = load_sweep(TINY | {"methods": methods}).trials.values()
+    assert [trial.recipe.train.steps for trial in trials] == [0, 0, 0, 6, 6]
+
+
+def test_plan_times_a_few_steps(monkeypatch):
+    clock, step = [0.0], Pack.device_step
+
+    def timed(pack):
+        clock[0] += 0.03 * len(pack.trials)
+        step(pack)
+
+    monkeypatch.setattr(Pack, "device_step", timed)
+    monkeypatch.setattr(timing.time, "thread_time", lambda: clock[0])
+    planned = json.loads(command("plan", write_tiny(train={"steps": 9000}), "--json").stdout)
+    assert planned["hours"] == pytest.approx(4 * 9000 * 0.03 / 3600)
+    assert clock[0] < 1
