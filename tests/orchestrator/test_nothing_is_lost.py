@@ -53,6 +53,7 @@ def test_a_store_keeps_its_identity_when_moved_or_linked_and_a_copy_gets_its_own
     ("arguments", "file"),
     [
         (["export", "small", "cells.csv"], "cells.csv"),
+        (["report", "small", "--out", "."], "table.csv"),
         (["score", "codes.npz", "--metrics", "mig", "--plot", "a.png"], "a.png"),
         (["data", "show", "{dataset: toy-mixture, rows: 100, factors: 2}"], "dataset.png"),
     ],

@@ -21,6 +21,7 @@ from hfsweep.orchestrator.spec.describe import manifest_of
 from hfsweep.orchestrator.spec.load import Spec
 from hfsweep.orchestrator.spec.manifest import Manifest
 from hfsweep.orchestrator.spec.sweep import Sweep
+from hfsweep.orchestrator.store.outputs import Outputs
 from hfsweep.orchestrator.store.removal import others_holdings
 from hfsweep.orchestrator.store.status import Status
 from hfsweep.orchestrator.store.store import Store
@@ -138,12 +139,12 @@ def find_manifest(target: Spec, overrides: Sequence[str], store: Store) -> Manif
         raise
 
 
-def report(manifest: Manifest, store: Store, out: Path | None) -> Summary:
+def report(manifest: Manifest, store: Store, out: Path | None, force: bool = False) -> Summary:
     """Into the folder `out`, or else into the store."""
     summary = summarize(manifest, store)
     built = build_report(summary)
     if out:
-        built.save_to(out)
+        Outputs("report", store.identity.id, manifest.name, force=force).write_all(out, built.files)
     else:
         _save(built, manifest, store)
     return summary

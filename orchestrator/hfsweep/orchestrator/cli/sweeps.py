@@ -8,7 +8,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hfsweep.core.errors import InputError
-from hfsweep.orchestrator.cli.common import AsJson, Overrides, Spec, print_json, print_table, say
+from hfsweep.orchestrator.cli.common import (
+    AsJson,
+    Force,
+    Overrides,
+    Spec,
+    print_json,
+    print_table,
+    say,
+)
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tracking import server
 
@@ -68,13 +76,14 @@ def report(
     out: Annotated[
         Path | None, typer.Option(help="A folder to write to, instead of the store.")
     ] = None,
+    force: Force = False,
 ) -> None:
     """Make tables and figures from the store, of a partial sweep too."""
     from hfsweep.orchestrator import api  # slow to import
 
     store = Store().check()
     manifest = api.find_manifest(spec, overrides or (), store)
-    _print_summary(summary := api.report(manifest, store, out))
+    _print_summary(summary := api.report(manifest, store, out, force))
     print(f"\nReport: {out or store.sweep(manifest.name).report_location}")
     raise typer.Exit(0 if summary.complete else 1)
 

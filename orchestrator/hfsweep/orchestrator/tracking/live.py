@@ -16,7 +16,7 @@ from hfsweep.orchestrator.store.trials import Curves
 if TYPE_CHECKING:
     from hfsweep.orchestrator.tracking.writer import Writer
 
-SHARE = 0.005  # of one core, for each of the counts, the table and the curves
+SHARE = 0.003  # of one core, for each of the counts, the table and the curves
 HEAD_START = 20  # seconds, whose share may be spent at once
 SUMMARY_SECONDS = 5
 
