@@ -69,10 +69,10 @@ def convert(path: Path) -> dict[str, object]:
     }
     rows, times = data.description.rows, []
     for start in range(0, rows, 4000):  # warms the page cache and this process's mapping
-        data.images(np.arange(start, min(start + 4000, rows)))
+        data.observations(np.arange(start, min(start + 4000, rows)))
     for batch in np.random.default_rng(0).integers(rows, size=(1000, 64)):
         began = time.perf_counter()
-        data.images(batch)
+        data.observations(batch)
         times.append(time.perf_counter() - began)
     return result | {"batch_ms": round(1e3 * statistics.median(times), 3)}
 

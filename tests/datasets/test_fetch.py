@@ -15,7 +15,9 @@ import pytest
 from scipy.io import savemat
 
 from hfsweep.datasets import InputError
+from hfsweep.datasets.meaning.reading import Reading
 from hfsweep.datasets.prepared.checksums import checksum
+from hfsweep.datasets.prepared.conversion import described, shape_of
 from hfsweep.datasets.sources import download
 from hfsweep.datasets.sources.benchmarks import MPI3D, Cars3D, Shapes3D, SmallNORB
 from hfsweep.datasets.sources.files import DataFile
@@ -61,9 +63,9 @@ def pose_as(benchmark, monkeypatch):
         file._replace(checksum=checksum(Path(file.name)), megabytes=1) for file in benchmark.files
     )
     monkeypatch.setattr(benchmark, "files", files)
-    monkeypatch.setattr(
-        benchmark, "official", benchmark().read([Path(f.name) for f in files]).description
-    )
+    with benchmark().read([Path(f.name) for f in files]) as meaning:
+        about = described(meaning.labels(None), shape_of(meaning, Reading()))
+    monkeypatch.setattr(benchmark, "official", about)
     return benchmark()
 
 
@@ -85,7 +87,7 @@ def test_a_bad_download_is_never_kept(fault, cause, server, monkeypatch, data_ho
         benchmark.load()
     assert [path.suffix for path in data_home.rglob("*") if path.is_file()] in ([], [".lock"])
     server.faults[:] = [503, "half"]
-    assert np.array_equal(benchmark.load().images(slice(None)), images)
+    assert np.array_equal(benchmark.load().observations(slice(None)), images)
 
 
 def test_without_a_certain_checksum_an_error_page_is_still_refused(
@@ -109,7 +111,7 @@ def test_a_kill_during_the_download_leaves_nothing_to_trust(server, monkeypatch)
         assert server.stalled.wait(120)
         process.kill()
     assert not Shapes3D().is_ready()
-    assert np.array_equal(pose_as(Shapes3D, monkeypatch).load().images(slice(None)), images)
+    assert np.array_equal(pose_as(Shapes3D, monkeypatch).load().observations(slice(None)), images)
 
 
 def test_a_kill_during_the_conversion_leaves_nothing_to_trust(data_home):
@@ -120,7 +122,7 @@ def test_a_kill_during_the_conversion_leaves_nothing_to_trust(data_home):
     ) as process:
         os.truncate(wait_for(lambda: list(data_home.rglob("images.u8")))[0], 10)
         process.kill()
-    assert np.array_equal(DataFile(path="rooms.h5").load().images(slice(None)), images)
+    assert np.array_equal(DataFile(path="rooms.h5").load().observations(slice(None)), images)
 
 
 def test_offline_gives_the_manual_route(data_home):
@@ -153,7 +155,7 @@ def test_cars3d(server, monkeypatch):
             info.size = len(content)
             archive.addfile(info, io.BytesIO(content))
     dataset = pose_as(Cars3D, monkeypatch).load()
-    assert np.array_equal(dataset.images(slice(None))[:, 30, 30], dataset.factors)
+    assert np.array_equal(dataset.observations(slice(None))[:, 30, 30], dataset.factors)
     assert dataset.description.space.sizes == (2, 4, 24)
     assert not list(Path("..").rglob("escape"))
 
@@ -184,4 +186,4 @@ def test_smallnorb(monkeypatch, data_home):
             )
     dataset = pose_as(SmallNORB, monkeypatch).load_from(Path())
     assert np.array_equal(dataset.factors, classes)
-    assert dataset.images(slice(None))[:, 5, 5, 0].tolist() == list(range(48))
+    assert dataset.observations(slice(None))[:, 5, 5, 0].tolist() == list(range(48))

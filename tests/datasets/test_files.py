@@ -6,7 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from hfsweep.datasets import InputError, arrays
+from hfsweep.datasets import InputError
+from hfsweep.datasets.formats import arrays
 from hfsweep.datasets.prepared.checksums import checksum
 from hfsweep.datasets.sources.benchmarks import Shapes3D
 from hfsweep.datasets.sources.download import OfficialFile
@@ -22,7 +23,7 @@ LAYOUTS = [
 
 
 def pixels(dataset):
-    return dataset.images(np.arange(dataset.description.rows))
+    return dataset.observations(np.arange(dataset.description.rows))
 
 
 @pytest.mark.parametrize(("name", "write", "family", "sizes"), LAYOUTS)

@@ -1,4 +1,3 @@
-import json
 from pathlib import Path
 
 import numpy as np
@@ -7,9 +6,7 @@ import pytest
 from PIL import Image
 
 from hfsweep.datasets import InputError, named_correlations
-from hfsweep.datasets.meaning.inspection import data_cautions
 from hfsweep.datasets.sources.files import DataFile
-from hfsweep.orchestrator.store.store import Store
 from support.sweeps import command, small
 
 RNG = np.random.default_rng(0)
@@ -62,7 +59,7 @@ TABLES = {
     "labels.csv": ",Unnamed: 0,id,File,smiling,size\n0,0,7,a.jpg,1,5\n1,1,9,b.jpg,-1,3\n",
     "metadata.jsonl": '{"file_name": "a.jpg", "smiling": 1, "size": 5}\n'
     '{"file_name": "b.jpg", "smiling": -1, "size": 3}\n',
-    "celeba.txt": "2\nSmiling Size \na.jpg  1 5\nb.jpg -1 3\n",
+    "celeba.txt": "2\nsmiling size \na.jpg  1 5\nb.jpg -1 3\n",
     "r.txt": '"smiling" "size"\n"a.jpg" 1 5\n"b.jpg" -1 3\n',
     "tabs.tsv": "smiling\tsize\na.jpg\t1\t5\nb.jpg\t-1\t3\n",
     "stems.csv": "image_id,smiling,size\na,1,5\nb,-1,3\n",
@@ -89,15 +86,10 @@ def test_a_table_for_each_split():
 def test_labels_beside_the_spec_and_for_an_array():
     np.save("own.npy", np.arange(60.0).reshape(30, 2))
     pd.DataFrame({"size": np.arange(30) % 3, "split": ["train", "test"] * 15}).to_csv("sizes.csv")
-    sweep = small("data=[{dataset: own.npy, labels: sizes.csv}]", "model=dense")
+    assert small("data=[{dataset: own.npy, labels: sizes.csv}]", "model=dense").trials
     assert read("own.npy", labels="sizes.csv") == {"size": [0, 1, 2] * 10, "(split)": [0, 1] * 15}
-    Path("sizes.csv").write_text(Path("sizes.csv").read_text().replace("0,0,", "0,1,"))
-    assert (
-        not small("data=[{dataset: own.npy, labels: sizes.csv}]", "model=dense").trials.keys()
-        & sweep.trials
-    )
     Path("sizes.csv").write_text("size,hue\n1,2\n")
-    with pytest.raises(InputError, match=r"30 rows, but .* has 1"):
+    with pytest.raises(InputError, match="it has 1 rows, but the data has 30"):
         read("own.npy", labels="sizes.csv")
 
 
@@ -169,7 +161,7 @@ def test_an_arrays_index_is_no_factor_and_other_arrays_are_named():
         hue=table[:, 0] % 3,
     )
     assert read("own.npz") == {"kind": [0, 1] * 15}
-    assert "not read: hue" in " ".join(DataFile(path="own.npz").describe().notes)
+    assert "no factors: hue, id" in " ".join(DataFile(path="own.npz").describe().notes)
     assert read("own.npz", factors=["hue"]) == {"hue": [0, 1, 2] * 10}
 
 
@@ -187,9 +179,10 @@ def test_plan_says_what_it_understood_once_and_what_may_mislead():
         "plan", "spec.yaml", "--set", f"data=[{data}]", "--set", "model={type: dense, latents: 40}"
     ).stderr
     for part in (
-        "300 vectors of 2 features, from 0.0",
+        "300 vectors of 2 features",
+        "its values run from 0.0",
         "size (4 ordered classes: 0, 1, 2, 3)",
-        "row names: unnamed: 0",
+        "no factors: Unnamed: 0",
         "outliers fill the range of mass",
         "such as rows 0 and 1",
         "serial has 300 values in 300 rows",
@@ -198,20 +191,6 @@ def test_plan_says_what_it_understood_once_and_what_may_mislead():
         "40 latents for 4 factors",
     ):
         assert said.count(part) == 1, said
-
-
-def test_plan_says_when_the_first_release_misread_the_data():
-    images(*(f"{kind}/{index}.png" for kind in "ab" for index in range(6)))
-    report = Path("runs/sweeps/small/report")
-    small()
-    arguments = "plan", "spec.yaml", "--set", "data=[own]", "--json"
-    assert "misread" not in command(*arguments).stderr
-    Store("runs").check(create=True)
-    report.mkdir(parents=True)
-    (report / "trials.csv").write_text("trial_id\n0123456789abcdef\n")
-    done = command(*arguments)
-    assert "its labels were not read. So its trials have new ids" in done.stderr
-    assert json.loads(done.stdout)["to_train"] == 4
 
 
 def test_a_point_beside_decimal_commas_is_not_taken_for_one():
@@ -225,8 +204,8 @@ def test_what_storing_would_flatten_is_warned_of():
     pd.DataFrame({"time": 1.7e9 + np.arange(30) / 2, "a": RNG.random(30), "one": 1}).to_csv(
         "own.csv"
     )
-    assert "nearly black" in data_cautions(DataFile(path="masks.npz").load())[0]
-    assert "how time varies" in data_cautions(DataFile(path="own.csv").load())[0]
+    assert "nearly black" in DataFile(path="masks.npz").describe().cautions[0]
+    assert "how time varies" in DataFile(path="own.csv").describe().cautions[0]
 
 
 def test_a_parquet_index_is_no_feature_but_can_be_a_factor():

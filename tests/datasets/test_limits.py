@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from hfsweep.core.errors import InputError
-from hfsweep.datasets.layouts import read_arrays
+from hfsweep.datasets.sources.files import DataFile
 from hfsweep.metrics import read_codes
 
 
@@ -32,4 +32,4 @@ def test_codes(tmp_path, name, shape):
 @pytest.mark.parametrize("name", ["big.npz", "big.h5"])
 def test_images(tmp_path, name):
     with pytest.raises(InputError, match="60,000 x 60,000 x 1 is over the limit"):
-        read_arrays(declared(tmp_path / name, "images", (2, 60_000, 60_000)))
+        DataFile(path=declared(tmp_path / name, "images", (2, 60_000, 60_000))).describe()

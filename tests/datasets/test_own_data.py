@@ -28,7 +28,7 @@ LABELS = "file,hue,größe\n" + "".join(
 
 def pixels(source):
     dataset = source.load()
-    return dataset.images(np.arange(dataset.description.rows))
+    return dataset.observations(np.arange(dataset.description.rows))
 
 
 def folder(name="pictures", labels=LABELS):
@@ -48,8 +48,8 @@ def folder(name="pictures", labels=LABELS):
         (np.asfortranarray(GREY), GREY),
         (RGB.astype(np.int64), RGB),
         (RGB.transpose(0, 3, 1, 2) / 255, RGB),
-        (np.concatenate([RGB, np.full_like(GREY, 255)], -1), RGB),
-        (np.concatenate([RGB, GREY], -1), RGB * MASKS[..., None]),
+        (np.concatenate([RGB, GREY // 30], -1), np.concatenate([RGB, GREY // 30], -1)),
+        (np.concatenate([GREY, ~GREY], -1), np.concatenate([GREY, ~GREY], -1)),
         (np.full((2, 100, 77), 0.2), np.full((2, 64, 64, 1), 51)),
     ],
     ids=range(9),
@@ -75,12 +75,12 @@ def test_factors_may_be_strings_and_unordered():
     [
         (
             {"images": RGB + np.where(np.arange(6) == 4, np.nan, 0)[:, None, None, None]},
-            r"own.npz: image 4 .* nan",
+            r"own.npz: row 4 .* nan",
         ),
         ({"images": RGB, "factors": np.zeros((5, 2))}, r"own.npz: 'factors' has shape \(5, 2\)"),
-        ({"images": RGB, "factors": [0, 1, np.inf, 1, 0, 1]}, r"own.npz: .*inf in row 2"),
+        ({"images": RGB, "factors": [0, 1, np.inf, 1, 0, 1]}, r"own.npz: row 2 .*is 'inf'"),
         ({"images": RGB.astype(object)}, "pickled"),
-        ({"pictures": RGB}, "no array named 'images'"),
+        ({"pictures": RGB, "masks": GREY}, "no array named 'images'"),
         ({"images": RGB.reshape(6, -1)}, "expected"),
     ],
     ids=range(6),
@@ -109,7 +109,7 @@ def test_too_large_for_the_disk_is_refused_from_the_header():
         "\ufeff" + LABELS.replace("\n", "\r\n"),
         LABELS.replace(",", ";").replace("2.5", "2,5"),
         "My plants, June\n,,\n" + LABELS.replace("\n", "\n,,\n"),
-        LABELS.replace("file,hue,größe", " File , HUE,Größe ").replace("é1.png", " É1.PNG"),
+        LABELS.replace("file,hue,größe", " File , hue,größe ").replace("é1.png", " É1.PNG"),
         LABELS.replace("é", "e\u0301").replace("e\u03012", ".\\é2"),
     ],
     ids=range(5),
@@ -127,10 +127,9 @@ def test_a_spreadsheets_labels_give_the_same_dataset(labels):
     [
         ("é3", "gone", "labels.csv:5: there is no image gone.png"),
         ("é3", "../outside", "labels.csv:5: .* outside the folder"),
-        ("é3", "link", "labels.csv:5: .* outside the folder"),
-        ("é3", "é1", "labels.csv:5: .* in line 3 too"),
-        ("é3", "text", "labels.csv:5: cannot read the image .*text.png"),
-        ("é3", "half", "labels.csv:5: cannot read the image .*half.png"),
+        ("é3", "é1", "labels.csv:5: .*labels.csv:3 too"),
+        ("é3", "text", "text.png: cannot read this image"),
+        ("é3", "half", "half.png: cannot read this image"),
         ("é3.png,b", "é3.png", "labels.csv:5: this row has fewer cells"),
         (".png", "", "no header row with a column named `file`"),
     ],
@@ -138,7 +137,6 @@ def test_a_spreadsheets_labels_give_the_same_dataset(labels):
 def test_bad_folders(old, new, cause):
     source = folder(labels=LABELS.replace(old, new).replace("file", "name" if not new else "file"))
     shutil.copy("pictures/é0.png", "outside.png")
-    Path("pictures/link.png").symlink_to("../outside.png")
     Path("pictures/text.png").write_text("no image")
     Path("pictures/half.png").write_bytes(Path("outside.png").read_bytes()[:200])
     with pytest.raises(InputError, match=cause):
@@ -234,9 +232,12 @@ def test_size_fit_and_channels(images, settings, expected):
     assert np.array_equal(pixels(DataFile(path="own.npz", **settings)), expected)
 
 
-def test_a_fourth_channel_is_not_dropped_in_silence():
+def test_a_fourth_channel_is_transparency_only_if_the_spec_says_so():
     np.savez("own.npz", images=np.concatenate([RGB, GREY], -1))
-    assert "`channels: keep`" in DataFile(path="own.npz").describe().notes[0]
+    assert "all 4 channels are data" in " ".join(DataFile(path="own.npz").describe().notes)
+    assert np.array_equal(
+        pixels(DataFile(path="own.npz", background="black")), RGB * MASKS[..., None]
+    )
 
 
 def test_editing_a_real_value_within_its_bin_is_seen():

@@ -19,7 +19,7 @@ def saved(*images, suffix="png", **settings):
 
 
 def pixels(source):
-    return source.load().observations(np.arange(source.describe().rows)).astype(int)
+    return source.load().observations(np.arange(source.describe().rows)).astype(float)
 
 
 def notes(source):
@@ -33,10 +33,9 @@ def test_one_scale_for_all_images(bits, form):
     images = np.stack([RAMP * top, RAMP * top / 8]).astype(np.uint16)
     np.savez("own.npz", images=images)
     source = DataFile(path="own.npz") if form == "npz" else saved(*images, suffix=form)
-    assert np.array_equal(pixels(source)[..., 0], images // 2 ** (bits - 8))
+    assert pixels(source)[..., 0] == pytest.approx(images / top * 255, rel=2**-11)
     assert f"0 to {top:,} is taken for black to white" in notes(source)
-    # Only 16-bit files of fewer bits were misread by the first release.
-    assert ("reading" in source.identity()) == (form != "npz" and bits != 16)
+    assert source.describe().dtype == (np.uint8 if bits == 8 else np.float16)
 
 
 @pytest.mark.parametrize(
@@ -46,7 +45,7 @@ def test_floats_and_negative_values(low, high):
     images = np.stack([low + RAMP * (high - low)] * 2).astype(np.float32)
     np.savez("own.npz", images=images)
     for source in (DataFile(path="own.npz"), saved(*images, suffix="tif")):
-        assert abs(pixels(source)[..., 0] - RAMP * 255).max() <= 0.51
+        assert abs(pixels(source)[..., 0] - RAMP * 255).max() <= 0.07
 
 
 def test_a_hot_pixel_is_warned_of_and_the_spec_overrides_the_scale():
@@ -54,8 +53,9 @@ def test_a_hot_pixel_is_warned_of_and_the_spec_overrides_the_scale():
     hot = image.copy()
     hot[0, 0] = 65_535
     assert "the images are faint" in notes(saved(hot, *[image] * 9))
+    assert len(np.unique(pixels(saved())[1])) == len(np.unique(image))
     source = saved(pixel_range=[0, 1000])
-    assert abs(pixels(source)[1, :, :, 0] - image * 0.255).max() <= 0.51
+    assert abs(pixels(source)[1, :, :, 0] - image * 0.255).max() <= 0.07
     assert "cut off" in notes(source) and source.identity() != saved().identity()
 
 
@@ -73,7 +73,7 @@ def test_twelve_bit_colours():
     rows = chunk(b"IDAT", zlib.compress(b"".join(b"\0" + row.tobytes() for row in image)))
     Path("images").mkdir()
     Path("images/0.png").write_bytes(b"\x89PNG\r\n\x1a\n" + header + rows + chunk(b"IEND", b""))
-    assert np.array_equal(pixels(saved())[0], image // 16)
+    assert pixels(saved())[0] == pytest.approx(image / 4095 * 255, rel=2**-11)
 
 
 @pytest.mark.parametrize(
@@ -91,7 +91,10 @@ def test_drawings_stay_visible(inks, settings, ground):
         np.uint8
     )
     np.savez("own.npz", images=images)
-    for source in (saved(*images, **settings), DataFile(path="own.npz", **settings)):
+    for source in (
+        saved(*images, **settings),
+        DataFile(path="own.npz", channels="rgb", **settings),
+    ):
         assert np.array_equal(
             pixels(source)[..., 0], [np.where(drawn, ink, ground) for ink in inks]
         )

@@ -18,7 +18,7 @@ def test_every_factor_value_is_visible(toy, size):
                 continue
             varied = np.tile(start, (count, 1))
             varied[:, column] = range(count)
-            images = dataset.images(np.ravel_multi_index(varied.T, space.sizes))
+            images = dataset.observations(np.ravel_multi_index(varied.T, space.sizes))
             assert images.shape[1:] == dataset.description.image_shape
             assert len({image.tobytes() for image in images}) == count, (start, column)
 

@@ -12,12 +12,10 @@ from hfsweep.datasets import (
     Correlation,
     InputError,
     Sampler,
-    arrays,
     named_correlations,
-    parquet,
-    table_files,
 )
 from hfsweep.datasets.contracts import check_source
+from hfsweep.datasets.formats import arrays, delimited, parquet
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.datasets.toy_mixture import ToyMixture
 from support.sweeps import command
@@ -30,7 +28,8 @@ CSV = FRAME.to_csv(index=False)
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch, data_home):
-    monkeypatch.setattr(table_files, "CELLS", 100)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 100)
+    monkeypatch.setattr(parquet, "CELLS", 100)
     monkeypatch.setattr(arrays, "BLOCK_BYTES", 1000)
 
 
@@ -69,7 +68,7 @@ def test_every_format_gives_the_same_numbers():
         "\ufeff" + CSV.replace("\n", "\r\n"),
         CSV.replace(",", ";").replace(".", ","),
         "Cells, June\n\n" + CSV.replace("\n", ",\n,,\n"),
-        CSV.replace(",", "\t").replace("size", " Size "),
+        CSV.replace(",", "\t").replace("size", " size "),
         FRAME.assign(id=range(300), note="fine").reset_index(names="Unnamed: 0").to_csv(),
     ],
     ids=range(5),
@@ -82,7 +81,7 @@ def test_a_table_counts_by_its_numbers_not_its_spelling(text):
 def test_a_text_column_is_left_out_and_named():
     about = table(FRAME.assign(donor="x").to_csv(index=False), ignore="e").describe()
     assert about.features == tuple("abcd")
-    assert "left out as text or row names: donor" in about.notes[1]
+    assert "no factors: donor" in about.notes[-1]
 
 
 def with_line(number, line):
@@ -96,7 +95,7 @@ def with_line(number, line):
         (with_line(200, "1,,3,4,5,0,0"), "own.csv:200: b has no value"),
         (with_line(200, "1,2,NaN,4,5,0,0"), "own.csv:200: c has no value"),
         (with_line(200, "1,2,3,-inf,5,0,0"), "own.csv:200: d is '-inf'"),
-        (with_line(200, "1,2,3,1e99,5,0,0"), "own.csv:200: d is 1e.99"),
+        (with_line(200, "1,2,3,1e99,5,0,0"), "own.csv:200: d is '1e99'"),
         (with_line(200, "1,2,3,4,high,0,0"), "own.csv:200: e is 'high'"),
         (with_line(200, "1_0,2,3,4,5,0,0"), "own.csv:200: a is '1_0'"),
         (with_line(200, "1,2,3,4,5,0"), "own.csv:200: this row has fewer cells"),
@@ -121,9 +120,9 @@ def test_nan_in_an_array_or_a_parquet_file_is_refused_at_its_place():
     np.savez("own.npz", observations=broken.to_numpy())
     for name, place in (
         ("own.parquet", r"row 250 \(from 0\): c"),
-        ("own.npz", "row 250, column 2"),
+        ("own.npz", r"row 250 \(from 0\): column 2"),
     ):
-        with pytest.raises(InputError, match=f"{place}.* is nan"):
+        with pytest.raises(InputError, match=f"{place} has no value"):
             DataFile(path=name).load()
 
 
@@ -150,7 +149,7 @@ def test_training_draws_only_the_training_rows_of_a_split():
     assert source.describe().features == tuple("abcde")
     assert np.array_equal(Sampler(source.load(), Correlation()).chances > 0, parts == "Train")
     assert source.identity() != table(CSV).identity()
-    with pytest.raises(InputError, match="split is 'hold' in row 1"):
+    with pytest.raises(InputError, match=r"own.csv:3: split is 'hold'"):
         table(FRAME.assign(split=["train", "hold"] * 150).to_csv(index=False)).describe()
 
 

@@ -32,7 +32,7 @@ def test_csv_as_people_save_it(form):
     Path("codes.csv").write_bytes(SAVED[form].encode())
     found = score(**read_codes("codes.csv"))
     assert found.values == pytest.approx(score(CODES, FACTORS).values)
-    assert found.details["dci"]["factors"] == ["shape", "size"]
+    assert found.details["dci"]["factors"] == ["SHAPE" if "case" in form else "shape", "size"]
 
 
 @pytest.mark.parametrize(
@@ -41,19 +41,25 @@ def test_csv_as_people_save_it(form):
         (CLEAN + "1,,cube,2\n", r"csv:122: z1 has no value"),
         (CLEAN + "1,inf,cube,2\n", r"csv:122: z1 is 'inf'"),
         (CLEAN + "1,1,cube,big\n", r"csv:122: size is 'big'"),
-        (CLEAN + "1,1,Cube,2\n", r"both 'cube' and 'Cube'"),
-        (CLEAN + "1,1,cube.,2\n", r"both 'cube' and 'cube.'"),
         (CLEAN + "1,1,5,cube,2\n", r"csv:122: .* more cells"),
         (CLEAN + '1,"1,234",cube,2\n', r"one decimal mark"),
-        (CLEAN.replace("z1", "Z0"), r"two columns are named 'z0'"),
+        (CLEAN.replace("z1", "z0"), r"two columns are named 'z0'"),
         (CLEAN.replace("z0,z1", "a,b"), r"--codes"),
     ],
-    ids=range(9),
+    ids=range(7),
 )
 def test_bad_csv(content, cause):
     Path("codes.csv").write_bytes(content.encode())
     with pytest.raises(InputError, match=cause):
         read_codes("codes.csv")
+
+
+@pytest.mark.parametrize("slip", ["Cube", "cube."])
+def test_labels_that_look_alike_are_two_classes_with_a_warning(slip):
+    Path("codes.csv").write_bytes(f"{CLEAN}1,1,{slip},2\n".encode())
+    found = score(**read_codes("codes.csv"), metrics=["mig"])
+    assert "shape (4 unordered" in found.notes[1]
+    assert "which count as two classes" in " ".join(found.warnings)
 
 
 def test_named_columns_and_a_given_split():
@@ -150,11 +156,11 @@ def test_arrays_are_picked_and_the_rest_named(caplog):
         hue_test=FACTORS[80:, 0],
     )
     found = read_codes("codes.npz", ["mu"], ["b"])
-    assert found["factor_names"] == ["b"] and "not read: extra, hue" in caplog.text
+    assert found["factor_names"] == ["b"] and "not read: extra" in caplog.text
     assert np.array_equal(found["factors_test"], FACTORS[80:, 1:])
     assert np.array_equal(found["codes_test"], CODES[80:])
     assert np.array_equal(
-        read_codes("codes.npz", ["train_mu"], ["hue"])["factors_test"], FACTORS[80:, 0]
+        read_codes("codes.npz", ["train_mu"], ["hue"])["factors_test"], FACTORS[80:, :1]
     )
 
 

@@ -11,7 +11,6 @@ from hfsweep.orchestrator.planning import timing
 from hfsweep.orchestrator.spec.describe import manifest_of
 from hfsweep.orchestrator.spec.document import to_yaml
 from hfsweep.orchestrator.spec.load import load_sweep
-from hfsweep.orchestrator.spec.sweep import parameters
 from hfsweep.trainer import Pack
 from support.sweeps import command
 from support.vectors import TINY, write_tiny
@@ -34,7 +33,7 @@ def spec(data, **keys):
 
 
 def settings(data, **keys):
-    return [parameters(arm.recipe) for arm in load_sweep(spec(data, **keys)).arms]
+    return [arm.recipe.parameters() for arm in load_sweep(spec(data, **keys)).arms]
 
 
 def test_own_data_gets_settings_for_its_size_and_named_data_the_papers():

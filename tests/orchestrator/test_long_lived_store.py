@@ -1,6 +1,5 @@
 """What a researcher does to a store over weeks."""
 
-import hashlib
 import io
 import json
 import os
@@ -15,7 +14,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from hfsweep.core import component
 from hfsweep.datasets import InputError
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.orchestrator import open_sweep, run
@@ -80,20 +78,6 @@ def test_an_edit_runs_at_once_says_what_it_sets_aside_and_keeps_the_earlier_repo
     _, earlier = (row["sweep"] for row in json.loads(command("ls", "--json").stdout))
     assert open_sweep(earlier).trials.equals(first)
     assert Path(Store().sweep(earlier).report_location, "table.csv").exists()
-
-
-def test_the_first_releases_ids_of_a_plugin_are_found_and_then_survive_a_comment(monkeypatch):
-    with monkeypatch.context() as released:
-        released.setattr(component.Plugin, "kind", property(lambda plugin: plugin.by_text))
-        first = tiny(methods=MINE).trials
-    texts = json.dumps(sorted([LOSS, "SCALE = 1"])).encode()
-    (plugin,) = load_sweep(TINY | {"methods": MINE}).plugins.values()
-    assert plugin.by_text == f"Mine@{hashlib.sha256(texts).hexdigest()[:16]}"
-    before = written()
-    assert tiny(methods=MINE).trials.equals(first)
-    Path("loss.py").write_text(LOSS + "# a comment")
-    assert tiny(methods=MINE).trials.equals(first)
-    assert written() == before
 
 
 @pytest.mark.parametrize("name", ["own.npz", "own.csv"])

@@ -149,7 +149,7 @@ def test_a_notebooks_function_and_what_it_may_get_wrong():
     def fine():
         return torch.nn.Linear(32, 2)
 
-    with pytest.raises(InputError, match=r"cannot take toy-mixture's inputs of \[2, 32\]"):
+    with pytest.raises(InputError, match=r"cannot take inputs of \[6, 32\]"):
         load_sweep(spec(m={"encoder": narrow}))
     assert run(spec(m={"encoder": fine}), in_process=True).complete
 

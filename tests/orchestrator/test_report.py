@@ -58,7 +58,7 @@ def test_labels_stay_text_and_winners_carry_their_model(caplog, monkeypatch):
     from mlflow import pyfunc
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
-    images = sweep.arms[0].recipe.dataset.load().images(np.arange(3))
+    images = sweep.arms[0].recipe.dataset.load().observations(np.arange(3))
     codes = pyfunc.load_model(f"runs:/{run.info.run_id}/model").predict(images)
     torch.testing.assert_close(
         torch.tensor(codes), load_model(winner)(torch.tensor(images).movedim(3, 1) / 255)

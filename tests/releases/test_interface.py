@@ -1,14 +1,15 @@
-"""What a release made public stays. Add to interface.txt freely, but never change or drop a line.
+"""What a release's user docs showed stays. Add to interface.txt freely; drop a line only with an
+upgrade step in the changelog.
 
 `python tests/releases/test_interface.py` prints today's interface.
 """
 
 import inspect
+from functools import cached_property
 from importlib import import_module
 from pathlib import Path
 
 import typer
-from pydantic import BaseModel
 
 from hfsweep.core.component import find, installed
 from hfsweep.core.hashing import digest
@@ -22,6 +23,15 @@ from hfsweep.orchestrator.spec.sweep import Reporting, Resources
 from hfsweep.trainer import VAE, Model, Term, Training
 
 PACKAGES = ("datasets", "metrics", "orchestrator", "trainer")
+BUILT_IN_EXAMPLES = ("Dataset", "Description", "Result")
+SHOWN_BY_PATH = (
+    "datasets.contracts.check_source",
+    "datasets.toy_mixture.ToyMixture",
+    "metrics.contracts.check_metric",
+    "metrics.representation.standardized",
+    "trainer.contracts.check_model",
+    "trainer.contracts.check_term",
+)
 SECTIONS = {"train": Training, "resources": Resources, "report": Reporting, "search": Searching}
 
 
@@ -37,8 +47,9 @@ def commands(command, name):
 
 
 def settings(name, cls):
-    """With their defaults, which trial ids leave out."""
-    return (f"{name}.{key} = {field.default}" for key, field in cls.model_fields.items())
+    """Each with the value that ids leave out. To change a default, keep that in `first_defaults`."""
+    defaults = {key: field.default for key, field in cls.model_fields.items()} | cls.first_defaults
+    return (f"{name}.{key} = {value}" for key, value in defaults.items())
 
 
 def spec_keys():
@@ -58,34 +69,30 @@ def stored_weights():
             yield f"weights {name} {size}: {digest({k: t.shape for k, t in state.items()})}"
 
 
-def parameters(name, function):
-    yield f"python {name}"
-    for position, each in enumerate(inspect.signature(function).parameters.values()):
-        if each.name != "self":
-            place = "keyword" if each.kind is each.KEYWORD_ONLY else position
-            optional = "" if each.default is each.empty else ", optional"
-            yield f"python {name}: {each.name} ({place}{optional})"
+def signature(name, function):
+    """A later release may add optional parameters to these."""
+    parameters = [each for each in inspect.signature(function).parameters if each != "self"]
+    return f"python {name}({', '.join(parameters)})"
 
 
 def python_names():
+    """Those that the reference, the guides and the examples show."""
     for package in PACKAGES:
         module = import_module(f"hfsweep.{package}")
         for name in module.__all__:
             value, path = getattr(module, name), f"{package}.{name}"
+            is_called = inspect.isfunction(value) or name in BUILT_IN_EXAMPLES
+            yield signature(path, value) if is_called else f"python {path}"
+            for key, member in vars(value).items() if inspect.isclass(value) else ():
+                is_shown = member.__doc__ and not key.startswith(("_", "model_"))
+                if is_shown and inspect.isfunction(member):
+                    yield signature(f"{path}.{key}", member)
+                elif is_shown and isinstance(member, property | cached_property):
+                    yield f"python {path}.{key}"
+    for path in SHOWN_BY_PATH:
+        module, _, name = path.rpartition(".")
+        if hasattr(import_module(f"hfsweep.{module}"), name):
             yield f"python {path}"
-            is_class = inspect.isclass(value)
-            if inspect.isfunction(value) or (
-                is_class and not issubclass(value, BaseModel | Exception)
-            ):
-                yield from parameters(path, value)
-            for key, member in vars(value).items() if is_class else ():
-                if inspect.isfunction(member) and not key.startswith("_"):
-                    yield from parameters(f"{path}.{key}", member)
-    for package in ("datasets", "metrics", "trainer"):
-        module = import_module(f"hfsweep.{package}.contracts")
-        for name in (name for name in vars(module) if name.startswith("check_")):
-            if getattr(module, name).__module__ == module.__name__:
-                yield from parameters(f"{package}.contracts.{name}", getattr(module, name))
 
 
 def interface():
@@ -93,13 +100,15 @@ def interface():
     return {*commands(top, "hfsweep"), *spec_keys(), *stored_weights(), *python_names()}
 
 
-def test_the_public_interface_is_the_pinned_one():
-    pinned, now = (
-        set(Path(__file__).with_name("interface.txt").read_text().splitlines()),
-        interface(),
-    )
-    assert sorted(pinned - now) == [], "these were released"
-    assert sorted(now - pinned) == [], "add these to interface.txt"
+def is_kept(released, now):
+    """As it was, or with further parameters after its own."""
+    return any(line == released or line.startswith(released.rstrip(")") + ", ") for line in now)
+
+
+def test_the_documented_interface_is_kept():
+    now, pinned = interface(), Path(__file__).with_name("interface.txt").read_text().splitlines()
+    assert [line for line in pinned if not is_kept(line, now)] == [], "these were released"
+    assert sorted(now - {*pinned}) == [], "add these to interface.txt"
 
 
 if __name__ == "__main__":

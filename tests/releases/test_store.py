@@ -13,7 +13,8 @@ import pytest
 import torch
 
 from hfsweep.orchestrator import load_model, load_results
-from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.orchestrator.report.tuned import load_tuned
+from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer.vae import as_input
 from support.sweeps import command, mlflow_runs, names_in, report_csv, without_ray
 
@@ -28,13 +29,14 @@ def released(request, monkeypatch):
 
 def stored_files():
     files = (*Path("runs/trials").glob("*/*"), *Path("data").glob("*/*/*"))
-    return {file: file.read_bytes() for file in files}
+    return {(file.name, file.read_bytes()) for file in files if file.name != "trial.json"}
 
 
 def test_it_gives_the_same_results():
     then, now = report_csv("trials.csv", "kept"), load_results("spec.yaml")
     assert set(then["status"]) == {"done", "failed"}
-    columns = ["trial_id", "method", "seed", "status", "kl.beta", "mig"]
+    assert list(now["trial_id"]) == list(map(Store().current_id, then["trial_id"]))
+    columns = ["method", "seed", "status", "kl.beta", "mig"]
     pd.testing.assert_frame_equal(now[columns], then[columns], check_dtype=False)
 
 
@@ -52,17 +54,17 @@ def test_it_is_reported_and_extended_without_a_change():
     before, table = stored_files(), report_csv("table.csv", "kept")
     # Some of its trials diverged.
     command("report", "spec.yaml", "--set", "report.selection=oracle", status=1)
+    table = table.drop(columns="best_trial", errors="ignore")  # its ids are new
     pd.testing.assert_frame_equal(report_csv("table.csv", "kept")[table.columns], table)
     done = command("run", "spec.yaml", "--in-process", "--set", "seeds=3", status=1)
     assert "kept: 12 trials, 4 to train, 4 to score." in done.stderr
-    assert before.items() < stored_files().items()
-    assert len(list(Path("data").glob("*/*/images.u8"))) == 1
+    assert before < stored_files()
     assert list(report_csv("table.csv", "kept")["n"]) == [3, 3, 0, 3]
     assert len(mlflow_runs(f"sqlite:///{Path('runs').absolute()}/mlflow.db", "kept")[1]) == 13
 
 
 def test_its_checkpoint_resumes():
-    sweep = load_sweep("spec.yaml", [STOPPED, "seeds=1"])
+    sweep = load_tuned(Store().check(), "spec.yaml", [STOPPED, "seeds=1"])
     (trial_id,) = sweep.trials
     Path("runs/trials", trial_id, "weights-3.safetensors").unlink()
     resumed, afresh = (without_ray(sweep, location) for location in ("runs", "afresh"))

@@ -89,7 +89,8 @@ def test_every_supply_gives_the_same_images(supply, device):
     for step in (0, 1, 3, 0):
         source.stage(rows[step:])
         assert np.array_equal(
-            source.take(torch.tensor(rows[step], device=device)).cpu(), data.images(rows[step])
+            source.take(torch.tensor(rows[step], device=device)).cpu(),
+            data.observations(rows[step]),
         )
 
 

@@ -36,6 +36,19 @@ class Config(BaseModel):
         validate_by_name=True,
     )
 
+    # An id leaves out each setting that has the default it was first released with, so a new field
+    # changes no id. To change a default, keep its first value here.
+    first_defaults: ClassVar[dict[str, Any]] = {}
+    changes_no_result: ClassVar[frozenset[str]] = frozenset()
+
+    def identity(self) -> dict[str, Any]:
+        """The settings that results depend on, with every default resolved."""
+        moved = self.first_defaults.keys()
+        differing = {key for key in moved if getattr(self, key) != self.first_defaults[key]}
+        left_out = {*moved, *self.changes_no_result}
+        settings = self.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
+        return settings | self.model_dump(mode="json", include=differing) if differing else settings
+
     @field_validator("*", mode="before")
     @classmethod
     def _true_is_not_one(cls, value: object, info: ValidationInfo) -> object:
@@ -67,10 +80,9 @@ class Component(Config):
         return cls.name if cls.built_in() else f"{cls.__module__}:{cls.__qualname__}"
 
     def identity(self) -> dict[str, Any]:
-        """All that results depend on. Defaults stay out, so that a new field changes no id."""
+        """Its code and its settings."""
         kind = self.name if self.built_in() else plugin_of(type(self)).kind
-        settings = self.model_dump(mode="json", exclude_defaults=True)
-        return {"kind": kind, "revision": self.revision, "settings": settings}
+        return {"kind": kind, "revision": self.revision, "settings": super().identity()}
 
     def record(self) -> dict[str, Any]:
         """The form kept in the store, which `restore` reads."""
@@ -83,16 +95,10 @@ C = TypeVar("C", bound=Component)
 class Plugin(NamedTuple):
     """A user's class. Editing its code must not reuse its results; moving or renaming its file may."""
 
-    by_meaning: str
-    by_text: str  # as the first release hashed it, comments and all
+    kind: str  # its name, and a hash of its source that comments and formatting do not change
     files: tuple[SourceFile, ...]
 
-    @property
-    def kind(self) -> str:
-        return aliases.get(self.by_meaning, self.by_meaning)
 
-
-aliases: dict[str, str] = {}  # for the store in use: the plug-ins that it knows by their text
 _plugins: dict[type, Plugin] = {}
 _interactive: dict[str, object] = {}
 
@@ -102,12 +108,10 @@ def plugin_of(cls: type) -> Plugin:
         own = [base for base in cls.__mro__ if issubclass(base, Component) and not base.built_in()]
         modules = {base.__module__ for base in own if not is_interactive(base)}
         files = tuple({file.path: file for name in modules for file in sources_of(name)}.values())
-        meaning, text = (
-            digest(sorted(getattr(f, kind) for f in files)) for kind in ("meaning", "text")
-        )
+        meaning = digest(sorted(file.meaning for file in files))
         if is_interactive(cls):
-            meaning = text = digest([meaning, fingerprint(cls)])
-        _plugins[cls] = Plugin(f"{cls.__qualname__}@{meaning}", f"{cls.__qualname__}@{text}", files)
+            meaning = digest([meaning, fingerprint(cls)])
+        _plugins[cls] = Plugin(f"{cls.__qualname__}@{meaning}", files)
     return _plugins[cls]
 
 

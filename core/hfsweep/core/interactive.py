@@ -7,7 +7,9 @@ import pickle
 import sys
 import textwrap
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
+from importlib import import_module
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -16,7 +18,7 @@ from pydantic import BaseModel
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.hashing import digest
-from hfsweep.core.plugin_source import canonical
+from hfsweep.core.plugin_source import canonical, refreshed
 
 COLLECTING = {"append", "add", "extend", "update", "write"}
 
@@ -37,7 +39,11 @@ def _describe(value: Any, seen: set[int]) -> object:
     if isinstance(value, str | bytes | int | float | complex | None):
         return repr(value)
     if isinstance(value, ModuleType):
-        return value.__name__
+        if not _is_users(value.__name__) or value.__name__ == "__main__":
+            return value.__name__
+        if not getattr(value, "__file__", None):  # a folder of modules, which are its attributes
+            return describe({k: v for k, v in vars(value).items() if isinstance(v, ModuleType)})
+        return sorted(file.meaning for file in refreshed(value))
     if isinstance(value, staticmethod | classmethod):
         return describe(value.__func__)
     if isinstance(value, property | cached_property):
@@ -50,7 +56,7 @@ def _describe(value: Any, seen: set[int]) -> object:
         return "again"
     seen = seen | {id(value)}
     describe = partial(_describe, seen=seen)
-    if isinstance(value, type | FunctionType) and not _is_users(value):
+    if isinstance(value, type | FunctionType) and not _is_users(value.__module__):
         return f"{value.__module__}.{value.__qualname__}"
     if isinstance(value, type):
         return [value.__name__, describe(value.__bases__), describe(_members(value))]
@@ -70,12 +76,12 @@ def _describe(value: Any, seen: set[int]) -> object:
         return type(value).__name__
 
 
-def _is_users(thing: Any) -> bool:
+def _is_users(module: str) -> bool:
     """A library's code counts by its name."""
-    file = getattr(sys.modules.get(thing.__module__), "__file__", None) or ""
-    package = str(thing.__module__).partition(".")[0]
+    file = getattr(sys.modules.get(module), "__file__", None) or ""
+    package = str(module).partition(".")[0]
     library = package in (*sys.stdlib_module_names, "hfsweep") or "-packages" in file
-    return thing.__module__ == "__main__" or not library
+    return module == "__main__" or not library
 
 
 def _members(cls: type) -> dict[str, object]:
@@ -109,13 +115,30 @@ def _code_and_names(function: FunctionType) -> tuple[object, dict[str, object]]:
         ) from None
     try:
         tree = ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))
-    except (OSError, SyntaxError):  # typed at a prompt that keeps no source
+    except (OSError, SyntaxError):
+        tree = None
+    # A prompt keeps no source, and a module's file may have been edited since it was imported.
+    if tree is None or not is_interactive(function):
         constants = [
             [repr(c) for c in code.co_consts if type(c) is not CodeType] for code in compiled
         ]
-        return [[(code.co_code.hex(), code.co_names) for code in compiled], constants], named
+        code = [(code.co_code.hex(), code.co_names) for code in compiled]
+        return [code, constants], named | (_imported_inside(tree) if tree else {})
+    named |= _imported_inside(tree)
     logs = set(_collected(tree))  # what it writes to is its output, not its input
     return canonical(tree), {name: value for name, value in named.items() if name not in logs}
+
+
+def _imported_inside(tree: ast.AST) -> dict[str, object]:
+    """The user's own modules that a function imports when it is called."""
+    names = [a.name for n in ast.walk(tree) if isinstance(n, ast.Import) for a in n.names]
+    names += [n.module for n in ast.walk(tree) if isinstance(n, ast.ImportFrom) and n.module]
+    found: dict[str, object] = {}
+    for name in names:
+        with suppress(ImportError):
+            if _is_users((module := import_module(name)).__name__):
+                found[f"import {name}"] = module
+    return found
 
 
 def _nested(code: CodeType) -> Iterator[CodeType]:

@@ -5,7 +5,7 @@ import importlib
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from importlib.util import cache_from_source, decode_source, find_spec, resolve_name
+from importlib.util import cache_from_source, find_spec, resolve_name
 from pathlib import Path
 from types import ModuleType
 from typing import NamedTuple
@@ -30,10 +30,6 @@ class SourceFile(NamedTuple):
         return self.root.name in ("site-packages", "dist-packages")
 
     @property
-    def text(self) -> str:
-        return decode_source(self.content)
-
-    @property
     def meaning(self) -> str:
         """A hash that comments, docstrings and formatting do not change."""
         return digest(canonical(ast.parse(self.content)))
@@ -53,9 +49,8 @@ def import_as_on_disk(name: str) -> ModuleType:
             for file in files:
                 sys.modules.pop(file.module, None)
         for file in files:
-            if file.module not in sys.modules:  # Python's cache misses an edit within a second
-                with suppress(OSError):
-                    Path(cache_from_source(str(file.path))).unlink()
+            if file.module not in sys.modules:
+                _forget_bytecode(file)
         module = importlib.import_module(name)
         _imported[name] = files
         _executed.update({file.path: file.content for file in files})
@@ -70,8 +65,23 @@ def sources_of(module: str) -> list[SourceFile]:
     return remembered if remembered and str(remembered[0].path) == own else _read(module)
 
 
-def files_of(module: str) -> set[Path]:
-    return {file.path for file in sources_of(module)}
+def refreshed(module: ModuleType) -> list[SourceFile]:
+    """Load a module's edits into the object that a notebook holds already. Gives its source."""
+    files = _read(module.__name__)
+    if any(map(_is_stale, files)):
+        for file in reversed(files):  # what it imports comes first
+            if loaded := module if file is files[0] else sys.modules.get(file.module):
+                sys.modules[file.module] = loaded
+                _forget_bytecode(file)
+                importlib.reload(loaded)
+    _executed.update({file.path: file.content for file in files})
+    return files
+
+
+def _forget_bytecode(file: SourceFile) -> None:
+    """Python's cache misses an edit within a second."""
+    with suppress(OSError):
+        Path(cache_from_source(str(file.path))).unlink()
 
 
 def _is_stale(file: SourceFile) -> bool:

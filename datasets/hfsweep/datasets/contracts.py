@@ -34,8 +34,7 @@ def check_source(source: Source) -> None:
     require(data.values is not None or not about.space.real, "real factors need their `values`")
     found = data.observations(rows)
     require(
-        found.dtype == (np.uint8 if about.is_image else np.float32)
-        and found.shape == (3, *about.shape),
+        found.dtype == about.dtype and found.shape == (3, *about.shape),
         "images must be uint8 [n, height, width, channels], and vectors float32 [n, features]",
     )
     require(

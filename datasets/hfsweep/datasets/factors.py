@@ -1,6 +1,7 @@
 """Ground-truth factors: classes or real numbers, which a row may lack."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,7 +12,10 @@ from hfsweep.core.types import Array
 Value = int | float | str
 MAX_CLASSES, BINS = 256, 20
 MISSING = -1  # in place of a class index
-MISSING_TEXT = {"", "na", "n/a", "#n/a", "<na>", "nan", "null"}
+# Among names, only these spellings mean "no value": `null` may be an allele, and `Na` an element.
+NO_LABEL = ("", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan")
+NO_NUMBER = {*map(str.casefold, NO_LABEL), "null"}  # among numbers, in any letter case
+NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,8 @@ class FactorSpace:
     real: tuple[str, ...] = ()  # real numbers; their classes are bins of equal width
     partial: tuple[str, ...] = ()  # missing in some rows
     nominal: tuple[str, ...] = field(default=(), compare=False)  # numbered, but in no order
+    ranked: tuple[str, ...] = ()  # their classes stand in an order that the user gave
+    periods: tuple[tuple[str, float], ...] = ()  # of the factors that are angles
 
     @classmethod
     def of_sizes(cls, **sizes: int | tuple[str, ...]) -> "FactorSpace":
@@ -40,11 +46,12 @@ class FactorSpace:
 
     @property
     def unordered(self) -> tuple[str, ...]:
-        """The factors whose values are no quantities."""
+        """The factors whose values are no quantities. Two classes need no order."""
         return tuple(
             name
             for name, values in zip(self.names, self.values, strict=True)
-            if name in self.nominal or isinstance(values[0], str)
+            if len(values) > 2
+            and (name in self.nominal or (isinstance(values[0], str) and name not in self.ranked))
         )
 
     def numbers(self, factors: Array) -> Array:
@@ -63,24 +70,32 @@ class FactorSpace:
         return np.indices(self.sizes, dtype=np.int16).reshape(len(self.sizes), -1).T
 
 
-def classify(names: Sequence[str], columns: Sequence[Array]) -> tuple[FactorSpace, Array]:
-    """Number each column's distinct values in rising order. Gives [rows, factors] indices."""
-    return read_factors(names, columns)[:2]
-
-
 def read_factors(
-    names: Sequence[str], columns: Sequence[Array]
+    names: Sequence[str],
+    columns: Sequence[Array],
+    orders: Mapping[str, Sequence[str]] = {},
+    periods: Mapping[str, float] = {},
 ) -> tuple[FactorSpace, Array, Array]:
-    """The space, then [rows, factors] of class indices and of exact values."""
+    """The space, then [rows, factors] of class indices and of exact values.
+
+    Classes are numbered in rising order, unless `orders` lists them. An angle is taken modulo its period.
+    """
     shape = len(columns[0]), len(names)
     classes, numbers = np.full(shape, MISSING, np.int32), np.empty(shape)
     values, real, partial = [], [], []
     for index, (name, given) in enumerate(zip(names, columns, strict=True)):
         column, words = _as_numbers(name, given)
+        if name in orders:
+            column, words = _in_order(name, column, words, orders[name])
+        if name in periods:
+            if words:
+                raise InputError(f"{name} is `cyclic`, so its values must be numbers")
+            column = np.round(column % periods[name], 12) % periods[name]
         known = ~np.isnan(column)
         distinct = np.unique(column[known])
         if _is_real(distinct, int(known.sum())):
-            edges = np.linspace(distinct[0], distinct[-1], BINS + 1)
+            ends = (0, periods[name]) if name in periods else (distinct[0], distinct[-1])
+            edges = np.linspace(ends[0], ends[1], BINS + 1)
             classes[known, index] = np.digitize(column[known], edges[1:-1])
             distinct = (edges[1:] + edges[:-1]) / 2
             real.append(name)
@@ -88,9 +103,11 @@ def read_factors(
             classes[known, index] = np.searchsorted(distinct, column[known])
         if not known.all():
             partial.append(name)
-        values.append(words or tuple(distinct.tolist()))
+        are_whole = name not in real and not (distinct % 1).any()
+        values.append(words or tuple(int(each) if are_whole else float(each) for each in distinct))
         numbers[:, index] = column
-    return FactorSpace(tuple(names), tuple(values), tuple(real), tuple(partial)), classes, numbers
+    space = FactorSpace(tuple(names), tuple(values), tuple(real), tuple(partial))
+    return replace(space, ranked=tuple(orders), periods=tuple(periods.items())), classes, numbers
 
 
 def _is_real(distinct: Array, rows: int) -> bool:
@@ -98,26 +115,52 @@ def _is_real(distinct: Array, rows: int) -> bool:
     return len(distinct) > (min(MAX_CLASSES, max(BINS, rows // 5)) if fractional else MAX_CLASSES)
 
 
+def tells_apart(numbers: Mapping[str, float], rows: int) -> bool:
+    """Whether these labels' numbers keep their classes apart, as those of 2.1 and 2.10 do not."""
+    known = {word: value for word, value in numbers.items() if value == value}
+    distinct = np.unique(list(known.values()))
+    # A sign or a fraction of zero makes no other class: +10.0 is 10.
+    spellings = {
+        re.sub(r"^\+|[.,]0*$", "", word) if value else "0" for word, value in known.items()
+    }
+    return len(distinct) >= len(spellings) or _is_real(distinct, rows)
+
+
+def _in_order(
+    name: str, column: Array, words: tuple[str, ...], order: Sequence[str]
+) -> tuple[Array, tuple[str, ...]]:
+    known = ~np.isnan(column)
+    distinct, classes = np.unique(column[known], return_inverse=True)
+    words = words or tuple(f"{value:.15g}" for value in distinct)
+    try:
+        ranks = [order.index(choose("class", word, order)) for word in words]
+    except InputError as error:
+        raise InputError(f"the `order` of {name} must list all of its classes: {error}") from None
+    if len(set(ranks)) < len(ranks):
+        raise InputError(f"the `order` of {name} must list each of {', '.join(words)}")
+    numbers = np.full(len(column), np.nan)
+    numbers[known] = np.argsort(np.argsort(ranks))[classes]
+    return numbers, tuple(words[at] for at in np.argsort(ranks))
+
+
 def _as_numbers(name: str, column: Array) -> tuple[Array, tuple[str, ...]]:
     """With NaN for what is missing. Text is numbered, and its words are given too."""
     words: tuple[str, ...] = ()
     if column.dtype.kind in "SUO":
         cells = (np.char.decode(column) if column.dtype.kind == "S" else column).tolist()
-        known = [
-            cell
-            for cell in set(cells)
-            if cell is not None and str(cell).strip().casefold() not in MISSING_TEXT
-        ]
-        try:  # an array of mixed factors holds numbers as text, where "10" sorts before "2"
-            numbers = {cell: float(cell) for cell in known}
-        except (ValueError, TypeError):
-            words = tuple(sorted(set(map(str, known))))
+        texts = {cell: "" if cell is None else str(cell).strip() for cell in set(cells)}
+        filled = {text for text in texts.values() if text.casefold() not in NO_NUMBER}
+        # An array of mixed factors holds numbers as text, where "10" sorts before "2".
+        numbers = {text: float(text) for text in filled if NUMERAL.fullmatch(text)}
+        if len(numbers) < len(filled) or not tells_apart(numbers, len(cells)):
+            names = set(texts.values()) - set(NO_LABEL)
+            words = tuple(sorted(names, key=lambda word: (word.casefold(), word)))
             if len(words) > MAX_CLASSES:
                 raise InputError(
                     f"the factor {name} has {len(words):,} values; the limit is {MAX_CLASSES}"
-                ) from None
-            numbers = {cell: words.index(str(cell)) for cell in known}
-        column = np.fromiter((numbers.get(cell, np.nan) for cell in cells), float, len(cells))
+                )
+            numbers = {word: at for at, word in enumerate(words)}
+        column = np.array([numbers.get(texts[cell], np.nan) for cell in cells], float)
     if column.dtype.kind not in "buif":
         raise InputError(f"the factor {name} is of type {column.dtype}, not numbers or text")
     if (infinite := np.isinf(column)).any():
@@ -130,7 +173,7 @@ def _as_numbers(name: str, column: Array) -> tuple[Array, tuple[str, ...]]:
 
 def by_index(official: FactorSpace, columns: Sequence[Array]) -> tuple[FactorSpace, Array]:
     """A benchmark's labels. A file with other sizes keeps the names, and numbers its classes."""
-    space, factors = classify(official.names, columns)
+    space, factors, _ = read_factors(official.names, columns)
     numbered = FactorSpace.of_sizes(**dict(zip(space.names, space.sizes, strict=True)))
     numbered = replace(numbered, partial=space.partial, nominal=official.unordered)
     return official if (space.sizes, space.partial) == (official.sizes, ()) else numbered, factors

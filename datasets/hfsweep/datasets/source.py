@@ -2,18 +2,35 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import ClassVar
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any, ClassVar, Literal
 
 import numpy as np
 
 from hfsweep.core.component import Component
+from hfsweep.core.errors import choose
+from hfsweep.core.hashing import digest, hash_of
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import FactorSpace
 
 Shape = tuple[int, ...]  # of one observation: (height, width, channels), or (features,)
 TRAIN, TEST, UNUSED = range(3)  # a row's part in a split
+SAMPLED_BYTES, FEWEST_SAMPLED = 16 << 20, 256  # of a plug-in's observations, for its fingerprint
+
+
+@dataclass(frozen=True)
+class Intake:
+    """How raw input became a dataset's observations, so that later input is treated alike."""
+
+    pixel_range: tuple[float, float] = (0, 255)  # the raw values of black and white
+    is_8_bit: bool = True  # or else pixels are kept as float16, which also runs from 0 to 255
+    clips: bool = False  # raw values outside of `pixel_range` are expected, and are cut off
+    fit: Literal["stretch", "crop", "pad"] = "stretch"
+    background: int | None = None  # behind what is transparent; None if no channel is transparency
+    raw_shape: Shape = ()  # of a vector that was flattened, such as (time, sensors)
+    fill: tuple[float, ...] = ()  # for each feature, what stands in for a missing measurement
 
 
 @dataclass(frozen=True)
@@ -30,11 +47,10 @@ class Description:
     family: str | None = None  # the benchmark whose named correlations apply
     training_rows: int | None = None  # where the data has a split of its own
     features: tuple[str, ...] = ()  # a vector's entries by name, where they have names
-    labels: str = field(default="", compare=False)  # a hash of a file's exact factors and split
+    intake: Intake = field(default=Intake(), compare=False)
     notes: tuple[str, ...] = field(default=(), compare=False)  # on how a file was understood
-    # What the first release read otherwise: in words, and as far as the file's hash does not show it.
-    corrections: tuple[str, ...] = field(default=(), compare=False)
-    reading: str = field(default="", compare=False)
+    near_repeats: bool = field(default=False, compare=False)  # between rows to fit and to test on
+    cautions: tuple[str, ...] = field(default=(), compare=False)  # on what may make scores mislead
 
     @property
     def shape(self) -> Shape:
@@ -45,9 +61,14 @@ class Description:
         return is_image(self.shape)
 
     @property
+    def dtype(self) -> np.dtype:
+        """Of its observations."""
+        return np.dtype("f4" if not self.is_image else "u1" if self.intake.is_8_bit else "f2")
+
+    @property
     def nbytes(self) -> int:
-        """Of all observations: a byte a pixel, or float32."""
-        return self.rows * math.prod(self.shape) * (1 if self.is_image else 4)
+        """Of all observations."""
+        return self.rows * math.prod(self.shape) * self.dtype.itemsize
 
 
 def is_image(shape: Shape) -> bool:
@@ -68,19 +89,51 @@ class Dataset:
 
     description: Description
     factors: Array  # [rows, factors] class indices, with -1 where one is missing
-    # n row numbers -> uint8 [n, height, width, channels], or float32 [n, features]
-    images: Callable[[Array], Array]
+    # n row numbers -> pixels [n, height, width, channels] from 0 to 255, or float32 [n, features]
+    observations: Callable[[Array], Array]
     values: Array | None = None  # [rows, factors], where some factors are real numbers
     split: Array | None = None  # [rows] of TRAIN, TEST or UNUSED
-
-    def observations(self, rows: Array) -> Array:
-        return self.images(rows)
+    groups: Array | None = None  # [rows] numbers; a group is never both fitted and tested on
 
     def factor_values(self, rows: Array) -> Array:
         """[n, factors] as numbers, with NaN where one is missing."""
         if self.values is None:
             return self.description.space.numbers(self.factors[rows])
         return np.asarray(self.values[rows], float)
+
+
+@dataclass(frozen=True)
+class Fingerprint:
+    """Hashes of what a dataset holds. They are apart, so that work depends only on what it reads."""
+
+    observations: str
+    split: str
+    classes: dict[str, str]  # of each factor alone, as a correlation reads it
+    labels: str  # of all factors, with their names, exact values and kinds, and of the groups
+
+    @classmethod
+    def of(cls, data: Dataset, values: str) -> "Fingerprint":
+        """`values` is a hash of the observations. A model keeps their names and scale, so those count too."""
+        about, space = data.description, data.description.space
+        folded = [name.casefold() for name in about.features]  # a model finds them in any case
+        features = folded if len({*folded}) == len({*about.features}) else about.features
+        periods = dict(space.periods)
+        # A correlation scales class numbers by their count, and an angle's values by its period.
+        classes = {
+            name: digest(
+                [hash_of(column), len(each), name in periods and [periods[name], each]], 32
+            )
+            for name, each, column in zip(space.names, space.values, data.factors.T, strict=True)
+        }
+        exact = hash_of(data.factor_values(np.arange(about.rows)))
+        return cls(
+            digest([values, about.rows, about.shape, features, asdict(about.intake)], 32),
+            hash_of(data.split),
+            classes,
+            digest(
+                [classes, exact, space.names, space.real, space.unordered, hash_of(data.groups)], 32
+            ),
+        )
 
 
 class Source(Component):
@@ -93,6 +146,8 @@ class Source(Component):
     group: ClassVar[str] = "hfsweep.datasets"
     licence: ClassVar[str] = "not stated"
 
+    _is_kept_apart: bool = False
+
     @abstractmethod
     def describe(self) -> Description:
         """What planning needs, without a download or a conversion."""
@@ -100,6 +155,40 @@ class Source(Component):
     @abstractmethod
     def load(self) -> Dataset:
         """Open the data, preparing it on this machine first if need be."""
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint | None:
+        """None for a dataset that comes with hfsweep, whose name, revision and settings declare its content.
+
+        A plug-in may read files that its source does not show, so what it gives on fixed rows counts too.
+        """
+        if self.built_in():
+            return None
+        data, about = self.load(), self.describe()
+        count = min(about.rows, max(FEWEST_SAMPLED, SAMPLED_BYTES * about.rows // about.nbytes))
+        rows = np.linspace(0, about.rows - 1, count).astype(int)
+        return Fingerprint.of(data, hash_of(data.observations(rows)))
+
+    def declared(self) -> dict[str, Any]:
+        """What is known of it without a look at its data."""
+        return super().identity()
+
+    def identity(self) -> dict[str, Any]:
+        return self.as_read(labels=True)
+
+    def as_read(self, classes: Collection[str] = (), labels: bool = False) -> dict[str, Any]:
+        """The identity of its observations and split, with these factors' classes or with all labels."""
+        if not (content := self.fingerprint):
+            return self.declared()
+        of_factors = {
+            name: content.classes[choose("factor", name, content.classes)] for name in classes
+        }
+        read = content.labels if labels or self._is_kept_apart else of_factors
+        return self.declared() | {"content": [content.observations, content.split, read]}
+
+    def keep_apart(self) -> None:
+        """Make all work on it depend on its labels, so that it shares no trial with other labels."""
+        self._is_kept_apart = True
 
     def is_ready(self) -> bool:
         """Whether `load` needs no download."""
@@ -110,6 +199,10 @@ class Source(Component):
         about = self.describe()
         is_full_grid = about.rows == math.prod(about.space.sizes) and not about.space.real
         return about.space.grid() if is_full_grid else self.load().factors
+
+    def row_names(self) -> Mapping[str, Sequence[str]]:
+        """The names of its rows, by which another file's rows are matched to them."""
+        return {}
 
     def label(self) -> str:
         return self.short_name()

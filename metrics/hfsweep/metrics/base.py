@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 from pydantic import Field
@@ -18,6 +18,7 @@ from hfsweep.datasets.meaning.inspection import outlying
 from hfsweep.metrics.chance import at_chance
 from hfsweep.metrics.representation import MIN_ROWS, Representation
 
+T = TypeVar("T")
 FEW_ROWS = 5  # of a class, to fit on
 
 
@@ -149,3 +150,11 @@ def _thin_classes(data: Representation) -> list[str]:
                 "so its scores are unsure."
             )
     return notices
+
+
+def named_apart(metric: str, scores: Mapping[str, T], owners: dict[str, str]) -> dict[str, T]:
+    """A score whose name an earlier metric has taken goes by `metric.name`. `owners` keeps track."""
+    return {
+        name if owners.setdefault(name, metric) == metric else f"{metric}.{name}": value
+        for name, value in scores.items()
+    }

@@ -4,7 +4,7 @@ import numpy as np
 
 from hfsweep.core.types import Array
 from hfsweep.metrics.base import Metric, Result
-from hfsweep.metrics.representation import Representation, standardized
+from hfsweep.metrics.representation import Representation, on_circle, standardized
 
 
 class MCC(Metric):
@@ -26,9 +26,14 @@ class MCC(Metric):
         values = data.numbers()[0]
         pearson, spearman = np.empty((2, data.codes.shape[1], values.shape[1]))
         code_ranks = rankdata(data.codes, axis=0)
-        for column, factor in enumerate(values.T):
+        for column, (name, factor) in enumerate(zip(data.factor_names, values.T, strict=True)):
             known = ~np.isnan(factor)
             ranks = code_ranks if known.all() else rankdata(data.codes[known], axis=0)
+            if period := data.periods.get(name):
+                angles = factor[known] % period
+                pearson[:, column] = _with_angle(data.codes[known], on_circle(angles, period))
+                spearman[:, column] = _with_angle(ranks, on_circle(rankdata(angles), len(angles)))
+                continue
             pearson[:, column] = _correlations(data.codes[known], factor[known])
             spearman[:, column] = _correlations(ranks, rankdata(factor[known]))
         scores = {"mcc": _best_mean(pearson), "mcc_spearman": _best_mean(spearman)}
@@ -37,6 +42,13 @@ class MCC(Metric):
 
 def _correlations(codes: Array, factor: Array) -> Array:
     return np.asarray(abs(standardized(factor) @ standardized(codes) / len(codes)).clip(max=1))
+
+
+def _with_angle(codes: Array, circle: Array) -> Array:
+    """The circular-linear correlation (Mardia 1976): that with the angle's cosine in its best phase."""
+    waves = circle - circle.mean(0)
+    fitted = waves @ np.linalg.lstsq(waves, standardized(codes))[0]
+    return np.asarray(fitted.std(0).clip(max=1))
 
 
 def _best_mean(correlations: Array) -> float:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from hfsweep.metrics.base import Metric, Result
-from hfsweep.metrics.representation import Representation, standardized
+from hfsweep.metrics.representation import Representation, on_circle, standardized
 
 
 class R2(Metric):
@@ -22,8 +22,10 @@ class R2(Metric):
         by_factor = []
         for one in data.each_factor():
             target, truth = (values[:, 0] for values in one.numbers())
-            slopes = np.linalg.lstsq(standardized(one.codes), target - target.mean())[0]
-            predictions = standardized(one.codes_test, like=one.codes) @ slopes + target.mean()
-            error = np.mean((truth - predictions) ** 2)
-            by_factor.append(1 - error / truth.var() if np.ptp(truth) else 0.0)
+            if period := one.periods.get(one.factor_names[0]):  # an angle is a point on a circle
+                target, truth = on_circle(target, period), on_circle(truth, period)
+            slopes = np.linalg.lstsq(standardized(one.codes), target - target.mean(0))[0]
+            predictions = standardized(one.codes_test, like=one.codes) @ slopes + target.mean(0)
+            error, varies = np.mean((truth - predictions) ** 2), np.ptp(truth, axis=0).any()
+            by_factor.append(1 - error / truth.var(0).mean() if varies else 0.0)
         return Result({"r2": float(np.mean(by_factor))}, {"by_factor": by_factor})

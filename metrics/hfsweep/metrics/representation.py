@@ -1,6 +1,6 @@
 """Codes beside their ground truth, in rows to fit on and rows to test on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -50,6 +50,7 @@ class Representation:
     rows: Array | None = None  # which of the dataset's each is, where some may repeat
     rows_test: Array | None = None
     space: FactorSpace = field(default_factory=FactorSpace)  # as its file has it, to tell the user
+    periods: Mapping[str, float] = field(default_factory=dict)  # of the factors that are angles
     held_out: bool = False  # the model was trained on the rows to fit on, and not on the test rows
 
     @property
@@ -140,6 +141,12 @@ _PER_FACTOR = ("factors", "factors_test", "values", "values_test")
 
 def _varies(values: Array) -> bool:
     return bool((values != values[:1]).any())
+
+
+def on_circle(angles: Array, period: float) -> Array:
+    """[rows, 2] of their cosines and sines."""
+    radians = 2 * np.pi / period * angles
+    return np.stack([np.cos(radians), np.sin(radians)], axis=1)
 
 
 def quantile_edges(values: Array) -> Array:

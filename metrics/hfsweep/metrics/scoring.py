@@ -1,7 +1,7 @@
 """Scoring codes from any model."""
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,8 +13,9 @@ from hfsweep.core.errors import InputError, choose
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import FactorSpace, read_factors
 from hfsweep.datasets.meaning.inspection import conflicts, factors_in_words, label_cautions
+from hfsweep.datasets.prepared.inputs import as_array
 from hfsweep.datasets.sampling.pools import seeded_split
-from hfsweep.metrics.base import Metric
+from hfsweep.metrics.base import Metric, named_apart
 from hfsweep.metrics.cautions import correlation_cautions, latent_cautions
 from hfsweep.metrics.representation import MIN_ROWS, Representation
 
@@ -51,22 +52,29 @@ def score(
     threads: int = 1,
     unordered: Sequence[str] = (),
     held_out: bool = False,
+    order: Mapping[str, Sequence[str]] = {},
+    cyclic: Mapping[str, float] = {},
+    groups: ArrayLike | None = None,
 ) -> Scores:
     """Score `codes` [rows, latents] against `factors` [rows, factors] of numbers or strings.
 
     Without test arrays, the rows are shuffled with `seed` and a third of them is kept for testing.
     A factor may be missing (NaN, None or ""). `unordered` names factors whose numbers are classes.
+    `order` lists a factor's classes from low to high, and `cyclic` gives an angle's period.
+    Rows that share a value of `groups` are all fitted on or all tested on.
     `held_out` says that the model was trained on the rows of `codes`. Metrics that fit nothing, such
     as MIG, then take the test rows; otherwise they take `codes`, as disentanglement_lib does.
     """
     chosen = resolve_metrics(metrics)
     rows, given = as_representation(
-        codes, factors, codes_test, factors_test, factor_names, unordered
+        codes, factors, codes_test, factors_test, factor_names, unordered, order, cyclic
     )
     if held_out and given is None:
         raise InputError("held_out needs codes_test: the rows that the model was not trained on")
     rows = replace(rows, held_out=held_out)
-    fit, test = _pools(len(rows.codes), given, seed)
+    if groups is not None and (given is not None or len(as_array(groups)) != len(rows.codes)):
+        raise InputError("groups needs a value for each row of codes, and no codes_test")
+    fit, test = _pools(len(rows.codes), given, seed, None if groups is None else as_array(groups))
     as_given = replace(rows, threads=threads).of_rows(fit, test)
     apart = as_given
     if any(metric.needs_test for metric in chosen):
@@ -76,14 +84,14 @@ def score(
         apart = replace(rows, threads=threads).of_rows(*_without_copies(rows, fit, test, seed))
     if as_given.collapsed:
         log.warning("The model has collapsed: no latent varies.")
-    found = Scores(notes=_outline(rows))
+    found, owners = Scores(notes=_outline(rows)), dict[str, str]()
     for metric in chosen:
         try:
             result = metric.evaluate(apart if metric.needs_test else as_given)
         except Exception as error:  # one metric's failure loses no other
             found.errors[metric.short_name()] = str(error) or type(error).__name__
         else:
-            found.values.update(result.scores)
+            found.values.update(named_apart(metric.short_name(), result.scores, owners))
             found.details[metric.short_name()] = result.details
     notices = [notice for details in found.details.values() for notice in details["notices"]]
     cautions = _cautions(rows, apart, [m for m in chosen if m.short_name() in found.details])
@@ -127,7 +135,13 @@ def resolve_metrics(metrics: Iterable[str | Metric], **settings: Any) -> list[Me
             chosen.append(find(Metric, metric)(**settings))
     if not chosen:
         raise InputError("name at least one metric")
-    return chosen
+    by_name: dict[str, Metric] = {}
+    for metric in chosen:
+        if by_name.setdefault(metric.short_name(), metric) != metric:
+            raise InputError(
+                f"{metric.short_name()} is given twice; score with each in a call of its own"
+            )
+    return list(by_name.values())
 
 
 def as_representation(
@@ -137,6 +151,8 @@ def as_representation(
     factors_test: ArrayLike | None,
     names: Sequence[str] | None,
     unordered: Sequence[str],
+    order: Mapping[str, Sequence[str]] = {},
+    cyclic: Mapping[str, float] = {},
 ) -> tuple[Representation, int | None]:
     """Every row, as both rows to fit and to test on; and how many are for fitting, if that is given."""
     if factors is not None and (codes_test is None) != (factors_test is None):
@@ -156,18 +172,26 @@ def as_representation(
     if len(names) != labels.shape[1]:
         raise InputError(f"there are {labels.shape[1]} factors, but {len(names)} factor_names")
     if names:
-        space, classes, values = read_factors(names, list(labels.T))
+        orders = {
+            choose("factor", name, names): list(map(str, each)) for name, each in order.items()
+        }
+        periods = {choose("factor", name, names): period for name, period in cyclic.items()}
+        space, classes, values = read_factors(names, list(labels.T), orders, periods)
     else:
         space, classes, values = FactorSpace(), labels.astype(np.int32), labels.astype(float)
     space = replace(space, nominal=tuple(choose("factor", name, names) for name in unordered))
     rows = Representation(every, classes, every, classes, names, values=values, values_test=values)
-    rows = replace(rows, real=space.real, unordered=space.unordered, space=space)
+    rows = replace(
+        rows, real=space.real, unordered=space.unordered, periods=dict(space.periods), space=space
+    )
     return rows, None if codes_test is None else len(parts[0][0])
 
 
-def _pools(rows: int, given: int | None, seed: int) -> tuple[Array, Array]:
+def _pools(
+    rows: int, given: int | None, seed: int, groups: Array | None = None
+) -> tuple[Array, Array]:
     """In random order: files usually come sorted, and a metric may look at the first rows only."""
-    fit, test = seeded_split(rows, seed)
+    fit, test = seeded_split(rows, seed, groups)
     if given is not None:
         order = np.concatenate([fit, test])
         fit, test = order[order < given], order[order >= given]
@@ -234,7 +258,7 @@ def checked_codes(codes: ArrayLike, factors: ArrayLike | None, suffix: str) -> t
 
 def _matrix(values: ArrayLike, name: str) -> Array:
     try:
-        array = np.asarray(values)
+        array = as_array(values)
     except ValueError:
         raise InputError(f"the rows of {name} differ in length") from None
     if array.ndim not in (1, 2):

@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 from hfsweep.core.errors import InputError, unknown
 from hfsweep.orchestrator.driver.display import Display
@@ -120,14 +119,8 @@ def _load(spec: Spec, overrides: Sequence[str], store: Store, say: Callable[[str
 def find_manifest(target: Spec, overrides: Sequence[str], store: Store) -> Manifest:
     """Of a spec's file; or else of the sweep of that name; or else of a bundled spec."""
     is_name = not (overrides or isinstance(target, Mapping) or os.path.isfile(target))
-    if is_name and (record := store.sweep(str(target))).exists():
-        if manifest := record.manifest():
-            return manifest
-        if spec := record.reported_spec():  # all that the first release kept of it
-            with TemporaryDirectory() as folder:
-                Path(folder, "spec.yaml").write_bytes(spec)
-                former = ["report.selection=oracle"] * (b"selection:" not in spec)
-                return manifest_of(load_tuned(store, Path(folder, "spec.yaml"), former))
+    if is_name and (manifest := store.sweep(str(target)).manifest()):
+        return manifest
     try:
         return manifest_of(load_tuned(store, target, overrides))
     except InputError as error:

@@ -17,7 +17,7 @@ VALUE_COST = 20  # a value that goes through memory takes about as long as so ma
 def cpu_pack_size(recipe: Recipe) -> int:
     """A small model's step is mostly torch's overhead, which a pack shares. A large one's gains
     nothing, and grouped convolutions are slower than plain ones."""
-    if recipe.outside:
+    if not recipe.is_trained:
         return 1
     vae = VAE(recipe.model, recipe.dataset.describe().shape)
     if any(isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) for layer in vae.modules()):

@@ -78,6 +78,7 @@ class Feed:
             return (stored - self.scaling["mean"][:, None]) / self.scaling["std"][:, None], draws
         # Stored as the grouped convolution wants it: channels-last, with members beside channels.
         stored = stored.permute(1, 2, 3, 0, 4)
+        stored = stored if stored.dtype == torch.uint8 else stored.float()
         pixels = torch.div(stored, 255, out=torch.empty(stored.shape, device=stored.device))
         return pixels.permute(3, 0, 4, 1, 2), draws
 

@@ -21,13 +21,14 @@ from hfsweep.core.plugin_source import SourceFile, sources_of
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation, Dataset, Sampler
-from hfsweep.datasets.source import Shape
-from hfsweep.trainer.models.base import Model
+from hfsweep.datasets.source import Shape, is_image
+from hfsweep.trainer.models.base import Model, input_shape
 from hfsweep.trainer.scaling import moments
 from hfsweep.trainer.vae import VAE, as_input, seeded
 
 Weights = dict[str, Array]
 MOST_ROWS, MOST_VALUES = 20_000, 50_000_000  # that `pca` and `ica` are fitted on
+SKETCH = 6  # the inputs on which an encoder is tried
 NO_VARIANCE = 1e-8  # of the first component's
 
 
@@ -36,6 +37,8 @@ class Outside(Component):
 
     group: ClassVar[str] = "hfsweep.encoders"
     random: ClassVar[bool] = False  # or else one trial stands for all seeds
+    reads_labels: ClassVar[bool] = False
+    runs_model: ClassVar[bool] = False  # the sweep's own
 
     @classmethod
     def reference(cls) -> str:
@@ -59,18 +62,23 @@ class Outside(Component):
         """For tables and MLflow."""
         return {"encoder": self.name}
 
-    def sources(self) -> tuple[SourceFile, ...]:
-        """The user's files that a worker must import."""
-        return ()
+    def functions(self) -> dict[str, tuple[SourceFile, ...]]:
+        """The user's functions that it calls, each with the files that a worker must import."""
+        return {}
 
 
 class Factors(Outside):
     """The true factors, standardised: what a perfect model would score."""
 
     name = "factors"
+    reads_labels = True
 
     def lookup(self, data: Dataset, seed: int) -> Callable[[Array], Array]:
-        values = data.factor_values(np.arange(data.description.rows))
+        values, space = data.factor_values(np.arange(data.description.rows)), data.description.space
+        for name, period in space.periods:  # an angle is a point on a circle
+            angle = 2 * np.pi / period * values[:, space.column(name)]
+            values = np.column_stack([values, np.sin(angle)])
+            values[:, space.column(name)] = np.cos(angle)
         spread = np.nanstd(values, 0)
         scaled = (values - np.nanmean(values, 0)) / np.where(spread > 0, spread, 1)
         codes: Array = np.nan_to_num(scaled).astype(np.float32)  # a missing one is at the mean
@@ -119,11 +127,13 @@ class Encoder(Outside):
     name = "encoder"
     function: str = Field(description="As module:name.")
     content: str = Field(description="A hash of its source and weights.")
+    outputs: tuple[float, ...] = Field((), description="A sketch of its codes of fixed inputs.")
 
     @classmethod
-    def of(cls, function: str) -> "Encoder":
+    def of(cls, function: str, shape: Shape) -> "Encoder":
         module = _called(function)
-        found = cls(function=function, content=_content(function, module))
+        content = _content(function, module)
+        found = cls(function=function, content=content, outputs=_outputs(function, module, shape))
         found.loaded.append(module)
         return found
 
@@ -133,18 +143,22 @@ class Encoder(Outside):
         return []
 
     def identity(self) -> dict[str, Any]:
-        return {"kind": self.name, "revision": self.revision, "content": self.content}
+        outputs = [f"{value:.4e}" for value in self.outputs]  # processors round otherwise
+        return {"kind": self.name, "revision": self.revision, "content": [self.content, outputs]}
 
     def settings(self) -> dict[str, Any]:
         return {"encoder": self.function}
 
-    def sources(self) -> tuple[SourceFile, ...]:
-        return _sources(self.function)
+    def functions(self) -> dict[str, tuple[SourceFile, ...]]:
+        return {self.function: _sources(self.function)}
 
     def module(self, weights: Weights, shape: Shape) -> nn.Module:
         if not self.loaded:
-            again = Encoder.of(self.function)
-            if again.content != self.content:
+            again = Encoder.of(self.function, shape)
+            pairs = zip(again.outputs, self.outputs, strict=False)
+            if again.content != self.content or not all(
+                math.isclose(*p, rel_tol=1e-3) for p in pairs
+            ):
                 raise InputError(f"{self.function} has changed since it was scored")
             self.loaded.extend(again.loaded)
         return _Flattened(self.loaded[0])
@@ -177,6 +191,28 @@ def _content(function: str, module: nn.Module) -> str:
     return digest([function.partition(":")[2], code, repr(module), weights.hexdigest()], 64)
 
 
+def _outputs(function: str, module: nn.Module, shape: Shape) -> tuple[float, ...]:
+    """Its weights may lie where no hash finds them, such as in a plain attribute or a closure."""
+    rng = stream(0, "inputs for an encoder")
+    inputs = torch.from_numpy(rng.random((SKETCH, *input_shape(shape)), np.float32))
+    if not is_image(shape):  # raw measurements come in any size
+        inputs *= torch.logspace(-2, 3, SKETCH)[:, None]
+    try:
+        with torch.inference_mode(), torch.random.fork_rng(devices=[]):
+            first, second = (_Flattened(module)(inputs.clone()) for _ in range(2))
+    except InputError:
+        raise
+    except Exception as error:  # the user's code may raise anything
+        raise InputError(
+            f"{function} cannot take inputs of {list(inputs.shape)}: {error}"
+        ) from error
+    if not torch.allclose(first, second, equal_nan=True):
+        raise InputError(f"{function} gives other codes each time; make it give its means")
+    codes = first.nan_to_num(0, 0, 0).double().numpy()
+    shifted = codes + abs(codes).mean(1, keepdims=True) * rng.standard_normal(codes.shape)
+    return tuple((abs(shifted) @ rng.random(codes.shape[1])).tolist())
+
+
 class _Flattened(nn.Module):
     def __init__(self, module: nn.Module) -> None:
         super().__init__()
@@ -194,13 +230,14 @@ class Untrained(Outside):
     """The sweep's model, with the weights that its training would start from."""
 
     name = "untrained"
+    runs_model = True
     random = True
     model: dict[str, Any] = Field(description="Its record.")
     content: str = Field(description="A hash of its identity.")
 
     @classmethod
     def of(cls, model: Model) -> "Untrained":
-        return cls(model=model.record(), content=digest(model.identity()))
+        return cls(model=model.record(), content=digest(model))
 
     def identity(self) -> dict[str, Any]:
         return {"kind": self.name, "revision": self.revision, "content": self.content}

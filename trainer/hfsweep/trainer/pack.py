@@ -35,11 +35,9 @@ class Pack:
         trials: Sequence[Trial],
         device: torch.device | str = "cpu",
         data: Dataset | None = None,
-        as_team: bool = False,  # the released name of `data_parallel`
         *,
         data_parallel: bool = False,
     ) -> None:
-        data_parallel = data_parallel or as_team
         recipe = trials[0].recipe
         if any(trial.recipe.shape != recipe.shape for trial in trials):
             raise ValueError(

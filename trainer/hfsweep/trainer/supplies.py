@@ -71,7 +71,7 @@ class Resident:
 
 
 def _stored_type(dataset: Dataset) -> torch.dtype:
-    return torch.uint8 if dataset.description.is_image else torch.float32
+    return torch.from_numpy(np.empty(0, dataset.description.dtype)).dtype
 
 
 def choose_supply(dataset: Dataset, device: torch.device) -> Mapped | Resident:

@@ -1,18 +1,18 @@
 """A trial says what to train. Equal work has one id, whichever sweep asks for it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
-from hfsweep.core.component import Config
+from hfsweep.core.component import Component, Config
 from hfsweep.core.errors import InputError
 from hfsweep.core.hashing import digest
+from hfsweep.core.plugin_source import SourceFile
 from hfsweep.datasets import Correlation, Source
 from hfsweep.trainer.models.base import Model
-from hfsweep.trainer.outside import Outside
 from hfsweep.trainer.terms.base import Sizes, Term
 from hfsweep.trainer.terms.bernoulli import Bernoulli
 from hfsweep.trainer.terms.gaussian import Gaussian
@@ -57,7 +57,6 @@ class Training(Config):
     labels: PositiveInt | Literal["all"] | None = Field(
         None, description="Training rows whose factors the terms may see. None is ever tested on."
     )
-    # What to keep changes no result, so it is not in the id.
     keep_steps: tuple[PositiveInt, ...] = Field(
         (), description="Also keep and score the weights at these steps. Ask before training."
     )
@@ -66,9 +65,7 @@ class Training(Config):
         description="Keep a finished trial's whole state, so that more `steps` can go on from it.",
     )
 
-    def identity(self) -> dict[str, Any]:
-        kept = {"keep_steps", "keep_optimizer"}
-        return self.model_dump(mode="json", exclude_defaults=True, exclude=kept)
+    changes_no_result = frozenset({"keep_steps", "keep_optimizer"})
 
     @property
     def kept_steps(self) -> list[int]:
@@ -96,12 +93,9 @@ class Recipe:
     model: Model
     terms: tuple[Term, ...]
     train: Training
-    outside: Outside | None = None  # in place of the model, which is then not trained
+    is_trained: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
-        if self.outside:
-            object.__setattr__(self, "train", Training().model_copy(update={"steps": 0}))
-            return
         object.__setattr__(self, "terms", objective(self.terms, self.dataset.describe().is_image))
         for term in self.terms:
             object.__setattr__(self, "model", term.suited(self.model))
@@ -109,7 +103,36 @@ class Recipe:
             object.__setattr__(self, "train", self.train.model_copy(update={"labels": None}))
 
     def seeds(self, of_sweep: tuple[int, ...]) -> tuple[int, ...]:
-        return self.outside.seeds(of_sweep) if self.outside else of_sweep
+        return of_sweep
+
+    @property
+    def has_posterior(self) -> bool:
+        """Whether its latents are Gaussian."""
+        return not (self.model.discrete or self.model.latent_quantizer)
+
+    @property
+    def components(self) -> tuple[Component, ...]:
+        """Those whose code it runs."""
+        return self.dataset, self.model, *self.terms
+
+    @property
+    def functions(self) -> dict[str, tuple[SourceFile, ...]]:
+        """The user's functions that it calls, each with its files."""
+        return {}
+
+    def parameters(self) -> dict[str, Any]:
+        """Its settings under flat names, such as `kl.beta`."""
+        flat = {f"{term.short_name()}.{key}": value for term in self.terms for key, value in term}
+        flat["terms"] = " + ".join(term.short_name() for term in self.terms)
+        flat["model.type"] = self.model.short_name()
+        flat |= {f"model.{key}": value for key, value in self.model}
+        return flat | {
+            f"train.{k}": v for k, v in self.train if k not in Training.changes_no_result
+        }
+
+    def record(self) -> dict[str, Any]:
+        terms, train = [term.record() for term in self.terms], self.train.model_dump(mode="json")
+        return {"model": self.model.record(), "terms": terms, "train": train}
 
     def check(self) -> None:
         """Raises `InputError` if the terms do not suit the model or the data."""
@@ -136,22 +159,23 @@ class Recipe:
             )
         term.check(self.dataset.describe(), Sizes(self.train.batch_size, self.model.latents))
 
+    @property
+    def reads_labels(self) -> bool:
+        """Beyond the classes that its correlation names. A term may arrange rows by their factors."""
+        return bool(self.train.labels) or any(
+            type(t).arrange is not Term.arrange for t in self.terms
+        )
+
     @cached_property
     def id(self) -> str:
-        if self.outside:
-            known = [part.identity() for part in (self.dataset, self.correlation, self.outside)]
-            return digest([known, self.dataset.describe().labels], 32)  # `factors` are these
-        parts = (self.dataset, self.correlation, self.model, self.train)
-        terms = sorted(digest(term.identity()) for term in self.terms)
-        return digest([REVISION, [part.identity() for part in parts], terms], 32)
+        data = self.dataset.as_read(self.correlation.factors, self.reads_labels)
+        parts = data, self.correlation, self.model, self.train
+        return digest([REVISION, parts, sorted(map(digest, self.terms))], 32)
 
     @cached_property
     def shape(self) -> tuple[object, ...]:
         """Trials of equal shape can train in one pack."""
-        if self.outside:
-            return (self.id,)
-        train = self.train.model_dump(exclude={"lr"})
-        fixed = digest([self.dataset.identity(), self.model.identity(), train])
+        fixed = digest([self.dataset, self.model, self.train.model_dump(exclude={"lr"})])
         return fixed, *(term.structure() for term in self.terms)
 
 
@@ -186,8 +210,6 @@ class Trial:
             "dataset": recipe.dataset.record() | {"identity": recipe.dataset.identity()},
             "image_shape": data.shape,
             "features": data.features,
+            "intake": asdict(data.intake),
             "correlation": recipe.correlation.model_dump(mode="json"),
-            "model": (recipe.outside or recipe.model).record(),
-            "terms": [term.record() for term in recipe.terms],
-            "train": None if recipe.outside else recipe.train.model_dump(mode="json"),
-        }
+        } | recipe.record()

@@ -27,7 +27,7 @@ def as_input(images: Array) -> Tensor:
     """Stored observations as a `VAE` takes them: images channels first and from 0 to 1, vectors raw."""
     if images.ndim == 2:
         return torch.tensor(images, dtype=torch.float32)
-    return torch.tensor(images).permute(0, 3, 1, 2) / 255
+    return torch.tensor(images).permute(0, 3, 1, 2).float() / 255
 
 
 class VAE(nn.Module):
@@ -67,10 +67,11 @@ class VAE(nn.Module):
         """The representation: the posterior's means."""
         return self.encode(pixels)[0]
 
-    def generate(self, z: Array) -> Array:
+    def generate(self, z: Array, as_bytes: bool = True) -> Array:
         """Observations in the form that datasets give them."""
         with torch.inference_mode():
             decoded = self.decode(torch.tensor(np.asarray(z), dtype=torch.float32))
         if is_image(self.shape):
-            decoded = (255 * decoded.sigmoid()).round().byte().permute(0, 2, 3, 1)
+            decoded = 255 * decoded.sigmoid().permute(0, 2, 3, 1)
+            decoded = decoded.round().byte() if as_bytes else decoded
         return decoded.numpy()

@@ -2,29 +2,42 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from itertools import combinations
+from unicodedata import normalize
 
 import numpy as np
 
 from hfsweep.core.types import Array
-from hfsweep.datasets.factors import MISSING, FactorSpace
+from hfsweep.datasets.factors import MISSING, NUMERAL, FactorSpace
 from hfsweep.datasets.meaning.labels import in_brief
 from hfsweep.datasets.source import Dataset, Description
 
+READ_UP_TO = 1e9  # bytes
 AT_ONCE = 32 << 20  # bytes
 MOST_PAIRED = 64  # factors, whose pairs are looked at
 
 
-def outline(about: Description, data: Dataset | None = None) -> list[str]:
-    """With `data`, also the range of its values."""
+def inspected(data: Dataset) -> Description:
+    """Its description, with what a reader should know of it. Of very much data, only the labels are read."""
+    about, notes = data.description, []
+    cautions = label_cautions(about.space, data.factor_values(np.arange(about.rows)))
+    if about.nbytes <= READ_UP_TO:
+        ends = np.array([(block.min(0), block.max(0)) for block in _blocks(data)])
+        low, high = ends.min((0, 1)), ends.max((0, 1))
+        notes.append(f"its values run from {low.min():,.4g} to {high.max():,.4g}")
+        cautions += _range_cautions(about, low, high)
+        cautions += (
+            conflicts(_blocks(data), data.factors, "observation") if about.space.names else []
+        )
+    return replace(about, notes=(*notes, *about.notes), cautions=tuple(cautions))
+
+
+def outline(about: Description, values: Array | None = None) -> list[str]:
+    """With the factors' `values`, also the range of those that are real numbers."""
     shape = " x ".join(f"{side:,}" for side in about.shape)
-    line = f"{about.rows:,} " + (
-        f"images of {shape}" if about.is_image else f"vectors of {shape} features"
-    )
-    if data:
-        ends = np.array([(block.min(), block.max()) for block in _blocks(data)])
-        line += f", from {ends.min():,.4g} to {ends.max():,.4g}"
-    lines = [line, factors_in_words(about.space, data.values if data else None)]
+    kind = f"images of {shape}" if about.is_image else f"vectors of {shape} features"
+    lines = [f"{about.rows:,} {kind}", factors_in_words(about.space, values)]
     if about.family and about.family != "mixture":
         lines.append(
             f"its labels are laid out as those of {about.family}, whose named correlations apply"
@@ -42,6 +55,7 @@ def factors_in_words(space: FactorSpace, values: Array | None = None) -> str:
         words = [each if isinstance(each, str) else f"{each:g}" for each in classes]
         shown = words if len(words) <= 4 else [*words[:2], "...", words[-1]]
         order = "unordered" if name in space.unordered else "ordered"
+        order = "cyclic" if name in dict(space.periods) else order
         return f"{len(words):,} {order} class{'es' * (len(words) > 1)}: {', '.join(shown)}"
 
     listed = "; ".join(f"{name} ({kind(column)})" for column, name in enumerate(space.names))
@@ -59,6 +73,14 @@ def label_cautions(space: FactorSpace, values: Array) -> list[str]:
                 f"{name} has {distinct:,} values in {len(known):,} rows, nearly a class for each; "
                 "if it only names the rows, leave it out of the factors"
             )
+    for name, classes in zip(space.names, space.values, strict=True):
+        spellings: dict[str, str] = {}
+        for word in (each for each in classes if isinstance(each, str)):
+            if (first := spellings.setdefault(_loosely(word), word)) != word:
+                cautions.append(
+                    f"{name} has both {first!r} and {word!r}, which count as two classes"
+                )
+                break
     real = [at for at, name in enumerate(space.names) if name in space.real]
     if stretched := [space.names[real[at]] for at in outlying(values[:, real])]:
         cautions.append(
@@ -66,6 +88,12 @@ def label_cautions(space: FactorSpace, values: Array) -> list[str]:
             "leave most rows in one or two of the bins that correlations use"
         )
     return cautions
+
+
+def _loosely(word: str) -> str:
+    """What a slip in typing would leave alike."""
+    word = normalize("NFKC", word).casefold().replace(",", ".")
+    return repr(float(word)) if NUMERAL.fullmatch(word) else word.rstrip(".")
 
 
 def outlying(columns: Array) -> list[int]:
@@ -97,9 +125,7 @@ def conflicts(blocks: Iterable[Array], classes: Array, what: str) -> list[str]:
     ]
 
 
-def _range_cautions(data: Dataset) -> list[str]:
-    about, ends = data.description, [(block.min(0), block.max(0)) for block in _blocks(data)]
-    low, high = np.min(ends, axis=(0, 1)), np.max(ends, axis=(0, 1))
+def _range_cautions(about: Description, low: Array, high: Array) -> list[str]:
     if about.is_image:
         faint = f"no pixel is over {high.max()} of 255, so the images are nearly black; see `pixel_range`"
         return [faint] * bool(high.max() < 32)
@@ -109,18 +135,6 @@ def _range_cautions(data: Dataset) -> list[str]:
     return [
         f"float32 keeps little of how {names} varies, beside its size; subtract its mean"
     ] * bool(names)
-
-
-def data_cautions(data: Dataset) -> list[str]:
-    space = data.description.space
-    if not space.names:
-        return _range_cautions(data)
-    values = data.factor_values(np.arange(data.description.rows))
-    return (
-        _range_cautions(data)
-        + label_cautions(space, values)
-        + conflicts(_blocks(data), data.factors, "observation")
-    )
 
 
 def correlated_pairs(names: Sequence[str], classes: Array, ordered: Sequence[bool]) -> list[str]:

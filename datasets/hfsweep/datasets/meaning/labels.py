@@ -1,24 +1,24 @@
-"""What a file says about its rows: their factors, and their split into training and test."""
+"""What the columns beside an observation say: its factors, its group, and its part in a split."""
 
-import hashlib
-import re
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from hfsweep.core.errors import InputError, choose
-from hfsweep.core.hashing import digest
 from hfsweep.core.types import Array
-from hfsweep.datasets.factors import MAX_CLASSES, FactorSpace, read_factors
-from hfsweep.datasets.source import TEST, TRAIN, UNUSED, Description, Shape
+from hfsweep.datasets.factors import MISSING, NO_LABEL, FactorSpace, read_factors
+from hfsweep.datasets.formats.column import Column
+from hfsweep.datasets.meaning.names import is_id, names_rows, row_names
+from hfsweep.datasets.meaning.reading import Reading
+from hfsweep.datasets.source import TEST, TRAIN, UNUSED
 
 PARTS = dict.fromkeys(("train", "training"), TRAIN) | dict.fromkeys(("test", "testing"), TEST)
 PARTS |= dict.fromkeys(("val", "valid", "validation", "dev"), UNUSED)
 PARTS |= {"0": TRAIN, "1": UNUSED, "2": TEST}  # as CelebA numbers them
-FILE_COLUMNS = ("file", "file_name", "filename", "file name", "path", "image", "image_id", "img")
-ROW_NAMES = re.compile(r"id|idx|index|level_0|#|\.\.\.1|unnamed: ?\d+(\.\d+)?|__index_level_\d+__")
-MAY_NAME_ROWS = re.compile(r".+[ _.-](id|idx|index)|rowid|row|no\.?|nr")
+GROUP_WORDS = {"subject", "participant", "person", "patient", "donor", "animal", "mouse"}
+GROUP_WORDS |= {"video", "recording", "session", "run"}
+FEWEST_GROUPS = 10  # fewer are more likely a condition, so they count only if the spec names them
 
 
 @dataclass(frozen=True)
@@ -27,118 +27,183 @@ class Labels:
     factors: Array  # [rows, factors] class indices
     values: Array | None = None  # exact, where some factors are real numbers
     split: Array | None = None
+    groups: Array | None = None
     family: str | None = None
+    names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of the rows
     notes: tuple[str, ...] = ()
-    corrections: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, rows: int, columns: Mapping[str, Array]) -> "Labels":
-        if not columns:
-            return cls(FactorSpace(), np.empty((rows, 0), np.int32))
-        space, factors, values = read_factors(list(columns), list(columns.values()))
-        return cls(space, factors, values if space.real else None)
-
-    @classmethod
-    def of_table(
-        cls, rows: int, columns: Mapping[str, Array], names: Sequence[str] | None
-    ) -> "Labels":
-        """The factors are the columns in `names`, or else all that describe a row. `split` is obeyed."""
-        factors, left_out = factor_columns(columns, names)
-        labels = cls.of(rows, factors)
-        if left_out:
-            listed = in_brief(left_out)
-            note = f"these columns are no factors: {listed}; `factors` can name them"
-            corrections = (f"{listed} counted as a factor",) * (names is None)
-            labels = replace(labels, notes=(note,), corrections=corrections)
-        split = next((c for name, c in columns.items() if name.casefold() == "split"), None)
-        if split is None or "split" in map(str.casefold, factors):
-            return labels
-        corrections = (*labels.corrections, "split counted as a factor")
-        return replace(labels, split=read_split(split), corrections=corrections)
-
-    def describe(self, shape: Shape, notes: Sequence[str] = ()) -> Description:
-        training = None if self.split is None else int((self.split == TRAIN).sum())
-        about = Description(len(self.factors), shape, self.space, self.family, training)
-        notes = *notes, *self.notes, *self._notes()
-        return replace(about, labels=self._hash(), notes=notes, corrections=self.corrections)
-
-    def _hash(self) -> str:
-        arrays = hashlib.sha256()
-        for array in (self.factors, self.values, self.split):
-            for start in range(0, 0 if array is None else len(array), 1 << 16):
-                block = np.asarray(array)[start : start + (1 << 16)].astype(float, order="C")
-                arrays.update(np.nan_to_num(block, nan=np.inf))  # NaN has many spellings
-        return digest([arrays.hexdigest(), self.space.names, self.space.values])
-
-    def _notes(self) -> list[str]:
-        notes = []
-        for name in self.space.partial:
-            lacking = (self.factors[:, self.space.column(name)] < 0).sum()
-            notes.append(f"{name} is missing in {lacking:,} rows, and is scored on the others")
-        if self.split is not None:
-            train, test, unused = np.bincount(self.split, minlength=3)
-            notes.append(
-                f"its split has {train:,} rows to train and fit on and {test:,} to test on"
-                + (f"; {unused:,} validation rows are left out" if unused else "")
-            )
-        return notes
 
 
-def factor_columns(
-    columns: Mapping[str, Array], names: Sequence[str] | None
-) -> tuple[dict[str, Array], list[str]]:
-    """Those that `factors:` names, or else all that describe a row; and the names of the rest."""
-    rest = [name for name in columns if name.casefold() != "split"]
-    if names is None:
-        chosen = [name for name in rest if not names_rows(name, columns[name])]
+@dataclass(frozen=True)
+class Columns:
+    """All that files say about a dataset's rows, beside the observations."""
+
+    rows: int
+    offered: dict[str, Column] = field(default_factory=dict)  # factors, unless the spec picks
+    others: dict[str, Column] = field(default_factory=dict)  # factors only if the spec names them
+
+    @property
+    def every(self) -> dict[str, Column]:
+        return self.others | self.offered
+
+    def take(self, rows: Array) -> "Columns":
+        offered, others = (
+            {name: column.take(rows) for name, column in each.items()}
+            for each in (self.offered, self.others)
+        )
+        return Columns(len(rows), offered, others)
+
+    def name(self, given: str, kind: str = "column") -> str:
+        """AnnData's users also know a column by its path, `obs/kind` or `obs/kind/codes`."""
+        bare = given.removeprefix("obs/").removesuffix("/codes")
+        return choose(kind, bare if bare in self.every else given, self.every)
+
+
+@dataclass(frozen=True)
+class Roles:
+    factors: dict[str, Column]
+    split: Column | None
+    group: Column | None
+    notes: list[str]
+
+
+def may_be_group(name: str) -> bool:
+    return is_id(name) or name.casefold() in GROUP_WORDS
+
+
+def roles_of(columns: Columns, reading: Reading) -> Roles:
+    ignored = {columns.name(name) for name in reading.ignore}
+    rest = {name: column for name, column in columns.every.items() if name not in ignored}
+    group = None
+    if reading.group_column and reading.group_column.casefold() != "none":
+        group = columns.every[columns.name(reading.group_column)]
+    if reading.factor_names is None:
+        chosen = [
+            name
+            for name, column in columns.offered.items()
+            if name in rest and name.casefold() != "split" and column is not group
+            if not (names_rows(column) or column.is_empty)
+        ]
     else:
-        chosen = [choose("factor", name, columns) for name in names]
-    return {name: columns[name] for name in chosen}, [name for name in rest if name not in chosen]
+        chosen = list(dict.fromkeys(columns.name(name) for name in reading.factor_names))
+        if group is not None and group.name in chosen:
+            raise InputError(f"{group.name} is the `group`, so it cannot be a factor as well")
+    rest = {name: column for name, column in rest.items() if name not in chosen}
+    split = next((column for name, column in rest.items() if name.casefold() == "split"), None)
+    notes = []
+    if not reading.group_column:
+        found = [c for name, c in rest.items() if may_be_group(name) and _forms_groups(c)]
+        if len(found) > 1:
+            listed = " and ".join(column.name for column in found)
+            raise InputError(f"{listed} each put rows into groups; name one as `group`, or `none`")
+        if found:
+            group = found[0]
+            notes.append(f"{group.name} is taken for its `group`; `group: none` splits by row")
+    if left_out := [
+        name for name, column in rest.items() if column is not split and column is not group
+    ]:
+        notes.append(f"these columns are no factors: {in_brief(left_out)}; `factors` can name them")
+    return Roles({name: columns.every[name] for name in chosen}, split, group, notes)
 
 
-def names_rows(name: str, column: Array) -> bool:
-    """An index, an id, a file's name or a caption. An id that recurs, such as a person's, is a class."""
-    name = name.casefold()
-    if ROW_NAMES.fullmatch(name) or name == "file":
-        return True
-    is_text = column.dtype.kind in "SUO"
-    may_be_id = name in FILE_COLUMNS or MAY_NAME_ROWS.fullmatch(name)
-    if not (is_text or may_be_id):
-        return False
-    distinct = len(set(column.tolist()))
-    if may_be_id and distinct == len(column):
-        return is_text or not (column % 1).any()
-    return distinct > max(MAX_CLASSES, len(column) / 2) and not _are_numbers(column)
+def _forms_groups(column: Column) -> bool:
+    return FEWEST_GROUPS <= column.distinct <= len(column) / 2
 
 
-def _are_numbers(column: Array) -> bool:
-    try:
-        column[column.astype(bool)].astype(float)
-    except (ValueError, TypeError):
-        return False
-    return True
+def labels_of(columns: Columns, reading: Reading) -> Labels:
+    roles = roles_of(columns, reading)
+    space, classes, values = FactorSpace(), np.empty((columns.rows, 0), np.int32), None
+    if roles.factors or reading.given("unordered", "order", "cyclic"):
+        cells, orders, periods, nominal = factor_values(roles.factors, reading)
+        space, classes, values = read_factors(list(cells), list(cells.values()), orders, periods)
+        if real := [name for name in nominal if name in space.real]:
+            raise InputError(f"{real[0]} has too many values to be unordered classes")
+        space = replace(space, nominal=nominal)
+    split, groups, notes = None, None, list(roles.notes)
+    for name in space.partial:
+        lacking = (classes[:, space.column(name)] == MISSING).sum()
+        notes.append(f"{name} is missing in {lacking:,} rows, and is scored on the others")
+    if roles.split is not None:
+        split = read_split(roles.split)
+        notes.append(_settle_split(split, classes))
+    if roles.group is not None:
+        groups = read_groups(roles.group, split)
+        notes.append(
+            f"the {groups.max() + 1:,} groups of {roles.group.name} are each fitted or tested on whole"
+        )
+    names = row_names(c for name, c in columns.every.items() if name not in roles.factors)
+    return Labels(
+        space, classes, values if space.real else None, split, groups, None, names, tuple(notes)
+    )
 
 
-def in_brief(names: Sequence[str]) -> str:
-    if len(names) <= 8:
-        return ", ".join(names)
-    return f"{', '.join(names[:4])}, ..., {', '.join(names[-3:])} ({len(names):,} in all)"
+def factor_values(
+    factors: Mapping[str, Column], reading: Reading
+) -> tuple[dict[str, Array], dict[str, Sequence[str]], dict[str, float], tuple[str, ...]]:
+    """Each factor's cells; then the orders, the periods and the unordered ones, by its own name."""
+    unordered = [choose("factor", name, factors) for name in reading.unordered]
+    orders: dict[str, Sequence[str]] = {n: c.order for n, c in factors.items() if c.order}
+    orders |= {choose("factor", name, factors): order for name, order in reading.order.items()}
+    periods = {choose("factor", name, factors): each for name, each in reading.cyclic.items()}
+    unordered += [
+        n for n, c in factors.items() if c.is_categorical and n not in {*orders, *periods}
+    ]
+    cells = {n: c.labels(n in unordered or n in orders) for n, c in factors.items()}
+    return cells, orders, periods, tuple(name for name in factors if name in unordered)
 
 
-def read_split(column: Array, place: Callable[[int], str] = "row {} (from 0)".format) -> Array:
+def _settle_split(split: Array, classes: Array) -> str:
+    """Test rows without any label, as competitions give them, cannot be tested on."""
+    if classes.size and (classes[split == TEST] == MISSING).all():
+        unlabelled, split[split == TEST] = (split == TEST).sum(), UNUSED
+        return (
+            f"its {unlabelled:,} test rows have no labels, so they are never trained or tested on; "
+            f"metrics divide its {(split == TRAIN).sum():,} training rows"
+        )
+    train, test, unused = np.bincount(split, minlength=3)
+    return f"its split has {train:,} rows to train and fit on and {test:,} to test on" + (
+        f"; {unused:,} validation rows are left out" if unused else ""
+    )
+
+
+def read_split(column: Column) -> Array:
     """TRAIN, TEST or UNUSED for each row. Without test rows, the validation rows are tested on."""
-    cells, parts = column.tolist(), {}
-    for cell in dict.fromkeys(cells):
-        word = cell.decode() if isinstance(cell, bytes) else str(cell).removesuffix(".0")
-        if word.strip().casefold() not in PARTS:
-            raise InputError(
-                f"split is {word!r} in {place(cells.index(cell))}; it must be train, val or test"
-            )
-        parts[cell] = PARTS[word.strip().casefold()]
-    split = np.fromiter(map(parts.__getitem__, cells), np.int8, len(cells))
-    if TEST not in parts.values():
+    words, rows = np.unique(column.text().astype(str), return_inverse=True)
+    split = np.array([PARTS.get(word.casefold().removesuffix(".0"), -1) for word in words])[rows]
+    if (split < 0).any():
+        row = int((split < 0).argmax())
+        raise column.error(row, f"is {str(words[rows[row]])!r}; it must be train, val or test")
+    if TEST not in split:
         split[split == UNUSED] = TEST
     for part, word in ((TRAIN, "train"), (TEST, "test")):
         if part not in split:
             raise InputError(f"split has no {word} rows; give it some, or remove it")
-    return split
+    return np.asarray(split, np.int8)
+
+
+def read_groups(column: Column, split: Array | None) -> Array:
+    """Groups are numbered by their first rows, so that their spelling makes no difference."""
+    cells, numbers = column.text().tolist(), dict[str, int]()
+    groups = np.array([numbers.setdefault(cell, len(numbers)) for cell in cells], np.int32)
+    if lacking := [numbers[word] for word in NO_LABEL if word in numbers]:
+        raise column.error(
+            int(np.isin(groups, lacking).argmax()), "has no value, but is the `group`"
+        )
+    if len(numbers) < 2:
+        raise InputError(f"the `group` {column.name} has one value, so nothing is left to test on")
+    if split is not None:
+        crossing = (split == TEST) & np.isin(groups, groups[split == TRAIN])
+        if crossing.any():
+            row = int(crossing.argmax())
+            raise column.error(
+                row,
+                f"{cells[row]} is in both the training and the test rows of the split; "
+                "write `ignore: [split]` to split by group, or `group: none` to keep this split",
+            )
+    return groups
+
+
+def in_brief(names: Iterable[str]) -> str:
+    names = list(names)
+    if len(names) <= 8:
+        return ", ".join(names)
+    return f"{', '.join(names[:4])}, ..., {', '.join(names[-3:])} ({len(names):,} in all)"

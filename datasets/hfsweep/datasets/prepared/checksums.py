@@ -24,11 +24,11 @@ UNREADABLE = ValueError, KeyError, TypeError, EOFError, FileNotFoundError
 
 
 def checksum(path: Path, algorithm: str = "sha256") -> str:
-    return remembered([path], algorithm, lambda: _hash(path, algorithm))
+    return _remembered([path], algorithm, lambda: _hash(path, algorithm))
 
 
 def checksum_of_all(paths: Sequence[Path]) -> str:
-    return remembered(paths, "all", lambda: digest([_hash(path, "sha256") for path in paths], 64))
+    return _remembered(paths, "all", lambda: digest([_hash(path, "sha256") for path in paths], 64))
 
 
 def _hash(path: Path, algorithm: str) -> str:
@@ -36,7 +36,7 @@ def _hash(path: Path, algorithm: str) -> str:
         return f"{algorithm}:{hashlib.file_digest(file, algorithm).hexdigest()}"
 
 
-def remembered(paths: Sequence[Path], kind: str, compute: Callable[[], str]) -> str:
+def _remembered(paths: Sequence[Path], kind: str, compute: Callable[[], str]) -> str:
     def write(folder: Path) -> None:
         (folder / kind).write_text(compute())
 
@@ -49,16 +49,22 @@ def remembered(paths: Sequence[Path], kind: str, compute: Callable[[], str]) -> 
     return (prepare_once(f"checksums/{key}", write) / kind).read_text()
 
 
+def seal(folder: Path) -> dict[str, str]:
+    """Write down its files' checksums."""
+    sums = {file.name: checksum(file) for file in folder.iterdir()}
+    (folder / CHECKSUMS).write_text(json.dumps(sums))
+    return sums
+
+
 def open_verified(key: str, write: Callable[[Path], None], open_folder: Callable[[Path], T]) -> T:
     """Open the prepared folder, after preparing it if it is absent or damaged."""
 
     def write_with_checksums(folder: Path) -> None:
         write(folder)
-        sums = {file.name: checksum(file) for file in folder.iterdir()}
-        (folder / CHECKSUMS).write_text(json.dumps(sums))
+        seal(folder)
 
     folder = prepare_once(key, write_with_checksums)
-    if _is_whole(folder):
+    if is_whole(folder):
         with suppress(*UNREADABLE):
             return open_folder(folder)
     log.warning("The converted data in %s is damaged, so it is converted again.", folder)
@@ -66,7 +72,7 @@ def open_verified(key: str, write: Callable[[Path], None], open_folder: Callable
     return open_folder(prepare_once(key, write_with_checksums))
 
 
-def _is_whole(folder: Path) -> bool:
+def is_whole(folder: Path) -> bool:
     try:
         if (folder / CHECKSUMS).exists():
             sums = json.loads((folder / CHECKSUMS).read_bytes())
@@ -83,7 +89,7 @@ def _is_whole(folder: Path) -> bool:
 
 def damaged_data() -> list[Path]:
     folders = [path for path in prepared_folder("").glob("*") if path.is_dir() and not path.suffix]
-    return [folder for folder in sorted(folders) if not _is_whole(folder)]
+    return [folder for folder in sorted(folders) if not is_whole(folder)]
 
 
 def discard(folder: Path) -> None:

@@ -1,93 +1,120 @@
-"""The converted form of a dataset: raw observations that every process maps, and their labels."""
+"""Converted data in the cache: raw observations that every process maps, and their labels."""
 
 import json
-import logging
 import mmap
-import tempfile
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+import os
+import shutil
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from pydantic import TypeAdapter
 
-from hfsweep.core.types import Array
-from hfsweep.datasets.factors import FactorSpace
+from hfsweep.core.hashing import digest_of_files
 from hfsweep.datasets.meaning.labels import Labels
-from hfsweep.datasets.prepared.cache import require_space
-from hfsweep.datasets.prepared.checksums import open_verified
-from hfsweep.datasets.source import Dataset, Description
+from hfsweep.datasets.meaning.names import RowNames
+from hfsweep.datasets.meaning.observations import Meaning
+from hfsweep.datasets.meaning.reading import Reading
+from hfsweep.datasets.prepared.cache import prepare_once, prepared_folder
+from hfsweep.datasets.prepared.checksums import discard, is_whole, open_verified, seal
+from hfsweep.datasets.prepared.conversion import convert, file_name
+from hfsweep.datasets.source import Dataset, Description, Fingerprint
 
-log = logging.getLogger(__name__)
-IMAGES, VECTORS = "images.u8", "vectors.f32"
+ARRAYS = ("values", "split", "groups")
+SUMMARY, NAMES = "summary.json", "row-names.json"
+Interpreter = Callable[[Path], AbstractContextManager[Meaning]]  # it is given a scratch folder
 
 
 @dataclass(frozen=True)
-class Contents:
-    """What a reader finds in a file. Only `blocks()` reads the observations."""
+class Summary:
+    """All that planning needs of converted data."""
 
     description: Description
-    labels: Labels
-    blocks: Callable[[], Iterator[Array]]
+    fingerprint: Fingerprint
 
 
-def load_prepared(key: str, about: Description, read: Callable[[Path], Contents]) -> Dataset:
-    """`read` is called only if the data is not prepared yet, with a folder for passing files."""
-    data = open_verified(
-        key, lambda folder: _write(folder, read, key), partial(open_prepared, about=about)
+@cache
+def reader_version() -> str:
+    """Any change to the code that reads files converts them anew. Ids change only if the result does."""
+    package = Path(__file__).parents[1]
+    files = package.rglob("*.py")
+    return digest_of_files(
+        {file.relative_to(package).as_posix(): file.read_bytes() for file in files}
     )
-    if not about.space.real:
-        return data
-
-    # Exact values can change while the bins, and so the key, stay the same.
-    def write_values(folder: Path) -> None:
-        np.save(folder / "values.npy", np.asarray(read(folder).labels.values))
-
-    def read_values(folder: Path) -> Array:
-        return np.asarray(np.load(folder / "values.npy", mmap_mode="r"))
-
-    return replace(data, values=open_verified(f"values-{about.labels}", write_values, read_values))
 
 
-def open_prepared(folder: Path, about: Description) -> Dataset:
-    name, dtype = (IMAGES, np.uint8) if about.is_image else (VECTORS, np.float32)
-    with (folder / name).open("rb") as file:
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    observations = np.frombuffer(mapped, dtype).reshape(about.rows, *about.shape)
-    values, split = (
-        np.load(file, mmap_mode="r") if file.exists() else None
-        for file in (folder / "values.npy", folder / "split.npy")
-    )
-    return Dataset(about, np.load(folder / "factors.npy"), observations.__getitem__, values, split)
+def load_named(name: str, about: Description, interpreter: Interpreter) -> Dataset:
+    """A dataset whose content is fixed, in one folder. It is read only if it is not converted yet."""
+
+    def write(folder: Path) -> None:
+        (scratch := folder / "scratch").mkdir()
+        with interpreter(scratch) as meaning:
+            _save_labels(folder, convert(meaning, Reading(), folder)[1])
+        shutil.rmtree(scratch)
+
+    return open_verified(name, write, lambda folder: _open(folder, folder, about))
 
 
-def write_labels(folder: Path, about: Description, labels: Labels) -> None:
-    for name in ("factors", "values", "split"):
+def convert_once(
+    key: str, reading: Reading, interpreter: Interpreter, inspect: Callable[[Dataset], Description]
+) -> Summary:
+    """The observations lie apart under their fingerprint, so new labels take no more room."""
+
+    def write(folder: Path) -> None:
+        (raw := folder / "observations").mkdir()
+        with interpreter(folder) as meaning:
+            about, labels = convert(meaning, reading, raw)
+        _save_labels(folder, labels)
+        (folder / NAMES).write_text(json.dumps(labels.names))
+        data, content = _open(raw, folder, about), seal(raw)[file_name(about)]
+        summary = Summary(inspect(data), Fingerprint.of(data, content))
+        (folder / SUMMARY).write_bytes(_adapter().dump_json(summary))
+        if (shared := _observations(summary)).exists() and not is_whole(shared):
+            discard(shared)
+        prepare_once(shared.name, partial(os.replace, raw))
+        shutil.rmtree(raw, ignore_errors=True)
+
+    def read(folder: Path) -> Summary:
+        summary = _adapter().validate_json((folder / SUMMARY).read_bytes())
+        if not (_observations(summary).exists() and is_whole(_observations(summary))):
+            raise ValueError("its observations are damaged")
+        return summary
+
+    return open_verified(key, write, read)
+
+
+def open_converted(key: str, summary: Summary) -> Dataset:
+    return _open(_observations(summary), prepared_folder(key), summary.description)
+
+
+def converted_row_names(key: str) -> RowNames:
+    return dict(json.loads((prepared_folder(key) / NAMES).read_bytes()))
+
+
+@cache
+def _adapter() -> TypeAdapter[Summary]:
+    return TypeAdapter(Summary)
+
+
+def _observations(summary: Summary) -> Path:
+    return prepared_folder(f"observations-{summary.fingerprint.observations}")
+
+
+def _save_labels(folder: Path, labels: Labels) -> None:
+    for name in ("factors", *ARRAYS):
         if (array := getattr(labels, name)) is not None:
             np.save(folder / f"{name}.npy", array)
-    (folder / "description.json").write_text(json.dumps(asdict(about)))
 
 
-def read_description(folder: Path) -> Description:
-    def frozen(value: Any) -> Any:
-        return tuple(map(frozen, value)) if isinstance(value, list) else value
-
-    saved = json.loads(
-        (folder / "description.json").read_bytes(),
-        object_hook=lambda entries: {key: frozen(value) for key, value in entries.items()},
+def _open(raw: Path, labels: Path, about: Description) -> Dataset:
+    with (raw / file_name(about)).open("rb") as file:
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    observations = np.frombuffer(mapped, about.dtype).reshape(about.rows, *about.shape)
+    files = {name: labels / f"{name}.npy" for name in ARRAYS}
+    arrays = {name: np.load(file, mmap_mode="r") for name, file in files.items() if file.exists()}
+    return replace(
+        Dataset(about, np.load(labels / "factors.npy"), observations.__getitem__), **arrays
     )
-    return Description(**saved | {"space": FactorSpace(**saved["space"])})
-
-
-def _write(folder: Path, read: Callable[[Path], Contents], name: str) -> None:
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        contents = read(Path(scratch))
-        about = contents.description
-        require_space(about.nbytes, name)
-        if about.nbytes > 1e8:
-            log.info("Preparing %s (%.1f GB), once on this machine.", name, about.nbytes / 1e9)
-        with (folder / (IMAGES if about.is_image else VECTORS)).open("wb") as file:
-            for block in contents.blocks():
-                file.write(block.data)
-    write_labels(folder, about, replace(contents.labels, values=None))

@@ -1,35 +1,125 @@
-"""Observations that a user hands to a trained model."""
+"""From raw input to observations. The loader, `encode` and the MLflow model all go through here."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
-from hfsweep.core.errors import InputError
+from hfsweep.core.errors import InputError, choose
 from hfsweep.core.types import Array
-from hfsweep.datasets.source import Shape, is_image
+from hfsweep.datasets.formats.column import LARGEST
+from hfsweep.datasets.formats.table import tidy_names
+from hfsweep.datasets.prepared.exposure import BYTES, UNIT, Range, in_words
+from hfsweep.datasets.prepared.pixels import channels_last, to_pixels
+from hfsweep.datasets.source import Intake, Shape, is_image
 
 
-def checked_rows(given: Any, shape: Shape, features: Sequence[str] = ()) -> Array:
-    """As a dataset of that shape gives them. A data frame's columns are picked by their names."""
+def as_array(given: Any) -> Array:
+    """Also of a torch tensor of any type, on any device, with or without gradients."""
+    if hasattr(given, "detach"):
+        given = given.detach().cpu()
+        given = given.to_dense() if given.is_sparse else given
+        given = given.float() if given.is_floating_point() and given.element_size() < 4 else given
+    return np.asarray(given.toarray() if hasattr(given, "toarray") else given)
+
+
+def as_observations(
+    given: Any,
+    shape: Shape,
+    intake: Intake,
+    features: Sequence[str] = (),
+    place: Callable[[int], str] = "row {} (from 0)".format,
+) -> Array:
+    """Raw rows as a dataset of that shape holds them. A data frame's columns are picked by name."""
     if features and hasattr(given, "columns"):
-        by_name = {" ".join(str(name).split()).casefold(): name for name in given.columns}
-        if missing := [name for name in features if name not in by_name]:
-            raise InputError(
-                f"the model was trained with a column {missing[0]!r}, which is missing"
-            )
-        given = given[[by_name[name] for name in features]]
-    rows = np.asarray(given)
-    if is_image(shape) and shape[2] == 1 and rows.ndim == 3:
-        rows = rows[..., None]
-    if rows.shape[1:] != tuple(shape):
+        given = given.iloc[:, _places(features, tidy_names(list(map(str, given.columns))))]
+    rows = as_array(given)
+    if rows.dtype.kind not in "buif":
+        try:
+            rows = rows.astype(float, casting="unsafe" if rows.dtype.kind == "O" else "same_kind")
+        except (TypeError, ValueError):
+            raise InputError(f"the observations are of type {rows.dtype}, not numbers") from None
+    if is_image(shape):
+        return _images(rows, shape, intake, place)
+    if rows.shape[1:] not in (shape, intake.raw_shape or shape):
+        raise _wrong_shape(rows, intake.raw_shape or shape)
+    rows = rows.reshape(len(rows), *shape)
+    if intake.fill:
+        rows = np.where(np.isnan(rows), np.array(intake.fill, np.float32), rows)
+    with np.errstate(over="ignore"):
+        vectors = np.ascontiguousarray(rows, np.float32)
+    if (bad := ~(abs(vectors) < LARGEST)).any():
+        row, column = np.argwhere(bad)[0].tolist()
         raise InputError(
-            f"the model takes {['rows', *shape]}, not {list(rows.shape)}".replace("'", "")
+            f"{place(row)}: {features[column] if features else f'column {column}'} is "
+            f"{rows[row, column]}; measurements must be finite and below {LARGEST:g}"
         )
-    if not is_image(shape):
-        rows = rows.astype(np.float32)
-    elif rows.dtype != np.uint8 and 0 < rows.max(initial=0) <= 1:
-        return np.asarray(rows.astype(np.float32) * 255)  # as in a file, these run from 0 to 1
-    if not np.isfinite(rows).all():
-        raise InputError(f"row {np.argwhere(~np.isfinite(rows))[0, 0]} (from 0) is not finite")
-    return rows
+    return vectors
+
+
+def as_raw(observations: Array, intake: Intake) -> Array:
+    """The way back: what `as_observations` turns into these. Bytes stay bytes where they can."""
+    low, high = intake.pixel_range
+    if observations.ndim == 2 or (
+        observations.dtype == np.uint8 and (not intake.is_8_bit or (low, high) in (BYTES, UNIT))
+    ):
+        return observations
+    return np.asarray(low + observations.astype(np.float32) * ((high - low) / 255))
+
+
+def _places(features: Sequence[str], names: list[str]) -> list[int]:
+    if names == list(features):
+        return list(range(len(names)))
+    exact = {name: at for at, name in enumerate(names)}
+    try:
+        return [exact[name if name in exact else choose("", name, names)] for name in features]
+    except InputError:
+        folded = {name.casefold() for name in names}
+        name = next((each for each in features if each.casefold() not in folded), features[0])
+        raise InputError(
+            f"the model was trained with a column {name!r}, which is missing"
+        ) from None
+
+
+def _wrong_shape(rows: Array, shape: Shape) -> InputError:
+    return InputError(
+        f"the model takes [rows, {', '.join(map(str, shape))}], not {list(rows.shape)}"
+    )
+
+
+def _images(rows: Array, shape: Shape, intake: Intake, place: Callable[[int], str]) -> Array:
+    if rows.ndim not in (3, 4) or (rows.ndim == 3 and shape[2] > 1 and rows.shape[2] in (3, 4)):
+        raise _wrong_shape(rows, shape)  # the latter is one image, without an axis of rows
+    block = rows if rows.shape[1:] == shape else channels_last(rows)
+    colours = block.shape[3] - (intake.background is not None and block.shape[3] in (2, 4))
+    if not ({colours, shape[2]} <= {1, 3} or colours == shape[2] or colours + 1 == shape[2] <= 4):
+        raise _wrong_shape(rows, shape)
+    if not len(block):
+        return np.empty((0, *shape), np.uint8)
+    if block.dtype.kind == "f" and not (finite := np.isfinite(block).all((1, 2, 3))).all():
+        raise InputError(f"{place(int(finite.argmin()))} has pixels that are not finite")
+    return to_pixels(block, _scale_of(block[..., :colours], intake), shape, intake)
+
+
+def _scale_of(colours: Array, intake: Intake) -> Range:
+    """That of the training data; but any model takes bytes, and one of bytes takes 0 to 1 as well."""
+    low, high = scale = intake.pixel_range
+    if colours.dtype == np.uint8:
+        are_bytes = not intake.is_8_bit or (scale == UNIT and colours.max() > 1)
+        return BYTES if are_bytes else scale
+    least, most = float(colours.min()), float(colours.max())
+    if (
+        intake.is_8_bit
+        and scale == BYTES
+        and colours.dtype.kind in "bf"
+        and 0 <= least <= most <= 1
+    ):
+        return UNIT
+    # New measurements may well pass the old extremes, but not on another scale.
+    margin = (high - low) * (1e-3 if intake.is_8_bit else 0.5)
+    if not intake.clips and (least < low - margin or most > high + margin):
+        raise InputError(
+            f"these pixels run from {in_words((least, most))}, but the model was trained on "
+            f"{in_words(scale)} for black to white; bring them to that scale"
+        )
+    return scale

@@ -1,7 +1,7 @@
 """Distributions over a dataset's rows, with correlated factors and held-out combinations."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import Field, field_validator
@@ -30,6 +30,8 @@ class Pair(NamedTuple):
 
 class Correlation(Config):
     """Each pair weighs a row by exp(-(a - b)^2 / (2 sigma^2)) + floor, with classes scaled to [0, 1].
+
+    An angle is scaled by its period, and its distance is the shorter way round.
 
     >>> space = FactorSpace.of_sizes(a=2, b=2)
     >>> Correlation(pairs=[("a", "b")], floor=1).probabilities(space, space.grid()).round(2)
@@ -63,28 +65,34 @@ class Correlation(Config):
             )
         return removed
 
-    def identity(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", exclude_defaults=True)
+    @property
+    def factors(self) -> set[str]:
+        """The names of those that it reads."""
+        named = {name for pair in self.pairs for name in pair[:2]}
+        return named | {name for region in self.holdout for name, _ in region}
 
     def probabilities(self, space: FactorSpace, factors: Array) -> Array:
         """The chance of drawing each row of `factors`; none for a row that lacks a named factor."""
+        periods = dict(space.periods)
 
         def scaled(name: str) -> Array:
             column = space.column(name)
+            if name in periods:
+                return np.asarray(np.take(space.values[column], factors[:, column]) / periods[name])
             return factors[:, column] / max(space.sizes[column] - 1, 1)
 
-        named = {name for pair in self.pairs for name in pair[:2]}
-        named |= {name for region in self.holdout for name, _ in region}
+        def distance_of(pair: Pair) -> Array:
+            other = 1 - scaled(pair.second) if pair.inverted else scaled(pair.second)
+            apart = abs(scaled(pair.first) - other)
+            return np.asarray(np.minimum(apart, 1 - apart) if periods.keys() & pair[:2] else apart)
+
         possible = self.held_out(space, factors) == self.removed_part
-        possible &= (factors[:, [space.column(name) for name in named]] != MISSING).all(1)
+        possible &= (factors[:, [space.column(name) for name in self.factors]] != MISSING).all(1)
         if not possible.any():
             raise InputError(
                 "no row can be drawn: all are held out, or lack a factor that is named"
             )
-        distances = [
-            (scaled(first) - (1 - scaled(second) if inverted else scaled(second))) ** 2
-            for first, second, inverted in self.pairs
-        ]
+        distances = [distance_of(pair) ** 2 for pair in self.pairs]
         with np.errstate(over="ignore"):
             if self.floor:
                 each = [

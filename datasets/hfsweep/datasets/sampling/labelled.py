@@ -8,7 +8,7 @@ from hfsweep.core.errors import InputError
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets.sampling.correlation import Sampler
-from hfsweep.datasets.sampling.pools import seeded_split
+from hfsweep.datasets.sampling.pools import pools_of
 from hfsweep.datasets.source import Dataset, Description
 
 
@@ -25,8 +25,7 @@ class LabelledRows:
 
     def __init__(self, data: Dataset, sampler: Sampler, count: int | Literal["all"]) -> None:
         pool = np.flatnonzero((sampler.chances > 0) & (data.factors >= 0).any(1))
-        if data.split is None:  # or else training draws no test row anyway
-            pool = np.intersect1d(pool, seeded_split(data.description.rows)[0])
+        pool = np.intersect1d(pool, pools_of(data)[0])
         if len(pool) < (1 if count == "all" else count):
             raise InputError(
                 f"training can draw only {len(pool):,} labelled rows that are not tested on"

@@ -8,21 +8,34 @@ from hfsweep.datasets.sampling.correlation import Correlation
 from hfsweep.datasets.source import TEST, TRAIN, Dataset
 
 
-def seeded_split(rows: int, seed: int = 0) -> tuple[Array, Array]:
-    """Two thirds of the rows to fit on and the rest to test on, each in random order."""
+def seeded_split(rows: int, seed: int = 0, groups: Array | None = None) -> tuple[Array, Array]:
+    """Two thirds of the rows, or of their groups, to fit on and the rest to test on, each in random order."""
     order = stream(seed, "split").permutation(rows)
-    return order[: rows * 2 // 3], order[rows * 2 // 3 :]
+    if groups is None:
+        return order[: rows * 2 // 3], order[rows * 2 // 3 :]
+    distinct, numbers = np.unique(groups, return_inverse=True)
+    is_fitted = np.isin(numbers, seeded_split(len(distinct), seed)[0])[order]
+    return order[is_fitted], order[~is_fitted]
+
+
+def pools_of(data: Dataset) -> tuple[Array, Array]:
+    """By the data's own split. If that has no rows to test on, its training rows are divided."""
+    if data.split is not None and TEST in data.split:
+        return np.flatnonzero(data.split == TRAIN), np.flatnonzero(data.split == TEST)
+    rows = (
+        np.arange(data.description.rows)
+        if data.split is None
+        else np.flatnonzero(data.split == TRAIN)
+    )
+    fit, test = seeded_split(len(rows), groups=None if data.groups is None else data.groups[rows])
+    return rows[fit], rows[test]
 
 
 def fit_and_test_rows(data: Dataset, distribution: Correlation) -> tuple[Array, Array]:
     """Each pool under the distribution and in random order, so that any first part is a sample."""
-    if data.split is None:
-        pools = seeded_split(data.description.rows)
-    else:
-        pools = np.flatnonzero(data.split == TRAIN), np.flatnonzero(data.split == TEST)
     fit, test = (
         _systematic_sample(data, distribution, pool, stream(0, f"pool to {purpose}"))
-        for pool, purpose in zip(pools, ("fit", "test"), strict=True)
+        for pool, purpose in zip(pools_of(data), ("fit", "test"), strict=True)
     )
     return fit, test
 

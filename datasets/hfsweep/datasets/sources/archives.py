@@ -5,7 +5,7 @@ import io
 import math
 import tarfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
@@ -14,9 +14,11 @@ import numpy as np
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import SMALLNORB, FactorSpace, by_index
+from hfsweep.datasets.formats.arrays import StoredArray
 from hfsweep.datasets.meaning.labels import Labels
-from hfsweep.datasets.prepared.converted import Contents
-from hfsweep.datasets.prepared.pixels import Framing, to_pixels
+from hfsweep.datasets.meaning.observations import Meaning
+from hfsweep.datasets.prepared.inputs import as_observations
+from hfsweep.datasets.source import Intake, Shape
 
 NORB_TYPES: dict[int, np.dtype] = {0x1E3D4C55: np.dtype("u1"), 0x1E3D4C54: np.dtype("<i4")}
 DAMAGE = tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError, KeyError, ValueError
@@ -30,7 +32,12 @@ def _whole(path: Path) -> Iterator[None]:
         raise InputError(f"{path} is damaged or not the expected file: {error!r:.200}") from None
 
 
-def read_cars3d(path: Path) -> Contents:
+def _meaning(labels: Labels, shape: Shape, blocks: Callable[[], Iterator[Array]]) -> Meaning:
+    images = StoredArray("images", (len(labels.factors), *shape), np.dtype(np.uint8), blocks)
+    return Meaning(images, True, lambda rows: labels)
+
+
+def read_cars3d(path: Path) -> Meaning:
     from scipy.io import loadmat  # slow to import
 
     cars: dict[str, Array] = {}
@@ -45,16 +52,16 @@ def read_cars3d(path: Path) -> Contents:
                 elif name.suffix == ".mat" and not name.name.startswith("."):
                     views = loadmat(io.BytesIO(content))["im"]  # [y, x, rgb, azimuth, elevation]
                     views = views.transpose(4, 3, 0, 1, 2).reshape(4 * 24, 128, 128, 3)
-                    cars[name.stem] = to_pixels(views, Framing(64))
+                    cars[name.stem] = as_observations(views, (64, 64, 3), Intake())
         if not order:
             raise KeyError("data/cars/list.txt")
         blocks = [cars[name] for name in order]
     space = FactorSpace.of_sizes(object=len(order), elevation=4, azimuth=24)
     labels = Labels(space, space.grid())
-    return Contents(labels.describe((64, 64, 3)), labels, lambda: iter(blocks))
+    return _meaning(labels, (64, 64, 3), lambda: iter(blocks))
 
 
-def read_smallnorb(paths: Sequence[Path]) -> Contents:
+def read_smallnorb(paths: Sequence[Path]) -> Meaning:
     """From the dat, cat and info files of the training split, then those of the testing split."""
     columns = []
     for dat, cat, info in (paths[:3], paths[3:]):
@@ -69,9 +76,9 @@ def read_smallnorb(paths: Sequence[Path]) -> Contents:
     def pixels() -> Iterator[Array]:
         for path in paths[::3]:
             for block in _norb_blocks(path):
-                yield to_pixels(block[:, 0, :, :, None], Framing(64))  # the first camera
+                yield block[:, 0]  # the first camera
 
-    return Contents(labels.describe((64, 64, 1)), labels, pixels)
+    return _meaning(labels, (96, 96), pixels)
 
 
 def _norb_header(file: gzip.GzipFile) -> tuple[np.dtype, list[int]]:

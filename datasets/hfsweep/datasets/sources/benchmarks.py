@@ -2,16 +2,21 @@
 
 import logging
 import shutil
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import ClassVar
 
 from hfsweep.core.errors import InputError
 from hfsweep.datasets import factors
-from hfsweep.datasets.layouts import read_arrays
+from hfsweep.datasets.formats.files import TABLES, format_of, open_file
+from hfsweep.datasets.formats.table import Hints
+from hfsweep.datasets.meaning.observations import Meaning, interpret
+from hfsweep.datasets.meaning.reading import Reading
 from hfsweep.datasets.prepared.cache import data_home, prepared_folder, require_space
-from hfsweep.datasets.prepared.converted import Contents, load_prepared
-from hfsweep.datasets.source import Dataset, Description, Source
+from hfsweep.datasets.prepared.conversion import described, shape_of
+from hfsweep.datasets.prepared.converted import load_named
+from hfsweep.datasets.source import Dataset, Description, Intake, Source
 from hfsweep.datasets.sources import archives
 from hfsweep.datasets.sources.download import OfficialFile, download, offline
 
@@ -24,8 +29,8 @@ class Benchmark(Source):
     alternatives: ClassVar[tuple[OfficialFile, ...]] = ()  # each does instead of `files`
     checksum_is_certain: ClassVar[bool] = True
 
-    def read(self, paths: Sequence[Path]) -> Contents:
-        return read_arrays(paths[0])
+    def read(self, paths: Sequence[Path]) -> AbstractContextManager[Meaning]:
+        return interpret(paths[0], Reading())
 
     def describe(self) -> Description:
         return self.official
@@ -34,33 +39,40 @@ class Benchmark(Source):
         return prepared_folder(self.name).exists()
 
     def load(self) -> Dataset:
-        return load_prepared(self.name, self.official, self._obtain)
+        return load_named(self.name, self.official, self._obtain)
 
     def load_from(self, path: Path) -> Dataset:
         """From a file that the user has; a benchmark of several files, from their folder."""
         folder = path if path.is_dir() else path.parent
         is_the_file = len(self.files) == 1 and path != folder
         paths = [path] if is_the_file else [folder / file.name for file in self.files]
-        return load_prepared(self.name, self.official, lambda _: self._checked(paths))
+        return load_named(self.name, self.official, lambda _: self._checked(paths))
 
     def is_official(self, path: Path) -> bool:
         return any(file.matches(path) for file in (*self.files, *self.alternatives))
 
-    def _obtain(self, scratch: Path) -> Contents:
-        for files in (self.files, *([file] for file in self.alternatives)):
-            if all(map(Path.is_file, paths := [data_home() / file.name for file in files])):
-                return self._checked(paths)
-        try:
-            if offline():
-                raise InputError(f"{self.name} is not in {data_home()}, and HFSWEEP_OFFLINE is set")
-            downloads = sum(file.megabytes for file in self.files) * 10**6
-            require_space(self.official.nbytes + downloads, self.name)
-            return self._checked([self._download(file, scratch) for file in self.files])
-        except InputError as error:
-            urls = " ".join(file.url for file in self.files)
-            raise InputError(
-                f"{error}. By hand: get {urls} and run `hfsweep data import {self.name} PATH`"
-            ) from None
+    @contextmanager
+    def _obtain(self, scratch: Path) -> Iterator[Meaning]:
+        with ExitStack() as stack:
+            for files in (self.files, *([file] for file in self.alternatives)):
+                if all(map(Path.is_file, paths := [data_home() / file.name for file in files])):
+                    yield stack.enter_context(self._checked(paths))
+                    return
+            try:
+                if offline():
+                    raise InputError(
+                        f"{self.name} is not in {data_home()}, and HFSWEEP_OFFLINE is set"
+                    )
+                downloads = sum(file.megabytes for file in self.files) * 10**6
+                require_space(self.official.nbytes + downloads, self.name)
+                paths = [self._download(file, scratch) for file in self.files]
+                meaning = stack.enter_context(self._checked(paths))
+            except InputError as error:
+                urls = " ".join(file.url for file in self.files)
+                raise InputError(
+                    f"{error}. By hand: get {urls} and run `hfsweep data import {self.name} PATH`"
+                ) from None
+            yield meaning
 
     def _download(self, file: OfficialFile, scratch: Path) -> Path:
         """Only a file with the official checksum outlives the scratch folder."""
@@ -71,23 +83,27 @@ class Benchmark(Source):
         is_official = self.checksum_is_certain or file.matches(path)
         return Path(shutil.move(path, kept)) if is_official else path
 
-    def _checked(self, paths: Sequence[Path]) -> Contents:
+    @contextmanager
+    def _checked(self, paths: Sequence[Path]) -> Iterator[Meaning]:
         if missing := [path for path in paths if not path.is_file()]:
             raise InputError(f"{missing[0]}: no such file")
-        contents = self.read(paths)
-        found, official = contents.description, self.official
-        if found != official:
-            raise InputError(
-                f"{paths[0]} has {found.rows:,} rows of shape {found.shape}, but {self.name} has "
-                f"{official.rows:,} of {official.shape}, with factor sizes {official.space.sizes}; "
-                "to use another file, give its path as the dataset"
-            )
+        with self.read(paths) as meaning:
+            found = described(meaning.labels(None), shape_of(meaning, Reading()))
+            if found != (official := self.official):
+                raise InputError(
+                    f"{paths[0]} has {found.rows:,} rows of shape {found.shape}, but {self.name} has "
+                    f"{official.rows:,} of {official.shape}, with factor sizes {official.space.sizes}; "
+                    "to use another file, give its path as the dataset"
+                )
+            self._check_files(paths)
+            yield meaning
+
+    def _check_files(self, paths: Sequence[Path]) -> None:
         for path in (path for path in paths if not self.is_official(path)):
             problem = f"{path} does not have the official checksum of {self.name}"
             if self.checksum_is_certain:
                 raise InputError(f"{problem}; to use it anyway, give its path as the dataset")
             log.warning("%s, which was taken on its earlier host; going on.", problem)
-        return contents
 
 
 _DSPRITES = (
@@ -105,7 +121,9 @@ class DSprites(Benchmark):
 
     name = "dsprites"
     licence = "Apache-2.0"
-    official = Description(737_280, (64, 64, 1), factors.DSPRITES, "dsprites")
+    official = Description(
+        737_280, (64, 64, 1), factors.DSPRITES, "dsprites", intake=Intake((0, 1))
+    )
     files = (OfficialFile(f"{_DSPRITES}.npz", "md5:7da33b31b13a06f4b04a70402ce90c2e", 30),)
     alternatives = (
         OfficialFile(
@@ -140,12 +158,12 @@ class MPI3D(Benchmark):
     files = (OfficialFile(f"{_MPI3D}_toy.npz", "md5:55889cb7c7dfc655d6e0277beee88868", 12_800),)
     checksum_is_certain = False
 
-    def _checked(self, paths: Sequence[Path]) -> Contents:
+    def _check_files(self, paths: Sequence[Path]) -> None:
         # The variants look alike, so only a checksum can tell that one was taken for another.
         for other in (MPI3D, MPI3DRealistic, MPI3DReal):
-            if other.name != self.name and paths[0].is_file() and other().is_official(paths[0]):
+            if other.name != self.name and other().is_official(paths[0]):
                 raise InputError(f"{paths[0]} is {other.name}, not {self.name}")
-        return super()._checked(paths)
+        super()._check_files(paths)
 
 
 class MPI3DRealistic(MPI3D):
@@ -178,8 +196,8 @@ class Cars3D(Benchmark):
         ),
     )
 
-    def read(self, paths: Sequence[Path]) -> Contents:
-        return archives.read_cars3d(paths[0])
+    def read(self, paths: Sequence[Path]) -> AbstractContextManager[Meaning]:
+        return nullcontext(archives.read_cars3d(paths[0]))
 
 
 class SmallNORB(Benchmark):
@@ -197,11 +215,21 @@ class SmallNORB(Benchmark):
         OfficialFile(f"{_NORB_TESTING}-info.mat.gz", "md5:a9454f3864d7fd4bb3ea7fc3eb84924e", 1),
     )
 
-    def read(self, paths: Sequence[Path]) -> Contents:
-        return archives.read_smallnorb(paths)
+    def read(self, paths: Sequence[Path]) -> AbstractContextManager[Meaning]:
+        return nullcontext(archives.read_smallnorb(paths))
 
 
 BENCHMARKS: dict[str, type[Benchmark]] = {
     cls.name: cls
     for cls in (DSprites, Shapes3D, MPI3D, MPI3DRealistic, MPI3DReal, Cars3D, SmallNORB)
 }
+
+
+def official_benchmark(path: Path) -> Benchmark | None:
+    """The benchmark whose official file this is. Only a file of its length is worth hashing."""
+    if format_of(path) in TABLES:
+        return None
+    with open_file(path, Hints()) as contents:
+        lengths = {array.shape[0] for array in contents.arrays.values()}
+    candidates = (cls() for cls in BENCHMARKS.values() if cls.official.rows in lengths)
+    return next((benchmark for benchmark in candidates if benchmark.is_official(path)), None)

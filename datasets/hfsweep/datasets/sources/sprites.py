@@ -9,11 +9,12 @@ from pydantic import Field
 
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import DSPRITES
-from hfsweep.datasets.source import Dataset, Description, Source
+from hfsweep.datasets.source import Dataset, Description, Intake, Source
 
 SIDE = 64
 RADIUS = 9.6  # pixels, of the square at scale 1
 SUBPIXELS = 256  # the graphics card that drew the original rounded each vertex to these
+AS_OFFICIAL = Intake((0, 1))  # so that its models take the official file's zeros and ones
 
 
 class DrawnDSprites(Source):
@@ -23,7 +24,7 @@ class DrawnDSprites(Source):
     licence = "MIT; the geometry is that of dSprites (Apache-2.0)"
 
     def describe(self) -> Description:
-        return Description(737_280, (SIDE, SIDE, 1), DSPRITES, "dsprites")
+        return Description(737_280, (SIDE, SIDE, 1), DSPRITES, "dsprites", intake=AS_OFFICIAL)
 
     def load(self) -> Dataset:
         about, factors = self.describe(), DSPRITES.grid()
@@ -41,7 +42,9 @@ class ToySprites(DrawnDSprites):
     size: Literal[32, 64] = Field(64, description="The side of an image.")
 
     def describe(self) -> Description:
-        return Description(737_280, (self.size, self.size, 1), DSPRITES, "dsprites")
+        return Description(
+            737_280, (self.size, self.size, 1), DSPRITES, "dsprites", intake=AS_OFFICIAL
+        )
 
 
 def _polygons() -> list[Array]:

@@ -43,7 +43,7 @@ def sample_of_rooms(rows: int = ROWS) -> Dataset:
     """Stored images, as a benchmark's are, so that neither side pays for rendering."""
     rooms = ToyRooms().load()
     chosen = np.random.default_rng(0).choice(rooms.description.rows, rows, replace=False)
-    images = rooms.images(chosen)
+    images = rooms.observations(chosen)
     return Dataset(replace(rooms.description, rows=rows), rooms.factors[chosen], images.__getitem__)
 
 
@@ -84,7 +84,7 @@ class Contender:
         weights = recipe(method).correlation.probabilities(data.description.space, data.factors)
         on_gpu = self._device == "cuda"
         loader = DataLoader(
-            Images(data.images(slice(None))),  # type: ignore[arg-type]
+            Images(data.observations(slice(None))),  # type: ignore[arg-type]
             BATCH,
             sampler=WeightedRandomSampler(weights.tolist(), BATCH * 20_000),
             num_workers=4 * on_gpu,

@@ -42,7 +42,6 @@ def list_datasets(as_json: AsJson = False) -> None:
             {
                 "name": name,
                 "ready": source.is_ready(),
-                "images": about.rows,
                 "rows": about.rows,
                 "bytes": about.nbytes * stored,
                 "licence": source.licence,
@@ -56,7 +55,7 @@ def list_datasets(as_json: AsJson = False) -> None:
         [
             r["name"],
             "yes" if r["ready"] else "no",
-            f"{r['images']:,}",
+            f"{r['rows']:,}",
             f"{r['bytes'] / 1e9:.1f}",
             r["licence"],
         ]
@@ -108,8 +107,8 @@ def show(
     name, distribution = read_distribution(parse(correlation, "--correlation"), source)
     data = source.load()
     for note in [
-        *understood(source, always=True),
-        *(f"warning: {c}" for c in cautions(source, [distribution], True)),
+        *understood(source),
+        *(f"warning: {c}" for c in cautions(source, [distribution])),
     ]:
         say(f"{source.label()}: {note}.")
     facts = coverage(data, distribution, draws)

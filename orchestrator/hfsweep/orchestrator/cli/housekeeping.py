@@ -75,7 +75,8 @@ def show(
 ) -> None:
     """Show all that produced a trial's scores."""
     store = Store().check()
-    matches = sorted(key for key in store.trial_ids() if key.startswith(trial))
+    known = store.renamed() | {key: key for key in store.trial_ids()}
+    matches = sorted({key for name, key in known.items() if name.startswith(trial)})
     if len(matches) != 1:
         raise InputError(f"{len(matches) or 'no'} trials in {store.location} begin with {trial!r}")
     record, sweeps = store.trial(matches[0]), {}

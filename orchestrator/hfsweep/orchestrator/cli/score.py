@@ -16,7 +16,7 @@ app = typer.Typer()
 @app.command()
 def score(
     file: Annotated[
-        Path, typer.Argument(help="An .npz, HDF5, CSV or Parquet file of codes and factors.")
+        Path, typer.Argument(help="A table, or a file of arrays, with codes and factors.")
     ],
     metrics: Annotated[str, typer.Option(help="Names with commas between, or `all`.")] = "dci,mig",
     codes: Annotated[
@@ -26,6 +26,10 @@ def score(
     factors: Annotated[
         str, typer.Option(help="Columns or arrays. Default: the other columns, or `factors`.")
     ] = "",
+    unordered: Annotated[str, typer.Option(help="Factors whose values only name classes.")] = "",
+    group: Annotated[
+        str | None, typer.Option(help="The column whose rows belong together, or `none`.")
+    ] = None,
     train_samples: Annotated[
         int, typer.Option(min=20, max=10**7, help="The most rows to fit on.")
     ] = 10_000,
@@ -53,7 +57,9 @@ def score(
     if plot:
         choose("picture format", plot.suffix, (".png", ".pdf", ".svg"))
         outputs.require_free(plot)
-    arrays = library.read_codes(file, listed(codes), listed(factors))
+    arrays = library.read_codes(
+        file, listed(codes), listed(factors), unordered=listed(unordered), group=group
+    )
     found = library.score(**arrays, metrics=chosen, seed=seed, threads=threads)
     for note in found.notes:
         say(f"{file.name}: {note}.")

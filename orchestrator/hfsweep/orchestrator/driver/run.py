@@ -32,7 +32,6 @@ from hfsweep.orchestrator.tracking.tracker import Tracker
 from hfsweep.orchestrator.work.open_data import opened
 from hfsweep.orchestrator.work.rehearsal import rehearse
 from hfsweep.orchestrator.work.tasks import WorkerConfig
-from hfsweep.trainer.outside import Encoder
 
 VERIFY_SECONDS = 10  # that a run spends reading finished trials; `hfsweep verify` reads them all
 REHEARSAL_SECONDS = 60
@@ -82,17 +81,13 @@ class Driver:
             raise InputError("`resources.workers` needs Ray; set it to 1 to run in process")
         if self._is_local and self._progress.needs_training:
             require_slot(sweep.resources, [this_machine()], "this machine")
-        for cls in () if self._options.in_process else filter(is_interactive, sweep.plugins):
+        without_files = [cls.__name__ for cls in sweep.plugins if is_interactive(cls)]
+        without_files += [n for r in sweep.recipes for n, files in r.functions.items() if not files]
+        if without_files and not self._options.in_process:
             raise InputError(
-                f"{cls.__name__} has no file that Ray's workers could import; pass in_process=True, "
-                "or move it into a module"
+                f"{without_files[0]} has no file that Ray's workers could import; pass "
+                "in_process=True, or move it into a module"
             )
-        for recipe in () if self._options.in_process else sweep.recipes:
-            if isinstance(recipe.outside, Encoder) and not recipe.outside.sources():
-                raise InputError(
-                    f"{recipe.outside.function} has no file that Ray's workers could import; pass "
-                    "in_process=True, or move it into a module"
-                )
         states, goals = self._progress.states, self._progress.goals
         unfinished = [
             goals[key] for key, state in states.items() if state.untrained or state.to_score
@@ -126,7 +121,7 @@ class Driver:
                 self._store.trial(trial_id).forget_failures(state)
             self._take_stock()
         self._display.say(self._progress.opening_line())
-        for notice in state_notices(self._manifest, self._progress.states.values()):
+        for notice in state_notices(self._progress.states.values()):
             self._display.say(notice)
 
     def _take_stock(self) -> None:

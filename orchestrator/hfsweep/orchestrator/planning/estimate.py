@@ -72,8 +72,8 @@ def estimate(sweep: Sweep, store: Store) -> Estimate:
     states, manifest = states_of(grid_goals(sweep), store), manifest_of(sweep)
     counts = Counter(state.status for state in states.values())
     missing = [trial for key, trial in sweep.trials.items() if states[key].untrained]
-    untrained = [trial for trial in missing if not trial.recipe.outside]
-    examples = {arm.recipe.shape: arm.recipe for arm in sweep.arms if not arm.recipe.outside}
+    untrained = [trial for trial in missing if trial.recipe.is_trained]
+    examples = {arm.recipe.shape: arm.recipe for arm in sweep.arms if arm.recipe.is_trained}
     trials = Counter(trial.recipe.shape for trial in sweep.trials.values())
     steps: Counter[object] = Counter()
     lengths, exists = store.lengths(), store.trial_ids().__contains__
@@ -100,7 +100,7 @@ def estimate(sweep: Sweep, store: Store) -> Estimate:
         hours = flops / speed["training_flops_per_second"] / 3600
     else:
         hours = cpu_seconds(work) / 3600
-    notices = state_notices(manifest, states.values())
+    notices = state_notices(states.values())
     sizes = {shape: _bytes(sweep, recipe) for shape, recipe in examples.items()}
     notices += _continuing_notices(starts.values(), to_train)
     if too_full := disk_notice(store, sum(sizes[recipe.shape] for recipe in to_train)):

@@ -15,7 +15,7 @@ LARGE_NODE = 256e9  # bytes; the workers may be larger than the machine that pla
 
 def require_memory(sweep: Sweep) -> None:
     limit = max(psutil.virtual_memory().total, LARGE_NODE)
-    for recipe in {recipe.shape: recipe for recipe in sweep.recipes if not recipe.outside}.values():
+    for recipe in {recipe.shape: recipe for recipe in sweep.recipes if recipe.is_trained}.values():
         parts = least_memory(recipe)
         if sum(parts.values()) > limit:
             raise InputError(

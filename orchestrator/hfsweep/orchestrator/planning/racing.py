@@ -13,6 +13,7 @@ from functools import partial
 from statistics import fmean
 
 from hfsweep.core.errors import InputError, choose
+from hfsweep.metrics.base import named_apart
 from hfsweep.orchestrator.spec.contest import Contest, Standing
 from hfsweep.orchestrator.spec.manifest import Target
 from hfsweep.orchestrator.spec.sections import HEADLINE
@@ -51,6 +52,7 @@ class _Round:
             self._trials[key] = [Trial(recipe, seed).id for seed in contest.rounds[number].seeds]
             target = Target(recipe.train.steps, recipe.train.steps, sweep.requests[key])
             self.targets |= dict.fromkeys(self._trials[key], target)
+        self._owners: dict[str, str] = {}
         self._signs: dict[str, int] = {}  # by the name of each score that was found
 
     def ranked(self, states: dict[str, State], store: Store) -> Contest | None:
@@ -90,10 +92,9 @@ class _Round:
             details = [file["details"] for file in files]
             compared = metric.compare(details) if files and is_whole else [{} for _ in files]
             for key, file, more in zip(scored, files, compared, strict=True):
-                scores[key] |= file["scores"] | more
-                self._signs |= dict.fromkeys(
-                    file["scores"] | more, -1 if metric.lower_is_better else 1
-                )
+                found = named_apart(request.metric, file["scores"] | more, self._owners)
+                scores[key] |= found
+                self._signs |= dict.fromkeys(found, -1 if metric.lower_is_better else 1)
         return list(scores.values())
 
     def _deciding_score(self) -> tuple[str, bool]:

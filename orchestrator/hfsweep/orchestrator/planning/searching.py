@@ -85,7 +85,7 @@ def _goals(search: Search, attempt: Attempt, rung: int) -> dict[str, Goal]:
     kept = {"keep_steps": (*recipe.train.keep_steps, *search.rungs)}
     recipe = replace(recipe, train=recipe.train.model_copy(update=kept))
     measure = Measure(search.metric, search.distribution)
-    request = measure.request(rung, "search", recipe.dataset.describe())
+    request = measure.request(rung, "search", recipe.dataset)
     target = Target(recipe.train.steps, rung, (request,))
     trials = [Trial(recipe, seed) for seed in search.seeds]
     return {trial.id: Goal(trial, target, {request.key: measure}) for trial in trials}

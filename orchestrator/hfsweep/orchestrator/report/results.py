@@ -14,6 +14,7 @@ import pandas as pd
 from hfsweep.core.component import restore
 from hfsweep.core.errors import InputError
 from hfsweep.metrics import Metric
+from hfsweep.metrics.base import named_apart
 from hfsweep.orchestrator.planning.notices import state_notices
 from hfsweep.orchestrator.spec.manifest import Manifest, MetricEntry, Request
 from hfsweep.orchestrator.store.store import Damaged, Store
@@ -72,6 +73,7 @@ def read_results(manifest: Manifest, store: Store) -> Results:
         for recipe_id in manifest.recipes:
             reader.read_recipe(recipe_id)
     every, metric_of = [], dict[str, str]()
+    reader.name_scores_apart()
     for trial_id in manifest.trials:
         for request, values in reader.scores[trial_id].items():
             every += [
@@ -80,7 +82,7 @@ def read_results(manifest: Manifest, store: Store) -> Results:
             metric_of |= dict.fromkeys(values, request.metric)
     scores = pd.DataFrame(every, columns=["trial_id", "step", "evaluation", "score", "value"])
     names = sorted(metric_of, key=lambda name: list(manifest.metrics).index(metric_of[name]))
-    notices = *state_notices(manifest, reader.states.values()), *sorted(reader.notices)
+    notices = *state_notices(reader.states.values()), *sorted(reader.notices)
     metrics = {name: manifest.metrics[metric_of[name]] for name in names}
     applicable = {
         key: frozenset(
@@ -111,6 +113,20 @@ class _Reader:
                         self._comparing[name] = restore(Metric, entry.record)
             except InputError as error:
                 self.notices.add(f"The scores of {name} that compare seeds are left out: {error}")
+
+    def name_scores_apart(self) -> None:
+        """Of two metrics that give one name to a score, the spec's first keeps it."""
+        owners: dict[str, str] = {}
+        for metric, scores in product(self._manifest.metrics, self.scores.values()):
+            for request in (request for request in scores if request.metric == metric):
+                given, scores[request] = (
+                    scores[request],
+                    named_apart(metric, scores[request], owners),
+                )
+                for name in given.keys() - scores[request].keys():
+                    self.notices.add(
+                        f"{name} is the score of {owners[name]}; {metric}'s is {metric}.{name}."
+                    )
 
     def read_recipe(self, recipe_id: str) -> None:
         recipe, arm = self._manifest.recipes[recipe_id], self._manifest.arms_of[recipe_id][0]

@@ -33,6 +33,7 @@ LATER_COLUMNS = [
     "at_chance",
     "among_best",
     "at_edge",
+    "near_repeats",
 ]  # of table.csv
 
 
@@ -125,6 +126,12 @@ def summarize(manifest: Manifest, store: Store) -> Summary:
     if not manifest.arms:
         return Summary(manifest, store, results, cells, scores, pd.DataFrame(), unfinished, False)
     table = with_published(pd.concat(map(cells.table, scores), ignore_index=True), manifest)
+    table["near_repeats"] = [
+        manifest.datasets[dataset].near_repeats
+        and score in results.metrics
+        and results.metrics[score].needs_test
+        for dataset, score in zip(table["dataset"], table["score"], strict=True)
+    ]
     table = table[[*table.columns.drop(LATER_COLUMNS), *LATER_COLUMNS]]
     table["configurations"] += also_tried(manifest, table)
     later = {contest.cell: len(contest.later()) for contest in manifest.contests}

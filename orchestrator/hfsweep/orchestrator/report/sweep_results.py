@@ -82,7 +82,11 @@ class SweepResults:
 
     def trial(self, trial_id: str) -> TrainedModel:
         """One of its trials, by the id that `trials` and the report give."""
-        if trial_id not in self.summary.manifest.trials:
+        trials = self.summary.manifest.trials
+        if (
+            trial_id not in trials
+            and (trial_id := self.summary.store.current_id(trial_id)) not in trials
+        ):
             raise InputError(f"{self.name} has no trial {trial_id!r}")
         return TrainedModel(self.summary.manifest, self.summary.store, trial_id)
 

@@ -64,6 +64,7 @@ def score_tables(cells: pd.DataFrame, statistic: str = "median") -> list[Table]:
         remarks += [f"{cell.failed_in_cell} failed"] * bool(cell.failed_in_cell)
         remarks += [f"{cell.collapsed} collapsed"] * bool(cell.collapsed)
         remarks += ["at chance"] * (2 * cell.at_chance > cell.n > 0)
+        remarks += ["near repeats"] * getattr(cell, "near_repeats", False)
         remarks += ["edge"] * bool(cell.at_edge)
         remarks += ["partial"] * bool(cell.unfinished)
         text = _spread(cell.median, cell.q25 if cell.n > 1 else math.nan, cell.q75, form)
@@ -163,6 +164,11 @@ def table_notes(
     statuses = trials.drop_duplicates("trial_id")["status"]
     if unfinished := (~statuses.isin(["done", "failed"])).sum() + later:
         notes.append(f"PARTIAL: {unfinished:,} of {len(statuses) + later:,} trials are unfinished.")
+    if cells["near_repeats"].any():
+        notes.append(
+            "near repeats: test rows nearly repeat rows that the metric was fitted on, so the score "
+            "may be too high. Name the rows that belong together as the dataset's `group`."
+        )
     if (cells["at_edge"] != "").any():
         notes.append(
             "edge: the chosen configuration has the lowest or highest value that was tried of a "

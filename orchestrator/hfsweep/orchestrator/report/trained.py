@@ -1,11 +1,13 @@
 """A finished trial, for use: its model, and the data that it was scored on."""
 
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, cast
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
+from pydantic import TypeAdapter
 from torch import nn
 
 from hfsweep.core.component import restore
@@ -14,9 +16,10 @@ from hfsweep.core.hashing import digest
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets import Dataset, Sampler, Source
-from hfsweep.datasets.prepared.inputs import checked_rows
-from hfsweep.datasets.source import Shape
+from hfsweep.datasets.prepared.inputs import as_observations, as_raw
+from hfsweep.datasets.source import Intake
 from hfsweep.orchestrator.spec.manifest import Manifest
+from hfsweep.orchestrator.store.migration.former_data import is_former_id
 from hfsweep.orchestrator.store.models import model_of, outside_module_of
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import VAE
@@ -75,11 +78,8 @@ class TrainedModel:
         return cast(VAE, self.model)
 
     def encode(self, observations: Any) -> Array:
-        """Raw rows, or uint8 images [n, height, width, channels] -> the posterior's means."""
-        about = self.record.description()
-        return encode_rows(
-            self.model, observations, about["image_shape"], about.get("features", ())
-        )
+        """The posterior's means for raw rows or images, which are prepared as the training data was."""
+        return encode_rows(self.model, observations, self.record.description())
 
     def decode(self, codes: ArrayLike) -> Array:
         """Codes [n, latents] -> observations in the form that `encode` takes."""
@@ -87,30 +87,35 @@ class TrainedModel:
         z, latents = np.asarray(codes), self.parameters["model.latents"]
         if z.ndim != 2 or z.shape[1] != latents:
             raise InputError(f"the codes must be [rows, {latents}], not {list(z.shape)}")
-        return vae.generate(z)
+        intake = intake_of(self.record.description())
+        return as_raw(vae.generate(z, intake.is_8_bit), intake)
 
     def sample(self, count: int, seed: int = 0) -> tuple[Array, Array]:
         """Observations and their factors' values, drawn as for the table's scores."""
         data, distribution = self.dataset(), next(iter(self._column.evaluations.values()))
         rows = Sampler(data, distribution).draw(stream(seed, "sample"), count)
-        return data.observations(rows), data.factor_values(rows)
+        return as_raw(data.observations(rows), data.description.intake), data.factor_values(rows)
 
     def dataset(self, download: bool = True) -> Dataset:
         """The data that it was trained on."""
         entry = self._manifest.datasets[self._arm.dataset]
         with self._store.plugins_of(self._manifest, [entry.record["type"]]):
             source = restore(Source, entry.record)
-            if source.built_in() and digest(source.identity()) != entry.id:
+            if digest(source) != entry.id and not is_former_id(source, entry.id):
                 raise InputError(f"{self._arm.dataset} has changed since this trial was trained")
             if not (download or source.is_ready()):
                 raise InputError(f"{self._arm.dataset} is not downloaded")
             return source.load()
 
 
-def encode_rows(
-    model: nn.Module, observations: Any, shape: Shape, features: tuple[str, ...]
-) -> Array:
-    rows = checked_rows(observations, tuple(shape), features)
+def intake_of(description: Mapping[str, Any]) -> Intake:
+    """From a trial's description."""
+    return TypeAdapter(Intake).validate_python(description.get("intake", {}))
+
+
+def encode_rows(model: nn.Module, raw: Any, description: Mapping[str, Any]) -> Array:
+    shape, features = tuple(description["image_shape"]), description.get("features", ())
+    rows = as_observations(raw, shape, intake_of(description), features)
     with torch.inference_mode():
         parts = [
             model(as_input(rows[at : at + AT_ONCE])) for at in range(0, len(rows) or 1, AT_ONCE)

@@ -5,20 +5,22 @@ from dataclasses import replace
 
 import pandas as pd
 
-from hfsweep.orchestrator.planning.loading import load_for
 from hfsweep.orchestrator.planning.racing import with_rankings
+from hfsweep.orchestrator.planning.searching import with_finalists
 from hfsweep.orchestrator.report.results import CELL, read_results
 from hfsweep.orchestrator.report.summary import summarize
 from hfsweep.orchestrator.spec.describe import manifest_of
-from hfsweep.orchestrator.spec.load import Spec
+from hfsweep.orchestrator.spec.load import Spec, load_sweep
 from hfsweep.orchestrator.spec.sweep import Arm, Sweep
 from hfsweep.orchestrator.spec.varied import label_of
+from hfsweep.orchestrator.store.migration.adoption import adopt_earlier_trials
 from hfsweep.orchestrator.store.store import Store
 
 
 def load_tuned(store: Store, spec: Spec, overrides: Sequence[str] = ()) -> Sweep:
     """With `tuned_on`, each cell keeps the configuration that the cell of the same labels chose there."""
-    sweep = load_for(store, spec, overrides)
+    adopt_earlier_trials(sweep := load_sweep(spec, overrides), store)
+    sweep = with_finalists(sweep, store)
     if not (item := sweep.tuned_on):
         return with_rankings(sweep, store)
     name = item.label()

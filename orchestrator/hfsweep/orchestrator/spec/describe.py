@@ -9,7 +9,7 @@ from hfsweep.metrics import Metric
 from hfsweep.orchestrator.spec import manifest
 from hfsweep.orchestrator.spec.document import to_yaml
 from hfsweep.orchestrator.spec.provenance import SCORING, git_state, versions
-from hfsweep.orchestrator.spec.sweep import Sweep, parameters
+from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.trainer import Recipe, Trial
 
 
@@ -28,7 +28,9 @@ def manifest_of(sweep: Sweep) -> manifest.Manifest:
             for column, training in sweep.correlations.items()
         ),
         datasets={
-            label: manifest.DatasetEntry(s.record(), s.identity()["kind"], digest(s.identity()))
+            label: manifest.DatasetEntry(
+                s.record(), s.declared()["kind"], digest(s), s.describe().near_repeats
+            )
             for label, s in sweep.datasets.items()
         },
         metrics={metric.short_name(): _metric(metric) for metric in sweep.metrics},
@@ -51,8 +53,8 @@ def _recipe(sweep: Sweep, recipe: Recipe) -> manifest.RecipeEntry:
     seeds = tuple(sweep.seeds_of[recipe.id])
     return manifest.RecipeEntry(
         trials=tuple(Trial(recipe, seed).id for seed in seeds),
-        seeds=seeds if recipe.outside or seeds != sweep.seeds else (),
-        parameters=to_jsonable_python(parameters(recipe), fallback=str),
+        seeds=seeds if seeds != sweep.seeds else (),
+        parameters=to_jsonable_python(recipe.parameters(), fallback=str),
         target=manifest.Target(recipe.train.steps, recipe.train.steps, sweep.requests[recipe.id]),
     )
 

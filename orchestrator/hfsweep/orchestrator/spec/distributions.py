@@ -3,10 +3,12 @@
 import logging
 from dataclasses import replace
 
-from hfsweep.core.errors import choose, unknown
+from hfsweep.core.errors import choose
 from hfsweep.datasets import Correlation, FactorSpace, Pair, Source, named_correlations
+from hfsweep.datasets.factors import Value
 from hfsweep.datasets.sampling.correlation import Region
 from hfsweep.datasets.sampling.named_correlations import confounded
+from hfsweep.datasets.sources.files import DataFile
 from hfsweep.orchestrator.spec.item import Item
 
 log = logging.getLogger(__name__)
@@ -53,7 +55,11 @@ def read_distribution(
     pairs = [*base.pairs, *(_pair(each, space) for each in _each(entries, "pairs"))]
     for each in _each(entries, "confounder"):
         pairs += confounded(space, _factor(each, each.label(), space))
-    holdout = [_region(each, space) for each in _each(entries, "holdout")]
+    # The authors of any other dataset have put its classes in an order.
+    if is_own := isinstance(source, DataFile) and not description.family:
+        for name in sorted({name for pair in pairs for name in pair[:2]}):
+            _require_order(item, name, space)
+    holdout = [_region(each, space, is_own) for each in _each(entries, "holdout")]
     if not pairs and not holdout:
         raise item.error("a setting needs `pairs`, a `confounder` or a `holdout`")
     widths: dict[str, Item] = {key: entries[key] for key in ("sigma", "floor") if key in entries}
@@ -69,6 +75,15 @@ def read_distribution(
     if named.get(name, correlation) != correlation and name != "tied":
         raise item.error(f"{name!r} already means another setting; choose another name")
     return name, correlation
+
+
+def _require_order(item: Item, name: str, space: FactorSpace) -> None:
+    if name in space.unordered and name not in space.ranked:
+        first, second, *_ = space.values[space.column(name)]
+        raise item.error(
+            f"the classes of {name} have no order, and this setting needs one; "
+            f"give the dataset `order: {{{name}: [{first}, {second}, ...]}}`"
+        )
 
 
 def _each(entries: dict[str, Item], key: str) -> list[Item]:
@@ -89,16 +104,23 @@ def _pair(item: Item, space: FactorSpace) -> Pair:
     return Pair(names[0], names[1], inverted)
 
 
-def _region(item: Item, space: FactorSpace) -> Region:
+def _region(item: Item, space: FactorSpace, is_own: bool) -> Region:
     rules = {_factor(rule, name, space): rule for name, rule in item.entries().items()}
-    return tuple((name, _classes(rule, space, name)) for name, rule in rules.items())
+    return tuple((name, _classes(rule, space, name, is_own)) for name, rule in rules.items())
 
 
-def _classes(rule: Item, space: FactorSpace, name: str) -> tuple[int, ...]:
+def _classes(rule: Item, space: FactorSpace, name: str, is_own: bool) -> tuple[int, ...]:
     """From a value, a list of values, or `{min: 1, max: 4}` with both ends included."""
     values = space.values[space.column(name)]
     numbers = {index: value for index, value in enumerate(values) if not isinstance(value, str)}
     if isinstance(rule.value, dict):
+        if name in space.ranked:
+            ranks = {
+                k: _class(end, values, name) for k, end in rule.entries(("min", "max")).items()
+            }
+            return tuple(range(ranks.get("min", 0), ranks.get("max", len(values) - 1) + 1))
+        if is_own:
+            _require_order(rule, name, space)
         ends = {key: end.value for key, end in rule.entries(("min", "max")).items()}
         if not numbers or not all(isinstance(end, int | float) for end in ends.values()):
             raise rule.error("`min` and `max` are numbers, for a factor whose values are numbers")
@@ -108,14 +130,15 @@ def _classes(rule: Item, space: FactorSpace, name: str) -> tuple[int, ...]:
             low, high = numbers[inside[0]] - half, numbers[inside[-1]] + half
             log.warning("%s is held out in whole bins: from %.4g to %.4g.", name, low, high)
         return tuple(inside)
-    classes = set()
-    for each in rule.each():
-        text = each.label().casefold()
-        matches = [i for i, v in enumerate(values) if v == each.value or str(v).casefold() == text]
-        if not matches:
-            raise each.error(unknown(f"value of {name}", each.text, map(str, values)))
-        classes.add(matches[0])
-    return tuple(sorted(classes))
+    return tuple(sorted({_class(each, values, name) for each in rule.each()}))
+
+
+def _class(item: Item, values: tuple[Value, ...], name: str) -> int:
+    if not isinstance(values[0], str) and item.value in values:
+        return values.index(item.value)
+    words = list(map(str, values))
+    with item.blamed():
+        return words.index(choose(f"value of {name}", item.label(), words))
 
 
 def _describe(correlation: Correlation) -> str:

@@ -11,6 +11,7 @@ from pydantic import NonNegativeInt, PositiveInt
 
 from hfsweep.core.component import Config, forget_redefinable
 from hfsweep.core.errors import choose
+from hfsweep.core.hashing import digest
 from hfsweep.datasets.sampling.labelled import check_labels
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.metrics.base import Metric
@@ -32,7 +33,7 @@ from hfsweep.orchestrator.spec.metrics import (
 from hfsweep.orchestrator.spec.model_fit import check_model_fits
 from hfsweep.orchestrator.spec.outside import OutsideReader, is_outside
 from hfsweep.orchestrator.spec.python import from_python
-from hfsweep.orchestrator.spec.search import Range, Search, Searching
+from hfsweep.orchestrator.spec.search import Search, Searching
 from hfsweep.orchestrator.spec.sweep import Arm, Reporting, Resources, Sweep
 from hfsweep.trainer import Recipe
 
@@ -208,6 +209,7 @@ def _read_seeds(item: Item) -> Seeds:
 def _distinct(columns: list[Column]) -> list[Column]:
     """Equal labels must mean equal things, or the table would mix them."""
     datasets: dict[str, object] = {}
+    by_observations: dict[str, object] = {}
     found: dict[tuple[str, str], Column] = {}
     for column in columns:
         identity = column.source.identity()
@@ -215,6 +217,9 @@ def _distinct(columns: list[Column]) -> list[Column]:
             raise column.item.error(
                 f"two datasets are called {column.dataset!r}; give one a `name`"
             )
+        # Within one sweep, a trial has one score for each metric, and so one set of labels.
+        if by_observations.setdefault(digest(column.source.as_read()), identity) != identity:
+            column.source.keep_apart()
         first = found.setdefault((column.dataset, column.correlation), column)
         if first.distribution != column.distribution:
             raise column.item.error(f"two different settings are named {column.correlation!r}")
@@ -288,14 +293,11 @@ def _search(
     def recipe_at(point: dict[str, Any]) -> Recipe:
         return _arm(column, label, grid.at(point)).recipe
 
-    # Every end and category is validated now.
-    ends = {name: axis[:2] if isinstance(axis, Range) else axis for name, axis in space.items()}
-    for index in range(max(map(len, ends.values()))):
-        recipe_at({name: values[index % len(values)] for name, values in ends.items()})
     cell = column.dataset, column.correlation, label
-    return Search(
-        cell, space, recipe_at, metric, distribution, item.build(Searching, entries), shown
-    )
+    settings = item.build(Searching, entries)
+    search = Search(cell, space, recipe_at, metric, distribution, settings, shown)
+    _ = search.examples  # every end and category is validated now
+    return search
 
 
 def _pinned(item: Item, columns: list[Column]) -> dict[str, Any]:

@@ -3,9 +3,7 @@
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Annotated, Any, NamedTuple
-
-from pydantic import BeforeValidator
+from typing import Any, NamedTuple
 
 from hfsweep.datasets import Correlation
 from hfsweep.orchestrator.spec.contest import Cell, Contest
@@ -19,7 +17,6 @@ class Request(NamedTuple):
     evaluation: str  # the distribution's label
     metric: str
     key: str
-    first_key: str  # under which the first release stored it
 
 
 class Target(NamedTuple):
@@ -69,6 +66,7 @@ class DatasetEntry:
     record: dict[str, Any]
     kind: str
     id: str
+    near_repeats: bool = False  # between its rows to fit and to test on
 
 
 @dataclass(frozen=True)
@@ -90,11 +88,6 @@ class SearchEntry:
     finalists: int
 
 
-def _as_it_was_reported(report: object) -> object:
-    """A stored sweep that names no kind of interval was reported with percentiles."""
-    return {"intervals": "percentile"} | report if isinstance(report, dict) else report
-
-
 @dataclass(frozen=True)
 class Manifest:
     name: str
@@ -106,7 +99,7 @@ class Manifest:
     datasets: dict[str, DatasetEntry]
     metrics: dict[str, MetricEntry]
     searches: tuple[SearchEntry, ...]
-    report: Annotated[Reporting, BeforeValidator(_as_it_was_reported)]
+    report: Reporting
     plugins: str  # the id of their snapshot
     plugin_files: dict[str, str]  # a hash of each one's meaning
     provenance: dict[str, Any]  # when it ran, with which versions, from which git commit

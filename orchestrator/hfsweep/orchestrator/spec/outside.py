@@ -4,20 +4,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from hfsweep.core.errors import InputError, choose, prefixed
 from hfsweep.core.types import Array
-from hfsweep.datasets import Description
-from hfsweep.datasets.alignment import row_order
-from hfsweep.metrics.files import read_code_rows
+from hfsweep.datasets.meaning.codes import codes_of_rows
+from hfsweep.datasets.source import Shape
+from hfsweep.metrics.scoring import checked_codes
 from hfsweep.orchestrator.spec.data import Column, find_file, no_such_file
 from hfsweep.orchestrator.spec.grids import read_models
 from hfsweep.orchestrator.spec.item import Item
 from hfsweep.orchestrator.spec.model_fit import check_model_fits, default_model
 from hfsweep.trainer import Model, Recipe, Training
-from hfsweep.trainer.models.base import input_shape
 from hfsweep.trainer.outside import ICA, PCA, Codes, Encoder, Factors, Outside, Untrained
+from hfsweep.trainer.outside_recipe import OutsideRecipe
 
 KINDS, ENCODERS = ("codes", "encoder"), ("pca", "ica", "untrained", "factors")
 
@@ -31,24 +30,27 @@ class OutsideReader:
 
     def __init__(self, top: dict[str, Item], columns: list[Column]) -> None:
         self._top, self._labels = top, list(dict.fromkeys(column.dataset for column in columns))
-        self._codes: dict[tuple[Path, str], Array] = {}
-        self._encoders: dict[str, Encoder] = {}
+        self._codes: dict[tuple[Path, str | None, str], Array] = {}
+        self._encoders: dict[tuple[str, Shape], Encoder] = {}
 
     def recipes(self, item: Item, column: Column) -> Iterator[Recipe]:
-        entries, about = item.entries([*KINDS, "model"]), column.source.describe()
+        entries, about = item.entries([*KINDS, "array", "model"]), column.source.describe()
         if entries.keys() >= {*KINDS}:
             raise item.error("give `codes` or an `encoder`, not both")
+        array = entries["array"].label() if "array" in entries else None
         layers = [layer["model"] for layer in (self._top, entries) if "model" in layer]
         default = Item(name := default_model(about.shape), name, item.file, item.line, "model")
         for model in (model for axes in read_models(layers, default) for model in axes.expand()):
             if "codes" in entries:
-                found = self._files(entries["codes"], column)
+                found = self._files(entries["codes"], array, column)
             else:
                 found = [self._encoder(each, model, column) for each in entries["encoder"].each()]
             for outside in found:
-                yield Recipe(column.source, column.distribution, model, (), Training(), outside)
+                yield OutsideRecipe(
+                    column.source, column.distribution, model, (), Training(), outside
+                )
 
-    def _files(self, item: Item, column: Column) -> list[Outside]:
+    def _files(self, item: Item, array: str | None, column: Column) -> list[Outside]:
         if isinstance(item.value, dict):
             own = item.entries(self._labels, "dataset").get(column.dataset)
             if own is None:
@@ -63,8 +65,8 @@ class OutsideReader:
             if not (path := find_file(named)):
                 raise no_such_file(named)
             with named.blamed():
-                if (key := (path, column.dataset)) not in self._codes:
-                    self._codes[key] = _codes_for(column, path)
+                if (key := (path, array, column.dataset)) not in self._codes:
+                    self._codes[key] = _codes_for(column, path, array)
                 _check_as_seed(path, self._codes[key], files)
             files[path] = self._codes[key]
         return [Codes.of(files)]
@@ -73,10 +75,9 @@ class OutsideReader:
         about, text = column.source.describe(), item.text.strip()
         with item.blamed():
             if ":" in text:
-                if text not in self._encoders:
-                    self._encoders[text] = Encoder.of(text)
-                _try_on(self._encoders[text], about, column.dataset)
-                return self._encoders[text]
+                if (key := (text, about.shape)) not in self._encoders:
+                    self._encoders[key] = Encoder.of(text, about.shape)
+                return self._encoders[key]
             name = choose("encoder", text, ENCODERS)
             if name == "untrained":
                 check_model_fits(model, about.shape, column.dataset)
@@ -90,14 +91,10 @@ class OutsideReader:
         )
 
 
-def _codes_for(column: Column, path: Path) -> Array:
-    codes, beside = read_code_rows(path)
-    if len(codes) != (rows := column.source.describe().rows):
-        raise InputError(
-            f"{path} has {len(codes):,} rows of codes, but {column.dataset} has {rows:,} rows"
-        )
+def _codes_for(column: Column, path: Path, array: str | None) -> Array:
+    codes = codes_of_rows(column.source, path, array)
     with prefixed(path):
-        return codes[row_order(column.source, beside)]
+        return np.ascontiguousarray(checked_codes(codes, None, "")[0], np.float32)
 
 
 def _check_as_seed(path: Path, codes: Array, earlier: dict[Path, Array]) -> None:
@@ -106,18 +103,3 @@ def _check_as_seed(path: Path, codes: Array, earlier: dict[Path, Array]) -> None
             raise InputError(f"{path} has {codes.shape[1]} latents, but {other} has {its.shape[1]}")
         if np.array_equal(its, codes):
             raise InputError(f"{path} and {other} hold the same codes, so they are one seed")
-
-
-def _try_on(encoder: Encoder, about: Description, label: str) -> None:
-    inputs = torch.zeros(2, *input_shape(about.shape))
-    try:
-        with torch.inference_mode(), torch.random.fork_rng(devices=[]):
-            first, second = (encoder.module({}, about.shape)(inputs) for _ in range(2))
-    except InputError:
-        raise
-    except Exception as error:  # the user's code may raise anything
-        raise InputError(
-            f"{encoder.function} cannot take {label}'s inputs of {list(inputs.shape)}: {error}"
-        ) from error
-    if not torch.allclose(first, second, equal_nan=True):
-        raise InputError(f"{encoder.function} gives other codes each time; make it give its means")

@@ -44,8 +44,9 @@ def spec_schema() -> Schema:
     outside = {
         "codes": _said(
             _any(files, {"type": "object", "additionalProperties": files}),
-            "A file of codes, row for row with the dataset; a list of files are its seeds.",
+            "A file of codes for the dataset's rows; a list of files are its seeds.",
         ),
+        "array": _said(TEXT, "The array of codes in that file, such as obsm/X_vae."),
         "encoder": _said(
             files, "pca, ica, untrained, factors, or module:function that gives a torch module."
         ),

@@ -65,6 +65,8 @@ class Searching(Config):
         description="One in so many goes on from there, and again at so many times the step.",
     )
 
+    changes_no_result = frozenset({"budget", "finalists"})
+
 
 @dataclass(frozen=True)
 class Search:
@@ -119,6 +121,14 @@ class Search:
         }
         return self.recipe_at(point)
 
+    @cached_property
+    def examples(self) -> list[Recipe]:
+        """Each end of a range and each category occurs in one of these."""
+        ends = {name: a[:2] if isinstance(a, Range) else a for name, a in self.space.items()}
+        points = range(max(map(len, ends.values())))
+        recipes = [self.recipe_at({n: v[at % len(v)] for n, v in ends.items()}) for at in points]
+        return [self.example, *recipes]
+
     @property
     def rungs(self) -> list[int]:
         """The steps at which a configuration is scored."""
@@ -131,8 +141,15 @@ class Search:
     @cached_property
     def id(self) -> str:
         """Without the budget, so that raising it extends the study."""
-        settings = self.settings.model_dump(exclude={"budget", "finalists"}, exclude_defaults=True)
+        return digest(self.identity())
+
+    def identity(self) -> list[object]:
+        settings = self.settings.identity()
         if self.seeds != tuning_seeds(self.settings.seeds, ()):
             settings["seeds"] = self.seeds
-        scored = self.metric.identity(), self.distribution.identity()
-        return digest([self.example.id, self.space, *scored, settings])
+        # Its example lacks a term whose weight is 0 there, and may not read the labels that score it.
+        code = {type(p): p.identity() for r in self.examples for p in r.terms}
+        hidden = code.keys() - map(type, self.example.terms)
+        more: list[object] = [*sorted((code[t]["kind"], code[t]["revision"]) for t in hidden)]
+        more += [content.labels] if (content := self.example.dataset.fingerprint) else []
+        return [self.example.id, self.space, self.metric, self.distribution, settings, *more]

@@ -6,24 +6,23 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import product
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from hfsweep.core.component import Component, Plugin, plugin_of
-from hfsweep.core.hashing import digest
 from hfsweep.core.plugin_source import SourceFile
 from hfsweep.core.snapshot import Snapshot
-from hfsweep.datasets import Correlation, Description, Source
+from hfsweep.datasets import Correlation, Source
 from hfsweep.metrics.base import Metric
 from hfsweep.orchestrator.spec.contest import Cell, Contest, Tuning
 from hfsweep.orchestrator.spec.item import Item
 from hfsweep.orchestrator.spec.manifest import Request
+from hfsweep.orchestrator.spec.measure import Measure
 from hfsweep.orchestrator.spec.search import Range, Search
 from hfsweep.orchestrator.spec.sections import Reporting, Resources
 from hfsweep.orchestrator.spec.varied import edges, label_of, varied_names
 from hfsweep.trainer import Recipe, Term, Trial
-from hfsweep.trainer.outside import Untrained
 
-__all__ = ["Arm", "Measure", "Reporting", "Resources", "Sweep", "parameters"]
+__all__ = ["Arm", "Measure", "Reporting", "Resources", "Sweep"]
 
 
 @dataclass(frozen=True)
@@ -45,26 +44,7 @@ class Arm:
         """As the spec gave them, so with the terms at weight 0."""
         terms = *self.recipe.terms, *self.switched_off
         ordered = sorted(terms, key=lambda term: (not term.reconstructs, term.short_name()))
-        return _term_settings(ordered) | parameters(self.recipe)
-
-
-class Measure(NamedTuple):
-    """A metric on a distribution."""
-
-    metric: Metric
-    distribution: Correlation
-
-    def request(self, step: int, evaluation: str, data: Description) -> Request:
-        """Its key hashes all that the score depends on, beside the weights."""
-        metric = self.metric
-        parts: list[object] = [self.distribution.identity(), metric.identity()]
-        first_key = digest(parts)
-        if metric.needs_test:
-            parts.append("disjoint pools")
-        # A trial's id covers the factors' classes, but not their exact values.
-        if metric.uses_values or (metric.min_factors and data.space.real):
-            parts.append([data.labels, data.space.unordered if metric.uses_values else ()])
-        return Request(step, evaluation, metric.short_name(), digest(parts), first_key)
+        return _term_settings(ordered) | self.recipe.parameters()
 
 
 @dataclass(frozen=True)
@@ -149,7 +129,7 @@ class Sweep:
             counts[arms[0].cell] += 1
             recipe = _keeping_for_all(arms)
             ordered += [
-                ((recipe.train.steps > 0, turn, counts[arms[0].cell]), Trial(recipe, seed))
+                ((recipe.is_trained, turn, counts[arms[0].cell]), Trial(recipe, seed))
                 for turn, seed in enumerate(self.seeds_of[key])
             ]
         return {trial.id: trial for _, trial in sorted(ordered, key=lambda pair: pair[0])}
@@ -159,8 +139,8 @@ class Sweep:
         """Of each column's trials, at any step."""
         wanted: dict[tuple[str, str], dict[Request, Measure]] = {}
         for column, evaluations in self.evaluations.items():
-            data, wanted[column] = self.datasets[column[0]].describe(), {}
-            metrics = [metric for metric in self.metrics if metric.applies_to(data.space)]
+            data, wanted[column] = self.datasets[column[0]], {}
+            metrics = [each for each in self.metrics if each.applies_to(data.describe().space)]
             for (label, distribution), metric in product(evaluations.items(), metrics):
                 measure = Measure(metric, distribution)
                 wanted[column][measure.request(0, label, data)] = measure
@@ -186,18 +166,16 @@ class Sweep:
 
     @cached_property
     def recipes(self) -> list[Recipe]:
-        """Its grids' recipes, and one of each search."""
+        """Its grids' recipes, and those at the ends of each search's axes."""
         return [
             *(arms[0].recipe for arms in self.arms_of.values()),
-            *(s.example for s in self.searches),
+            *(recipe for search in self.searches for recipe in search.examples),
         ]
 
     @cached_property
     def plugins(self) -> dict[type[Component], Plugin]:
         parts: list[Component] = [*self.metrics, *(search.metric for search in self.searches)]
-        for recipe in self.recipes:
-            has_model = not recipe.outside or isinstance(recipe.outside, Untrained)
-            parts += [recipe.dataset, *[recipe.model] * has_model, *recipe.terms]
+        parts += [part for recipe in self.recipes for part in recipe.components]
         return {
             cls: plugin_of(cls)
             for cls in {type(part): None for part in parts}
@@ -206,7 +184,7 @@ class Sweep:
 
     @cached_property
     def encoder_sources(self) -> list[SourceFile]:
-        return [file for r in self.recipes if r.outside for file in r.outside.sources()]
+        return [file for r in self.recipes for files in r.functions.values() for file in files]
 
     @cached_property
     def sources(self) -> list[SourceFile]:
@@ -262,9 +240,8 @@ class Sweep:
 
 
 def _can_score(metric: Metric, recipe: Recipe) -> bool:
-    if recipe.outside:
-        return not metric.needs_model
-    return not (metric.needs_posterior and (recipe.model.discrete or recipe.model.latent_quantizer))
+    lacks_model = metric.needs_model and not recipe.is_trained
+    return not lacks_model and (recipe.has_posterior or not metric.needs_posterior)
 
 
 def _keeping_for_all(arms: list[Arm]) -> Recipe:
@@ -279,14 +256,3 @@ def _keeping_for_all(arms: list[Arm]) -> Recipe:
 
 def _term_settings(terms: Iterable[Term]) -> dict[str, Any]:
     return {f"{term.short_name()}.{key}": value for term in terms for key, value in term}
-
-
-def parameters(recipe: Recipe) -> dict[str, Any]:
-    """A recipe's settings under flat names, such as `kl.beta`."""
-    if recipe.outside:
-        return recipe.outside.settings()
-    flat = _term_settings(recipe.terms)
-    flat["terms"] = " + ".join(term.short_name() for term in recipe.terms)
-    flat["model.type"] = recipe.model.short_name()
-    flat |= {f"model.{key}": value for key, value in recipe.model}
-    return flat | {f"train.{key}": value for key, value in recipe.train if "keep" not in key}

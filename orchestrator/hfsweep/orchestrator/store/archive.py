@@ -17,9 +17,11 @@ from hfsweep.orchestrator.spec.manifest import Manifest
 from hfsweep.orchestrator.spec.pilots import pilot_of, with_pilot
 from hfsweep.orchestrator.store import trials
 from hfsweep.orchestrator.store.folder import UNREADABLE
+from hfsweep.orchestrator.store.migration import upgrade
+from hfsweep.orchestrator.store.migration.upgrade import FORMAT, FORMAT_FILE
 from hfsweep.orchestrator.store.outputs import Outputs
 from hfsweep.orchestrator.store.removal import holdings
-from hfsweep.orchestrator.store.store import FORMAT, FORMAT_FILE, Store
+from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.sweeps import (
     MANIFEST,
     REPORT,
@@ -30,7 +32,7 @@ from hfsweep.orchestrator.store.sweeps import (
 
 FILE = r"\w[\w.-]*"
 MEMBER = re.compile(
-    rf"{FORMAT_FILE}|(pilot/)*({MANIFEST}|{REPORT}/{FILE})|(plugins|aliases)/{FILE}|(trials|searches)/[0-9a-f]+/{FILE}",
+    rf"{FORMAT_FILE}|(pilot/)*({MANIFEST}|{REPORT}/{FILE})|(plugins|{'|'.join(upgrade.FOLDERS)})/{FILE}|(trials|searches)/[0-9a-f]+/{FILE}",
     re.ASCII,
 )
 PILOT = "pilot/"  # holds the manifest and report of the sweep that the one above is tuned on
@@ -79,7 +81,7 @@ def _contents(
         yield f"plugins/{snapshot}.zip", store.snapshot(snapshot).to_zip()
     paths = {f"trials/{key}" for key in trial_ids}
     paths |= {f"searches/{search.id}" for manifest in chain for search in manifest.searches}
-    paths |= {"aliases" for manifest in chain if manifest.plugin_files}
+    paths |= {*upgrade.FOLDERS}
     for folder in map(store.folder, sorted(paths)):
         for name in sorted(folder.names()):
             if MEMBER.fullmatch(path := f"{folder.path}/{name}"):
@@ -107,11 +109,11 @@ def import_sweeps(
             return {key: archive.extractfile(m).read() for key, m in members}  # type: ignore[union-attr]
 
         top = read("")
-        if json.loads(top[FORMAT_FILE])["format"] != FORMAT:
+        if (version := json.loads(top[FORMAT_FILE])["format"]) > FORMAT:
             raise InputError(f"{file} has a newer format; upgrade hfsweep")
-        chain = [manifest_from_bytes(top[MANIFEST])]
+        chain = [manifest_from_bytes(upgrade.upgraded_manifest(top[MANIFEST]))]
         while (pilot := (PILOT * len(chain)).rstrip("/")) in folders:
-            chain.append(manifest_from_bytes(read(pilot)[MANIFEST]))
+            chain.append(manifest_from_bytes(upgrade.upgraded_manifest(read(pilot)[MANIFEST])))
         reports = [read(f"{PILOT * depth}{REPORT}") for depth in range(len(chain))]
         for manifest in chain:
             _check_ids(manifest, file)
@@ -127,6 +129,8 @@ def import_sweeps(
         for each in {manifest.name for manifest in chain}:
             leases.enter_context(store.sweep(each).idle())
         leases.enter_context(store.removal_lease(lambda holder: None))
+        if version < FORMAT:
+            upgrade.note_earlier_ids(store.files)
         # The manifests come first, so that a killed import can be removed or repeated.
         for depth in reversed(range(len(chain))):
             manifest = replace(chain[depth], trusted=trust_plugins)

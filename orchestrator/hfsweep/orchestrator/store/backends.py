@@ -27,6 +27,12 @@ class Files(ABC):
     @abstractmethod
     def remove_folder(self, folder: str) -> None: ...
 
+    def move_folder(self, folder: str, target: str) -> None:
+        """It can be repeated after a kill."""
+        for name in self.sizes(folder):
+            self.write(f"{target}/{name}", self.read(f"{folder}/{name}"))
+        self.remove_folder(folder)
+
     @abstractmethod
     def sizes(self, folder: str) -> dict[str, int]:
         """The bytes of every file below a folder, by its path from there."""
@@ -60,6 +66,9 @@ class LocalFiles(Files):
     def remove_folder(self, folder: str) -> None:
         with suppress(FileNotFoundError):
             shutil.rmtree(Path(self._root, folder))
+
+    def move_folder(self, folder: str, target: str) -> None:
+        Path(self._root, folder).rename(Path(self._root, target))
 
     def sizes(self, folder: str) -> dict[str, int]:
         top, found = Path(self._root, folder), {}

@@ -20,7 +20,8 @@ def load_model(trial_id: str, step: int | None = None, store: object = None) -> 
     >>> load_model(results.trials["trial_id"][0])(torch.zeros(3, 32)).shape
     torch.Size([3, 10])
     """
-    return model_of(Store(store).check().trial(trial_id), step)
+    opened = Store(store).check()
+    return model_of(opened.trial(opened.current_id(trial_id)), step)
 
 
 def model_of(record: TrialRecord, step: int | None = None) -> VAE:

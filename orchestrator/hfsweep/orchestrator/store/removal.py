@@ -17,7 +17,7 @@ class Holdings:
 
 
 def holdings(record: SweepRecord, store: Store) -> Holdings | None:
-    """None if nothing says: its record is damaged, or the first release left no report."""
+    """None if nothing says: its manifest is damaged, and it has no report."""
     if manifest := record.manifest():
         searches = {search.id for search in manifest.searches}
         tried = {t for key in searches for a in store.search(key).attempts() for t in a.trials}

@@ -1,6 +1,5 @@
 """The store, and where each record lies in it; docs/store.md describes the format."""
 
-import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -19,6 +18,9 @@ from hfsweep.orchestrator.store.backends import BucketFiles, Files, LocalFiles
 from hfsweep.orchestrator.store.folder import Damaged, Folder
 from hfsweep.orchestrator.store.identity import Identity, identity_of
 from hfsweep.orchestrator.store.lease import Lease, holders
+from hfsweep.orchestrator.store.migration import renaming, upgrade
+from hfsweep.orchestrator.store.migration.overlay import Overlay
+from hfsweep.orchestrator.store.migration.upgrade import FORMAT
 from hfsweep.orchestrator.store.partials import remove_abandoned
 from hfsweep.orchestrator.store.searches import SearchRecord
 from hfsweep.orchestrator.store.status import Status
@@ -26,12 +28,11 @@ from hfsweep.orchestrator.store.sweeps import SweepRecord, is_same_run
 from hfsweep.orchestrator.store.trials import State, TrialRecord, state_of
 
 __all__ = ["FORMAT", "Damaged", "Store"]
-FORMAT, FORMAT_FILE = 1, "format.json"
 SMALL_FOLDERS = (
     "sweeps",
     "searches",
     "plugins",
-    "aliases",
+    renaming.FOLDER,
     "lengths",
     "bench",
     "identity",
@@ -58,25 +59,24 @@ class Store:
 
     @cached_property
     def files(self) -> Files:
+        return self._backend()
+
+    def _backend(self) -> Files:
         return BucketFiles(self.location) if self.remote else LocalFiles(self.location)
 
     def check(self, create: bool = False) -> "Store":
+        """Open it, which upgrades the store of an earlier release. With `create`, it is to be written."""
         try:
-            try:
-                version = json.loads(self.files.read(FORMAT_FILE))["format"]
-            except (
-                FileNotFoundError,
-                ValueError,
-                KeyError,
-                TypeError,
-            ):  # there has been one format
-                version = FORMAT
-                if create:
-                    self.files.write(FORMAT_FILE, json.dumps({"format": FORMAT}).encode())
+            version = upgrade.format_of(self.files)
+            if version is None and create:
+                upgrade.write_format(self.files)
+            elif version and version > FORMAT:
+                raise InputError(f"the store {self.location} has format {version}; upgrade hfsweep")
+            elif version and (version < FORMAT or (create and isinstance(self.files, Overlay))):
+                self.files = upgrade.upgraded(self._backend(), self.location, create)
+            renaming.finish_renaming(self.files)
         except OSError as error:
             raise InputError(f"cannot use the store {self.location}: {error}") from None
-        if version != FORMAT:
-            raise InputError(f"the store {self.location} has format {version}; upgrade hfsweep")
         if create:
             self.identity  # noqa: B018  # made now, it knows that no later sweep has unmarked runs
         return self
@@ -108,6 +108,14 @@ class Store:
         if not trial_id.isalnum():
             raise InputError(f"{trial_id!r} is no trial's id")
         return TrialRecord(self.folder(f"trials/{trial_id}"))
+
+    def current_id(self, trial_id: str) -> str:
+        """Of a trial that a user may know by the id that an earlier release gave it."""
+        is_there = self.trial(trial_id).has_description()
+        return trial_id if is_there else self.renamed().get(trial_id, trial_id)
+
+    def renamed(self) -> dict[str, str]:
+        return renaming.current_ids(self.files)
 
     def trial_ids(self) -> set[str]:
         return {name for name in self.files.list("trials") if name.isalnum()}
@@ -239,18 +247,6 @@ class Store:
             with suppress(FileNotFoundError):  # a spec that has not run has none stored
                 return self.snapshot(manifest.plugins).importable()
         return nullcontext()
-
-    def aliases(self) -> dict[str, str]:
-        """The plug-ins whose trials the first release stored under a hash of their text."""
-        folder, found = self.folder("aliases"), dict[str, str]()
-        for name in folder.names():
-            with suppress(Damaged):
-                found |= folder.read_json(name)
-        return found
-
-    def save_aliases(self, aliases: Mapping[str, str]) -> None:
-        for meaning, text in aliases.items():
-            self.folder("aliases").write_json(f"{digest(meaning)}.json", {meaning: text})
 
     # Others
 

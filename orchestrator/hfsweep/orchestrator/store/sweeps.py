@@ -66,18 +66,13 @@ class SweepRecord:
         return bool(re.search(r"@\d{4}-\d\d-\d\dT\d{6}\+*$", self.name))
 
     def manifest(self) -> Manifest | None:
-        """None if it is damaged, or if the sweep last ran under the first release."""
+        """None if it is damaged or lost."""
         with suppress(FileNotFoundError, Damaged):
             return self._folder.parse(MANIFEST, manifest_from_bytes)
         return None
 
     def save_manifest(self, manifest: Manifest) -> None:
         self._folder.write(MANIFEST, manifest_to_bytes(manifest))
-
-    def reported_spec(self) -> bytes | None:
-        with suppress(FileNotFoundError):
-            return self._report.read("spec.yaml")
-        return None
 
     def reported_trials(self) -> set[str] | None:
         with suppress(FileNotFoundError, KeyError, ValueError, csv.Error):

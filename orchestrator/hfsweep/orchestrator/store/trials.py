@@ -32,7 +32,6 @@ class State:
     to_score: tuple[Request, ...] = ()
     unscorable: tuple[Request, ...] = ()  # the metric failed
     discarded: tuple[Request, ...] = ()  # their weights were not kept
-    outdated: tuple[Request, ...] = ()  # to score, though the first release scored them
 
     @property
     def untrained(self) -> bool:
@@ -65,7 +64,6 @@ def state_of(names: set[str], target: Target) -> State:
         to_score=tuple(to_score),
         unscorable=tuple(unscorable),
         discarded=tuple(discarded),
-        outdated=tuple(r for r in to_score if SCORE(r.step, r.first_key) in names),
     )
 
 

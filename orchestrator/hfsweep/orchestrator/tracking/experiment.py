@@ -82,9 +82,10 @@ class Experiment:
         self._is_shared = any(is_active(run.info) and CONTENT in run.data.tags for run in others)
         self.runs: dict[str, Run] = {}
         self._superseded: dict[str, Run] = {}
+        renamed = store.renamed()
         for run in ours:
             tags = run.data.tags
-            key = tags.get(KEY) or tags.get(TRIAL)
+            key = self._with_current_id(run, renamed)
             if tags.get(SUPERSEDED) == OTHER_SPEC:
                 self._superseded[key] = Run.of(run)
             elif SUPERSEDED in tags or not is_active(run.info):
@@ -93,6 +94,15 @@ class Experiment:
                 self._retire([Run.of(run)], "by its duplicate")
             else:
                 self.runs[key] = Run.of(run)
+
+    def _with_current_id(self, run: Any, renamed: Mapping[str, str]) -> str:
+        """Its key. A run stays with its trial when a migration gives that another id."""
+        tags = {name: run.data.tags[name] for name in (KEY, TRIAL) if name in run.data.tags}
+        if (former := tags.get(TRIAL, "")) in renamed:
+            tags = {name: value.replace(former, renamed[former]) for name, value in tags.items()}
+            for name, value in tags.items() if is_active(run.info) else ():
+                self._client.set_tag(run.info.run_id, name, value)
+        return str(tags.get(KEY) or tags.get(TRIAL))
 
     def _create(self, artifacts: str | None) -> Any:
         """Under the sweep's name if that is free, and otherwise with the store's id after it."""

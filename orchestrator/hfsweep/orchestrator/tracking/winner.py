@@ -14,8 +14,8 @@ from hfsweep.core.types import Array
 from hfsweep.datasets.source import is_image
 from hfsweep.orchestrator.report.best_trial import BestTrial
 from hfsweep.orchestrator.report.figures.drawing import visible
-from hfsweep.orchestrator.report.trained import encode_rows
-from hfsweep.orchestrator.store.models import load_model
+from hfsweep.orchestrator.report.trained import encode_rows, intake_of
+from hfsweep.orchestrator.store.models import model_of
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import VAE
 
@@ -50,7 +50,8 @@ def _signature(winner: BestTrial) -> Any:
     from mlflow.types import ColSpec, Schema, TensorSpec  # slow to import
 
     shape, features = winner.vae.shape, winner.record.description().get("features", ())
-    rows = TensorSpec(np.dtype(np.uint8 if is_image(shape) else np.float32), (-1, *shape))
+    are_bytes = is_image(shape) and intake_of(winner.record.description()).is_8_bit
+    rows = TensorSpec(np.dtype(np.uint8 if are_bytes else np.float32), (-1, *shape))
     codes = TensorSpec(np.dtype(np.float32), (-1, winner.parameters["model.latents"]))
     inputs: list[ColSpec | TensorSpec] = [ColSpec("double", name) for name in features]
     return ModelSignature(Schema(inputs or [rows]), Schema([codes]))
@@ -68,11 +69,11 @@ def _picture(strips: list[Array]) -> Image.Image:
 @dataclass(frozen=True)
 class Encoder:
     vae: VAE
-    features: tuple[str, ...] = ()
+    description: dict[str, Any]  # of its trial
 
     def predict(self, images: Any, params: Any = None) -> Array:
-        """Raw rows, or uint8 images [batch, height, width, channels] -> the posterior's means."""
-        return encode_rows(self.vae, images, self.vae.shape, self.features)
+        """The posterior's means for raw rows or images, which are prepared as the training data was."""
+        return encode_rows(self.vae, images, self.description)
 
     def get_raw_model(self) -> VAE:
         return self.vae
@@ -82,5 +83,5 @@ def _load_pyfunc(path: str) -> Encoder:
     """MLflow calls this, by this module's name: stored models depend on both staying."""
     store = Store(path)
     (trial_id,) = store.trial_ids()
-    features = store.trial(trial_id).description().get("features", ())
-    return Encoder(load_model(trial_id, store=store), tuple(features))
+    record = store.trial(trial_id)
+    return Encoder(model_of(record), record.description())

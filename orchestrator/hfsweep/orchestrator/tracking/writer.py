@@ -10,6 +10,7 @@ from typing import Any
 from mlflow.entities import Metric
 
 from hfsweep.core.hashing import digest
+from hfsweep.metrics.base import named_apart
 from hfsweep.orchestrator.report.best_trial import BestTrial, readable
 from hfsweep.orchestrator.report.build import Report
 from hfsweep.orchestrator.report.cells import Key
@@ -152,12 +153,12 @@ def _name(arm: ArmEntry, seed: int) -> str:
 def _new_scores(record: TrialRecord, state: State, target: Target, run: Run) -> list[Metric]:
     """Stamped with the time now, so that after a change of settings MLflow shows the new value."""
     first, now = target.requests[0].evaluation, time.time_ns() // 10**6
-    shown, marks, metrics = run.scores.split(), [], []
+    shown, marks, metrics, owners = run.scores.split(), [], [], dict[str, str]()
     for request in state.scored:
         prefix = "" if request.evaluation == first else f"on {request.evaluation}/"
         marks.append(digest([prefix, request.step, request.key], 8))
+        scores = named_apart(request.metric, record.score(request)["scores"], owners)
         if marks[-1] not in shown:
-            scores = record.score(request)["scores"]
             metrics += [
                 Metric(allowed(prefix + k), v, now, request.step) for k, v in scores.items()
             ]

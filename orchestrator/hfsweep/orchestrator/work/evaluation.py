@@ -36,10 +36,8 @@ def _score_group(
     record: TrialRecord, task: ScoreTask, weights: dict[str, Array], requests: list[Request]
 ) -> Iterator[Update]:
     metrics = [task.measures[request.key].metric for request in requests]
-    distribution, data = (
-        task.measures[requests[0].key].distribution,
-        task.trial.recipe.dataset.describe(),
-    )
+    distribution, source = task.measures[requests[0].key].distribution, task.trial.recipe.dataset
+    data, labels = source.describe(), source.fingerprint.labels if source.fingerprint else ""
     train = max(metric.train_samples for metric in metrics)
     test = max(metric.test_samples if metric.needs_test else 0 for metric in metrics)
     probe, codes = probe_of(task.trial, weights, distribution, train, test), None
@@ -51,7 +49,7 @@ def _score_group(
                 raise
             record.fail_score(request, f"{request.metric}: {in_a_line(error)}")
         else:
-            rows = [distribution.identity(), train, test, data.labels, data.space.unordered]
+            rows = [distribution, train, test, labels, data.space.unordered]
             rows += ["test rows"] if data.training_rows and not test else []
             codes = codes or record.save_codes(request.step, digest(rows), probe.arrays())
             score = {

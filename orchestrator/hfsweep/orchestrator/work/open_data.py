@@ -10,6 +10,7 @@ from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation, Dataset, Sampler, Source
 from hfsweep.datasets.sampling.pools import fit_and_test_rows
+from hfsweep.datasets.source import TEST
 
 T = TypeVar("T")
 MOST_KEPT = 64
@@ -23,8 +24,9 @@ def opened(source: Source) -> Dataset:
 def stand_in(source: Source) -> Dataset:
     """Blank observations with the source's factors, for a benchmark that is not downloaded yet."""
     about = source.describe()
-    dtype = np.uint8 if about.is_image else np.float32
-    return Dataset(about, source.factors(), lambda rows: np.zeros((len(rows), *about.shape), dtype))
+    return Dataset(
+        about, source.factors(), lambda rows: np.zeros((len(rows), *about.shape), about.dtype)
+    )
 
 
 def pooled_rows(source: Source, distribution: Correlation) -> tuple[Array, Array]:
@@ -33,9 +35,14 @@ def pooled_rows(source: Source, distribution: Correlation) -> tuple[Array, Array
     )
 
 
+def has_test_rows(source: Source) -> bool:
+    """Of its own, which training never draws."""
+    return (split := opened(source).split) is not None and TEST in split
+
+
 def scored_rows(source: Source, distribution: Correlation, count: int) -> Array:
     """For a metric that fits nothing: the test rows if the data has a split, or else draws from all."""
-    if source.describe().training_rows:
+    if has_test_rows(source):
         return pooled_rows(source, distribution)[1][:count]
 
     def draw() -> Array:
@@ -49,8 +56,7 @@ def forget() -> None:
 
 
 def _remembered(source: Source, what: object, make: Callable[[], T]) -> T:
-    about = source.describe()
-    key = digest([source.identity(), about.labels, about.space.unordered]), what
+    key = digest(source), what
     found: T = _kept.pop(key) if key in _kept else make()
     _kept[key] = found
     if len(_kept) > MOST_KEPT:

@@ -13,8 +13,9 @@ from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation
 from hfsweep.metrics.representation import ModelProbe, Representation
-from hfsweep.orchestrator.work.open_data import opened, pooled_rows, scored_rows
+from hfsweep.orchestrator.work.open_data import has_test_rows, opened, pooled_rows, scored_rows
 from hfsweep.trainer import VAE, Recipe, Trial
+from hfsweep.trainer.outside_recipe import OutsideRecipe
 from hfsweep.trainer.terms.bernoulli import cross_entropy
 from hfsweep.trainer.terms.renyi import log_weights
 from hfsweep.trainer.vae import as_input
@@ -27,7 +28,7 @@ def probe_of(
     trial: Trial, weights: dict[str, Array], distribution: Correlation, train: int, test: int
 ) -> "Probe":
     recipe, shape = trial.recipe, trial.recipe.dataset.describe().shape
-    if not recipe.outside:
+    if not isinstance(recipe, OutsideRecipe):
         vae = VAE(recipe.model, shape).eval()
         vae.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
         return VAEProbe(recipe, vae, distribution, train, test)
@@ -92,9 +93,10 @@ class Probe:
             values_test=data.factor_values(test),
             real=space.real,
             unordered=space.unordered,
+            periods=dict(space.periods),
             rows=fit,
             rows_test=test,
-            held_out=bool(data.description.training_rows),
+            held_out=has_test_rows(self._recipe.dataset),
         )
 
     def arrays(self) -> dict[str, Array]:
@@ -108,6 +110,7 @@ class Probe:
             "factors_test": values_test,
             "factor_names": np.array(data.factor_names, str),
             "unordered": np.array(data.unordered, str),
+            "periods": np.array([data.periods.get(name, np.nan) for name in data.factor_names]),
             "rows": _narrowed(self._rows[0]),
             "rows_test": _narrowed(self._rows[1]),
         }
@@ -154,7 +157,7 @@ class VAEProbe(Probe):
         return super().arrays() | {"logvar": self._posterior[1]}
 
     def log_variances(self, rows: int) -> Array:
-        if self._recipe.model.discrete or self._recipe.model.latent_quantizer:
+        if not self._recipe.has_posterior:
             raise InputError("the model's latents are not Gaussian")
         return self._posterior[1][:rows]
 

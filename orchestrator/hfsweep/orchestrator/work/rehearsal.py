@@ -32,7 +32,7 @@ def rehearsals(goals: Iterable[Goal]) -> dict[str, list[Rehearsal]]:
     recipes: dict[type, dict[str, Recipe]] = {}
     measured: dict[type, tuple[Recipe, Metric, Correlation]] = {}
     for goal in {goal.trial.recipe.id: goal for goal in goals}.values():
-        if (recipe := goal.trial.recipe).outside:  # reading the spec has tried it
+        if not (recipe := goal.trial.recipe).is_trained:  # reading the spec has tried it
             continue
         for part in (recipe.dataset, recipe.model, *recipe.terms):
             if not part.built_in():

@@ -18,6 +18,7 @@ from hfsweep.orchestrator.work.open_data import opened
 from hfsweep.orchestrator.work.tasks import Update
 from hfsweep.trainer import Pack, Recipe, Trial
 from hfsweep.trainer.arithmetic import cpu_pack_size
+from hfsweep.trainer.outside_recipe import OutsideRecipe
 from hfsweep.trainer.pack import State
 from hfsweep.trainer.ways import SIZES, fastest_size
 
@@ -39,8 +40,8 @@ class Trainer:
 
         Faults of the machine or the store are raised.
         """
-        if trials[0].recipe.outside:
-            yield from map(self._fit, trials)
+        if isinstance(recipe := trials[0].recipe, OutsideRecipe):
+            yield from (self._fit(recipe, trial) for trial in trials)
             return
         until = until or trials[0].recipe.train.steps
         data, groups = opened(trials[0].recipe.dataset), [list(trials)]
@@ -75,9 +76,8 @@ class Trainer:
                 record_failure(self.store, cohort[0], reason, trace)
                 yield Update(changed=[cohort[0].id])
 
-    def _fit(self, trial: Trial) -> Update:
-        recipe, record, began = trial.recipe, self.store.trial(trial.id), time.time()
-        assert recipe.outside
+    def _fit(self, recipe: OutsideRecipe, trial: Trial) -> Update:
+        record, began = self.store.trial(trial.id), time.time()
         try:
             weights = recipe.outside.fit(opened(recipe.dataset), recipe.correlation, trial.seed)
         except Exception as error:
@@ -95,7 +95,7 @@ class Trainer:
 
     def pack_size(self, recipe: Recipe) -> int:
         """The fastest on this device: reckoned for a CPU, and timed for a GPU."""
-        if self.device == "cpu" or recipe.outside:
+        if self.device == "cpu" or not recipe.is_trained:
             return cpu_pack_size(recipe)
         data = opened(recipe.dataset)
 

@@ -33,12 +33,16 @@ def is_number(cell: str) -> bool:
     return any(number(cell, decimal) is not None for decimal in OTHER)
 
 
-def decimal_mark(
-    cells: Sequence[str], separator: str, beside: Iterable[str] = ()
-) -> str | Ambiguous:
-    """Of cells that are numbers under one mark or the other. `beside` are the table's other cells."""
+def evident_mark(cells: Iterable[str]) -> str | None:
+    """The decimal mark that most of these cells need in order to be numbers."""
+    fits = [(number(cell, ".") is not None) - (number(cell, ",") is not None) for cell in cells]
+    return None if not sum(fits) else "." if sum(fits) > 0 else ","
+
+
+def decimal_mark(cells: Sequence[str], usual: str | None) -> str | Ambiguous:
+    """Of cells that are numbers under one mark or the other. `usual` is the file's, if known."""
     marked = {row: cell for row, cell in enumerate(cells) if "," in cell or "." in cell}
-    if separator != ";" and not any("," in cell for cell in marked.values()):
+    if not marked or (usual == "." and not any("," in cell for cell in marked.values())):
         return "."
     misfits = {
         mark: next((row for row, cell in marked.items() if number(cell, mark) is None), None)
@@ -61,12 +65,8 @@ def decimal_mark(
         return fitting[0]
     marks = {mark for cell in marked.values() for mark in OTHER if mark in cell}
     has_hundreds = any(len(cell) > 2 and cell.isdecimal() for cell in cells)
-    if not marks:
-        return "."
-    if separator == ";" and len(marks) == 1 and not has_hundreds:
-        mark = marks.pop()
-        if not any(number(c, mark) is None and number(c, OTHER[mark]) is not None for c in beside):
-            return mark
+    if len(marks) == 1 and (usual in marks or not (usual or has_hundreds)):
+        return marks.pop()
     return _two_readings(next(iter(marked)), cells, "write that")
 
 

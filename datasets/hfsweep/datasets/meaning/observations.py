@@ -1,0 +1,221 @@
+"""From a path and what the spec says of it, to observations and their labels."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from hfsweep.core.errors import InputError, choose, prefixed
+from hfsweep.core.types import Array
+from hfsweep.datasets.formats.arrays import StoredArray
+from hfsweep.datasets.formats.column import Column
+from hfsweep.datasets.formats.contents import Contents
+from hfsweep.datasets.formats.files import open_file
+from hfsweep.datasets.formats.images import holds_images, pictures_at, pictures_in
+from hfsweep.datasets.formats.table import Hints, Table
+from hfsweep.datasets.meaning import layouts, tables
+from hfsweep.datasets.meaning.folders import list_images
+from hfsweep.datasets.meaning.labels import Columns, Labels, in_brief, labels_of, may_be_group
+from hfsweep.datasets.meaning.names import PATHS, match_rows, may_name_rows, row_names
+from hfsweep.datasets.meaning.reading import FOR_IMAGES, Reading
+
+
+@dataclass(frozen=True)
+class Meaning:
+    observations: StoredArray
+    are_images: bool
+    labels: Callable[[Array | None], Labels]  # of some of the rows, or of all
+    notes: tuple[str, ...] = ()
+
+
+@contextmanager
+def interpret(path: Path, reading: Reading, scratch: Path | None = None) -> Iterator[Meaning]:
+    """The observations can be read inside. `reading.labels` must be a path that exists."""
+    notes: list[str] = []
+    if path.is_dir():
+        _refuse(
+            reading, path, "a folder", "observations", "kind", "rows", "missing", "factor_sizes"
+        )
+        yield _of_folder(path, reading, notes)
+        return
+    _refuse(reading, path, "a file", "names")
+    wanted = {name.strip().casefold() for name in reading.factor_names or ()}
+
+    def is_header(names: list[str]) -> bool:
+        return bool(wanted & {*names})
+
+    labels = reading.labels and tables.read_labels(reading.labels, is_header, notes, scratch)
+    named = reading.named_columns() | {*map(str.casefold, labels.every if labels else ()), "split"}
+
+    def is_label(name: str) -> bool:
+        is_id = may_name_rows(name) or may_be_group(name)
+        return name.casefold() in named or (is_id and reading.rows == "rows")
+
+    hints = Hints(is_header, is_label, np.float32, scratch)
+    with open_file(path, hints) as contents, ExitStack() as stack:
+        meaning = _of_file(contents, reading, labels or None, notes, hints, stack)
+        if meaning.are_images:
+            _refuse(reading, "it", "images", "missing")
+        else:
+            _refuse(reading, "it", "vectors", *FOR_IMAGES)
+        yield meaning
+
+
+def _refuse(reading: Reading, what: object, kind: str, *keys: str) -> None:
+    if given := reading.given(*keys):
+        verb = "is" if kind.startswith("a ") else "holds"
+        raise InputError(f"{what} {verb} {kind}, to which `{given[0]}` does not apply")
+
+
+def _of_folder(folder: Path, reading: Reading, notes: list[str]) -> Meaning:
+    listing = list_images(folder, reading.labels, reading.names, notes)
+
+    def labels(rows: Array | None) -> Labels:
+        return replace(labels_of(listing.columns, reading), names={PATHS: listing.paths})
+
+    return Meaning(pictures_at([folder / path for path in listing.paths]), True, labels, (*notes,))
+
+
+def _of_file(
+    contents: Contents,
+    reading: Reading,
+    labels: Columns | None,
+    notes: list[str],
+    hints: Hints,
+    stack: ExitStack,
+) -> Meaning:
+    known, are_images = None, False
+    if contents.arrays or not contents.table:
+        observed, own, known = _of_arrays(contents, reading, notes, hints, stack)
+        are_images = layouts.are_images(observed, reading, bool(reading.given(*FOR_IMAGES)))
+    elif reading.rows == "columns":
+        observed, own = _of_turned_table(contents.table, reading, notes, hints, stack)
+    elif pictures := _column_of_images(contents.table, reading.observations):
+        observed, are_images = pictures_in(contents.table.kept[pictures]), True
+        rest = [name for name in contents.table.names if name != pictures]
+        own = Columns(contents.table.rows, {name: contents.table.column(name) for name in rest})
+    else:
+        observed, own = _of_table(contents.table, reading, labels, notes)
+    if labels is not None:
+        with prefixed(reading.labels):
+            own, known = _joined(own, labels, observed, reading, notes), None
+    elif reading.factor_sizes and not known:
+        grid = layouts.grid_columns(contents.arrays, reading.factor_sizes, own.rows)
+        own = Columns(own.rows, grid, own.every)
+
+    def labels_for(rows: Array | None) -> Labels:
+        return known or labels_of(own if rows is None else own.take(rows), reading)
+
+    return Meaning(observed, are_images, labels_for, tuple(notes))
+
+
+def _of_arrays(
+    contents: Contents, reading: Reading, notes: list[str], hints: Hints, stack: ExitStack
+) -> tuple[StoredArray, Columns, Labels | None]:
+    """Also gives the labels of a file that is laid out as a benchmark, and is to be read as one."""
+    arrays, training = contents.arrays, None
+    if not (reading.observations in arrays or layouts.first_of(layouts.OBSERVATIONS, arrays)):
+        arrays, training = layouts.with_parts_joined(arrays)
+    key = layouts.observed_array(arrays, reading.observations)
+    observed = arrays[key]
+    if reading.rows == "columns":
+        observed = tables.transposed(observed, stack.enter_context(hints.scratch_file()), ())
+    rows = observed.shape[0]
+    known = layouts.benchmark_labels(arrays, observed.shape, reading.factor_sizes)
+    others = {name: array for name, array in arrays.items() if name != key}
+    if contents.table:
+        if contents.table.rows != rows:
+            raise InputError(f"{key!r} has {rows:,} rows, but there are {contents.table.rows:,}")
+        own, used = Columns(rows, dict(contents.table.kept)), set[str]()
+    else:
+        own, used = layouts.array_columns(others, rows, reading.named_columns())
+    if training is not None:
+        own.others["split"] = layouts.split_at(training, rows)
+    if unread := [n for n in others if n not in used and n.casefold() not in layouts.NO_LOSS]:
+        notes.append(f"these arrays are not read: {in_brief(unread)}")
+    if known:
+        own = replace(own, offered=layouts.columns_of(known.space, known.factors))
+        # Its named correlations may need any of its factors, as the benchmark has them.
+        names = reading.factor_names or known.space.names
+        as_published = tuple(map(own.name, names)) == known.space.names
+        if as_published and not reading.given("unordered", "order", "cyclic", "ignore"):
+            rest = labels_of(replace(own, offered={}), Reading(group_column=reading.group_column))
+            return (
+                observed,
+                own,
+                replace(known, split=rest.split, groups=rest.groups, notes=rest.notes),
+            )
+    return observed, own, None
+
+
+def _column_of_images(table: Table, given: str | None) -> str | None:
+    found = [name for name, column in table.kept.items() if holds_images(column)]
+    if given:
+        return choose("column of images", given, found)
+    if len(found) > 1:
+        raise InputError(f"{' and '.join(found)} all hold images; name one as `observations`")
+    return found[0] if found else None
+
+
+def _of_table(
+    table: Table, reading: Reading, labels: Columns | None, notes: list[str]
+) -> tuple[StoredArray, Columns]:
+    table = tables.without_totals(table, notes)
+    theirs = {*map(str.casefold, labels.every if labels else ())}
+    every = Columns(0, dict.fromkeys([*table.names, *(labels.every if labels else ())]))  # type: ignore[arg-type]
+    named = [*(reading.factor_names or ()), *reading.ignore]
+    named += (
+        [reading.group_column]
+        if reading.group_column and reading.group_column.casefold() != "none"
+        else []
+    )
+    taken = {*map(every.name, named), *(n for n in table.names if n.casefold() in theirs)}
+    observed = tables.measurements(table, taken, notes)
+    notes.insert(0, f"the observation is the columns {in_brief(observed.columns)}")
+    features = {*observed.columns, *(table.empty - taken)}
+    rest = {name: table.column(name) for name in table.names if name not in features}
+    return observed, Columns(table.rows, others=rest)
+
+
+def _of_turned_table(
+    table: Table, reading: Reading, notes: list[str], hints: Hints, stack: ExitStack
+) -> tuple[StoredArray, Columns]:
+    """Its header names the samples, and its first column of names the features."""
+    table = tables.without_totals(table, notes)
+    samples = tables.measurements(table, (), notes)
+    rest = [name for name in table.names if name not in {*samples.columns, *table.empty}]
+    if rest[1:]:
+        notes.append(f"these columns are no samples, and are left out: {in_brief(rest[1:])}")
+    features = table.column(rest[0]).text() if rest else ()
+    observed = tables.transposed(samples, stack.enter_context(hints.scratch_file()), features)
+    names = replace(Column.of("index", np.array(samples.columns)), is_index=True)
+    observed = replace(observed, place=lambda row: f"column {samples.columns[row]}")
+    return observed, Columns(len(names), others={"index": names})
+
+
+def _joined(
+    own: Columns, labels: Columns, observed: StoredArray, reading: Reading, notes: list[str]
+) -> Columns:
+    ignored = {name.casefold() for name in reading.ignore}
+    ours, theirs = (
+        row_names(column for name, column in each.every.items() if name.casefold() not in ignored)
+        for each in (own, labels)
+    )
+    header = {*observed.columns}
+    if reading.rows == "rows" and any(len(header & {*n}) > len(n) / 2 for n in theirs.values()):
+        raise InputError("it names the data's columns, not its rows; write `rows: columns`")
+    match = match_rows(ours, theirs)
+    if match is None:
+        if labels.rows != own.rows:
+            raise InputError(f"it has {labels.rows:,} rows, but the data has {own.rows:,}")
+        return Columns(own.rows, labels.offered, own.every | labels.others)
+    notes.append(f"its labels are matched to its rows by {match.theirs}")
+    if lacking := [ours[match.ours][row] for row in np.flatnonzero(match.rows < 0)]:
+        notes.append(f"{len(lacking):,} rows have no labels, such as {lacking[0]}")
+    if spare := labels.rows - len({*match.rows.tolist()} - {-1}):
+        notes.append(f"{spare:,} rows of the labels are of no row of the data, and are left out")
+    labels = labels.take(match.rows)
+    offered = {name: column for name, column in labels.offered.items() if name != match.theirs}
+    return Columns(own.rows, offered, labels.every | own.every)

@@ -1,0 +1,1 @@
+"""All that hfsweep knows of earlier releases' stores. The rest of the code knows one format."""

@@ -1,0 +1,213 @@
+"""Labels say what they were written to say, and rows meet the rows that they belong to."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from hfsweep.datasets import Correlation, InputError, Sampler
+from hfsweep.datasets.formats import delimited
+from hfsweep.datasets.meaning.codes import codes_of_rows
+from hfsweep.datasets.sampling.labelled import LabelledRows
+from hfsweep.datasets.sampling.pools import fit_and_test_rows
+from hfsweep.datasets.sources.files import DataFile
+from hfsweep.metrics import read_codes, score
+from support.files import contents
+from support.sweeps import small
+
+RNG = np.random.default_rng(0)
+ROWS = RNG.random((120, 2)).round(3).astype("f")
+TABLE = pd.DataFrame(ROWS, columns=["z0", "z1"])
+NAMES = [f"cell{at}" for at in range(120)]
+
+
+@pytest.fixture(autouse=True)
+def small_blocks(monkeypatch, data_home):
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 100)
+
+
+def notes(path="own.csv", **settings):
+    return " ".join(DataFile(path=path, **settings).describe().notes)
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+@pytest.mark.parametrize(
+    "classes",
+    [
+        ["AA", "Aa", "aa"],
+        ["2,1", "2,10", "3,1"],
+        ["2.1", "2.10", "3.1"],
+        ["01", "1", "001"],
+        ["null", "het", "None"],
+        ["Na", "K", "Ca"],
+        ["True", "False", "True"],
+    ],
+    ids=" ".join,
+)
+def test_a_label_is_never_changed(classes, suffix):
+    getattr(TABLE.assign(kind=classes * 40), f"to_{suffix}")(path := f"own.{suffix}", index=False)
+    assert contents(path, factors="KIND")[1] == {"kind": classes * 40}
+    assert f"kind ({len({*classes})} " in score(**read_codes(path), metrics=["mig"]).notes[1]
+
+
+def test_a_column_has_one_type_in_the_whole_file():
+    doses = ["10", "20"] * 50 + ["ctrl", "10"] * 10
+    TABLE.assign(dose=doses, late=[*range(5, 124), "1 200"]).to_csv("own.csv", index=False)
+    observations, labels = contents("own.csv", factors="dose", unordered="dose")
+    assert labels == {"dose": doses} and observations[-2:, 2].tolist() == [123, 1200]
+    with pytest.raises(InputError, match=r"own.csv:102: dose is 'ctrl'.*`unordered`"):
+        contents("own.csv", factors="dose")
+
+
+def test_columns_may_differ_in_case_alone():
+    TABLE.set_axis(["ab", "Ab"], axis=1).assign(aB=[0, 1] * 60).to_csv("own.csv", index=False)
+    assert DataFile(path="own.csv", factors="aB").describe().features == ("ab", "Ab")
+    with pytest.raises(InputError, match="unknown column 'AB'"):
+        contents("own.csv", factors="AB")
+
+
+def test_a_column_that_is_no_factor_may_hold_anything():
+    np.save("own.npy", ROWS)
+    pd.DataFrame({"site": [1, 2] * 60, "age": [*range(119), "unknown"]}).to_csv("own.csv")
+    assert contents("own.npy", labels="own.csv", factors="site")[1] == {"site": [1, 2] * 60}
+
+
+@pytest.mark.parametrize("separator", [",", " "])
+def test_a_header_that_numpy_wrote(separator):
+    table = np.c_[ROWS, np.arange(120) % 3]
+    np.savetxt("own.txt", table, delimiter=separator, header=separator.join(["z0", "z1", "hue"]))
+    found = read_codes("own.txt")
+    assert np.array_equal(found["codes"], ROWS) and found["factor_names"] == ["hue"]
+
+
+@pytest.mark.parametrize(("word", "total"), [("Total", np.sum), ("", np.sum), ("Mean", np.mean)])
+def test_a_row_of_totals_is_no_observation(word, total):
+    table = pd.DataFrame([*ROWS, total(ROWS, 0)], [*NAMES, word], ["a", "b"])
+    table.to_csv("own.csv", index_label="name")
+    assert np.array_equal(contents("own.csv")[0], ROWS)
+    assert "own.csv:122) holds totals" in notes()
+
+
+def test_missing_measurements_are_counted_and_can_be_dropped_or_filled():
+    table = TABLE.assign(kind=["gone", *"ab" * 59, "a"], split=["train", "test"] * 60)
+    table.loc[[0, 7], "z1"] = np.nan
+    table.to_csv("own.csv", index=False)
+    with pytest.raises(
+        InputError, match=r"csv:2: z1 has no value, and 2 of its 120 .*`missing: drop`"
+    ):
+        contents("own.csv")
+    kept = table.dropna()
+    observations, labels = contents("own.csv", factors="kind", missing="drop")
+    assert np.array_equal(observations, kept[["z0", "z1"]]) and labels["kind"] == [*kept["kind"]]
+    assert "2 of its 120 rows lack a measurement" in notes(missing="drop")
+    filled = contents("own.csv", missing="mean")[0]
+    assert filled[[0, 7], 1] == pytest.approx([ROWS[2::2, 1].mean()] * 2)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "names"),
+    [
+        ("cell_id", "cell_id", NAMES),
+        ("", "barcode", NAMES),
+        ("name", "cell", NAMES),
+        ("id", "ID", RNG.permutation(120) + 1000),
+        ("", "", range(120)),
+    ],
+)
+def test_rows_are_matched_by_name(ours, theirs, names):
+    table = TABLE.assign(kind=[*"abc"] * 40).set_axis(names)
+    table[["z0", "z1"]].to_csv("own.csv", index_label=ours)
+    table.sort_values("z0").to_csv("codes.csv", index_label=theirs)
+    table.sort_values("z1")[["kind"]].to_csv("labels.csv", index_label=theirs)
+    assert contents("own.csv", labels="labels.csv")[1] == {"kind": [*"abc"] * 40}
+    assert codes_of_rows(DataFile(path="own.csv"), Path("codes.csv")) == pytest.approx(ROWS)
+
+
+def test_names_that_do_not_meet_are_never_taken_by_position():
+    table = TABLE.set_axis(NAMES).rename_axis("cell_id")
+    table.to_csv("own.csv")
+    for codes, cause in (
+        (table.rename(index="{}-1".format), r"its cell_id \(cell0-1, ...\) does not name"),
+        (table[2:], "no codes for 2 of the data's rows, such as the cell_id cell0"),
+        (table.rename(index={"cell1": "cell0"}), "has cell0 twice"),
+    ):
+        codes.to_csv("codes.csv")
+        with pytest.raises(InputError, match=cause):
+            codes_of_rows(DataFile(path="own.csv"), Path("codes.csv"))
+    TABLE.sort_values("z0").to_csv("own.csv")
+    TABLE.to_csv("codes.csv")
+    with pytest.raises(InputError, match="call both columns `id`"):
+        codes_of_rows(DataFile(path="own.csv"), Path("codes.csv"))
+
+
+def test_rows_without_labels_and_labels_without_rows_are_counted():
+    TABLE.set_axis(NAMES).to_csv("own.csv")
+    pd.DataFrame({"kind": [0, 1] * 60}, [*NAMES[3:], "x", "y", "z"]).to_csv("labels.csv")
+    assert contents("own.csv", labels="labels.csv")[1]["kind"][:5] == [None] * 3 + [0, 1]
+    said = notes(labels="labels.csv")
+    assert "3 rows have no labels" in said and "3 rows of the labels are of no row" in said
+
+
+def test_unlabelled_test_images_are_never_trained_or_tested_on():
+    for shade, name in enumerate(
+        ["test/0", "test/1", *(f"train/{c}/{n}" for c in "ab" for n in "012")]
+    ):
+        (path := Path(f"own/{name}.png")).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (32, 32), 9 * shade).save(path)
+    data = DataFile(path="own").load()
+    assert contents("own")[1] == {"class": [None, None, *"aaabbb"]}
+    assert np.flatnonzero(Sampler(data, Correlation()).chances).tolist() == [2, 3, 4, 5, 6, 7]
+    assert sorted(np.concatenate(fit_and_test_rows(data, Correlation()))) == [2, 3, 4, 5, 6, 7]
+
+
+@pytest.mark.parametrize(("name", "settings"), [("cage", {"group": "Cage"}), ("MouseID", {})])
+def test_a_group_stays_on_one_side(name, settings):
+    groups = RNG.permutation(120) // 8 + 100
+    TABLE.assign(kind=groups % 2, **{name: groups}).to_csv("own.csv", index=False)
+    data = DataFile(path="own.csv", factors="kind", **settings).load()
+    fit, test = fit_and_test_rows(data, Correlation())
+    labelled = LabelledRows(data, Sampler(data, Correlation()), "all").of_seed(0)
+    assert data.description.features == ("z0", "z1") and (len(fit), len(test)) == (80, 40)
+    assert not {*groups[test]} & {*groups[fit], *groups[labelled]}
+
+
+def test_groups_that_are_unclear_or_cross_the_split_are_refused():
+    table = TABLE.assign(patient=np.arange(120) // 10, session=np.arange(120) // 5)
+    table.to_csv("own.csv")
+    with pytest.raises(InputError, match="patient and session each put rows into groups"):
+        contents("own.csv")
+    table.assign(split=["train", "test"] * 60).to_csv("own.csv")
+    with pytest.raises(InputError, match="csv:3: patient 0 is in both the training and the test"):
+        contents("own.csv", group="patient")
+    assert DataFile(path="own.csv", group="none").load().groups is None
+    assert DataFile(path="own.csv", group="patient", ignore="split").load().split is None
+
+
+def test_an_angle_is_tied_the_shorter_way_round():
+    grid = np.array([(a, b) for a in range(0, 360, 30) for b in range(10)])
+    TABLE.assign(angle=grid[:, 0], size=grid[:, 1]).to_csv("own.csv")
+    data = DataFile(path="own.csv", factors=["angle", "size"], cyclic={"angle": 360}).load()
+    apart = np.angle(np.exp(2j * np.pi * (grid[:, 0] / 360 - grid[:, 1] / 9))) / (2 * np.pi)
+    weights = np.exp(-(apart**2) / 0.02)
+    chances = Sampler(data, Correlation(pairs=[("angle", "size")])).chances
+    assert chances == pytest.approx(weights / weights.sum())
+
+
+def test_classes_are_correlated_or_ranged_over_only_in_an_order_that_is_given():
+    TABLE.assign(size=["small", "large", "medium"] * 40, sex=[*"ffmm"] * 30).to_csv("own.csv")
+
+    def trained_on(setting, order=""):
+        entry = f"dataset: own.csv, factors: [size, sex], correlation: {setting}, {order}"
+        recipe = small(f"data=[{{{entry}}}]", "model=dense").arms[0].recipe
+        return Sampler(recipe.dataset.load(), recipe.correlation).chances
+
+    tied, ranged = "{pairs: [[size, sex]], sigma: 0.5}", "{holdout: {size: {min: Medium}}}"
+    for setting in (tied, ranged):
+        with pytest.raises(InputError, match=r"size have no order.*`order: {size: \["):
+            trained_on(setting)
+    order = "order: {size: [small, medium, large]}"
+    weights = np.exp(-2 * (np.array([0, 1, 0.5] * 40) - [0, 0, 1, 1] * 30) ** 2)
+    assert trained_on(tied, order) == pytest.approx(weights / weights.sum())
+    assert (trained_on(ranged, order) > 0).tolist() == [True, False, False] * 40

@@ -1,0 +1,178 @@
+"""Each archive is a folder in which that commit ran the specs, with its store and MLflow's database.
+
+They were made in /tmp/release, and lack only the reports' pictures and pages.
+"""
+
+import errno
+import sqlite3
+import tarfile
+from contextlib import closing
+from itertools import count
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from hfsweep.orchestrator import load_model, load_results, open_sweep, run
+from hfsweep.orchestrator.store.backends import LocalFiles
+from hfsweep.orchestrator.tracking.server import import_mlflow
+from support.sweeps import command, mlflow_runs, report_csv
+
+SWEEPS = [("ccb4ee5", "images"), ("b0544e5", "images"), ("b0544e5", "table")]
+
+
+def unpack(commit):
+    with tarfile.open(Path(__file__).with_name(f"{commit}.tar.xz")) as archive:
+        archive.extractall(filter="data")
+    for file in Path("runs/sweeps").glob("*/manifest.json"):
+        file.write_text(file.read_text().replace("/tmp/release", str(Path.cwd())))
+    for file in Path().glob("*.yaml"):  # the changelog's step for keeping a sweep's trials
+        file.write_text(file.read_text() + "defaults: paper\n")
+    with closing(sqlite3.connect("runs/mlflow.db")) as database, database:
+        for table, column in (
+            ("runs", "artifact_uri"),
+            ("experiments", "artifact_location"),
+            ("logged_models", "artifact_location"),
+        ):
+            database.execute(
+                f"UPDATE {table} SET {column} = replace({column}, '/tmp/release', ?)",
+                [str(Path.cwd())],
+            )
+    return f"sqlite:///{Path('runs/mlflow.db').absolute()}"
+
+
+def weights():
+    return {file.read_bytes() for file in Path("runs/trials").glob("*/weights-*")}
+
+
+def same_scores(now, then, score):
+    columns = ["dataset", "method", "seed", score]
+    now, then = (each[columns].sort_values(columns, ignore_index=True) for each in (now, then))
+    pd.testing.assert_frame_equal(now, then, check_dtype=False)
+
+
+@pytest.mark.parametrize(("commit", "name"), SWEEPS)
+def test_a_sweep_reports_without_its_spec_data_or_plugins(commit, name, caplog):
+    unpack(commit)
+    then = report_csv("trials.csv", name)
+    for file in Path().glob("*.*"):
+        file.unlink()
+    now = open_sweep(name)
+    same_scores(now.trials, then, "mig" if name == "images" else "sap")
+    assert ("sap" in now.trials) == (commit == "b0544e5")  # ccb4ee5 tested it on fitted rows
+    command("report", name, status=int(commit == "ccb4ee5"))
+    assert caplog.text.count("Upgraded the store") == 1
+
+
+@pytest.mark.parametrize(("commit", "name"), SWEEPS)
+def test_only_misread_data_is_trained_again_and_every_model_loads_as_before(
+    commit, name, monkeypatch
+):
+    uri = unpack(commit)
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    then, before, runs = report_csv("trials.csv", name), weights(), mlflow_runs(uri, name)[1]
+    trained = then[then["method"] != "pca"]
+    models = {key: load_model(key).state_dict() for key in trained["trial_id"]}
+    done = command("run", f"{name}.yaml", "--in-process")
+    misread = then["dataset"] == "deep.npz"  # its pixels were cut to 8 bits
+    assert len(weights() - before) == misread.sum() and before <= weights()
+    assert ("sets aside" in done.stderr) == misread.any()
+    now = open_sweep(name).trials
+    for key, state in models.items():
+        torch.testing.assert_close(load_model(key).state_dict(), state, rtol=0, atol=0)
+    kept = then[~misread]
+    assert {open_sweep(name).trial(key).trial_id for key in kept["trial_id"]} <= {*now["trial_id"]}
+    assert "seed" in command("show", kept["trial_id"].iloc[0]).stdout
+    now_runs = {each.info.run_id for each in mlflow_runs(uri, name)[1].values()}
+    assert {runs[key].info.run_id for key in kept["trial_id"]} <= now_runs
+
+
+@pytest.mark.parametrize(("commit", "name"), SWEEPS)
+def test_the_models_in_its_mlflow_runs_still_load(commit, name):
+    uri = unpack(commit)
+    import_mlflow()
+    from mlflow import pyfunc
+    from mlflow.artifacts import download_artifacts
+
+    winners = {
+        key: run for key, run in mlflow_runs(uri, name)[1].items() if "winner" in run.data.tags
+    }
+    results, loaded = open_sweep(name), 0
+    for key, run_ in winners.items():
+        if (trial := results.trial(key)).has_decoder:
+            rows = np.random.default_rng(0).integers(
+                256, size=(3, *trial.vae.shape), dtype=np.uint8
+            )
+            folder = download_artifacts(f"runs:/{run_.info.run_id}/model", tracking_uri=uri)
+            assert np.array_equal(pyfunc.load_model(folder).predict(rows), trial.encode(rows))
+            loaded += 1
+    assert loaded >= 6
+
+
+def test_a_stored_sweep_still_finds_its_data():
+    unpack("b0544e5")
+    results = open_sweep("images")
+    for dataset, key in results.trials.set_index("dataset")["trial_id"].items():
+        if dataset != "deep.npz":
+            assert results.trial(key).sample(5)[0].shape == (5, 4, 4, 1)
+
+
+def test_data_or_code_that_has_changed_adopts_nothing():
+    unpack("b0544e5")
+    Path("cells.csv").write_text(Path("cells.csv").read_text().replace("A,B", "B,A"))
+    Path("own.py").write_text(Path("own.py").read_text().replace("abs()", "square()"))
+    table, images = load_results("table.yaml"), load_results("images.yaml")
+    assert {*table.query("dataset == 'cells.csv'")["status"]} == {"waiting"}
+    assert {*images.query("method == 'sparse' or dataset == 'bars'")["status"]} == {"waiting"}
+
+
+def test_an_earlier_archive_is_imported_whole(monkeypatch, no_mlflow):
+    unpack("b0544e5")
+    then = report_csv("trials.csv", "table")
+    Path("runs").rename("theirs")
+    command("import", "table.tar")
+    same_scores(open_sweep("table").trials, then, "sap")
+    before = weights()
+    assert run("table.yaml", in_process=True).complete and weights() == before
+
+
+def test_a_kill_at_any_write_loses_nothing(monkeypatch):
+    unpack("b0544e5")
+    then, before = report_csv("trials.csv", "table"), weights()
+
+    def dying(operation):
+        def perform(files, path, *arguments):
+            if not path.startswith("removal") and next(left) <= 0:
+                raise KeyboardInterrupt
+            operation(files, path, *arguments)
+
+        return perform
+
+    for allowed in count(1):
+        left = count(allowed, -1)
+        with monkeypatch.context() as patched:
+            for name in ("write", "move_folder", "remove"):
+                patched.setattr(LocalFiles, name, dying(getattr(LocalFiles, name)))
+            try:
+                now = load_results("table.yaml")
+                break
+            except KeyboardInterrupt:
+                assert weights() == before
+    assert allowed > 5 and "waiting" not in {*now["status"]}
+    same_scores(open_sweep("table").trials, then, "sap")
+
+
+def test_a_store_that_cannot_be_written_is_read_as_it_would_be(monkeypatch):
+    unpack("b0544e5")
+    then = report_csv("trials.csv", "table")
+
+    def refuse(*arguments):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    for name in ("write", "move_folder", "remove"):
+        monkeypatch.setattr(LocalFiles, name, refuse)
+    same_scores(open_sweep("table").trials, then, "sap")
+    assert "waiting" not in {*load_results("table.yaml")["status"]}
+    assert "Read-only" in command("run", "table.yaml", "--in-process", status=2).stderr
