@@ -19,7 +19,7 @@ from hfsweep.orchestrator.store.store import Store
 
 def load_tuned(store: Store, spec: Spec, overrides: Sequence[str] = ()) -> Sweep:
     """With `tuned_on`, each cell keeps the configuration that the cell of the same labels chose there."""
-    adopt_earlier_trials(sweep := load_sweep(spec, overrides), store)
+    store.files = adopt_earlier_trials(sweep := load_sweep(spec, overrides), store.files)
     sweep = with_finalists(sweep, store)
     if not (item := sweep.tuned_on):
         return with_rankings(sweep, store)

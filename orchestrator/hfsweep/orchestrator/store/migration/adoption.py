@@ -24,26 +24,30 @@ from hfsweep.orchestrator.store.backends import Files
 from hfsweep.orchestrator.store.folder import Damaged, Folder
 from hfsweep.orchestrator.store.migration import former_data, renaming, upgrade
 from hfsweep.orchestrator.store.migration.overlay import Overlay
-from hfsweep.orchestrator.store.store import Store
-from hfsweep.orchestrator.store.trials import SCORE
+from hfsweep.orchestrator.store.searches import SearchRecord
+from hfsweep.orchestrator.store.trials import SCORE, TrialRecord
 from hfsweep.trainer import Recipe, Trial
 from hfsweep.trainer.outside_recipe import OutsideRecipe
 
 log = logging.getLogger(__name__)
 
 
-def adopt_earlier_trials(sweep: Sweep, store: Store) -> None:
+def adopt_earlier_trials(sweep: Sweep, files: Files) -> Files:
+    """Gives the files to read the store from, as `upgrade.upgraded` does."""
     has_own_parts = sweep.plugins or any(source.fingerprint for source in sweep.datasets.values())
-    if not (has_own_parts and upgrade.EARLIER_IDS in store.folder(renaming.FOLDER).names()):
-        return
-    former, present, recipes = _FormerIds(store), store.trial_ids(), list(sweep.recipes)
+    if not (has_own_parts and upgrade.EARLIER_IDS in files.list(renaming.FOLDER)):
+        return files
+    former, present, recipes = _FormerIds(files), files.list("trials"), list(sweep.recipes)
     seeds = {*sweep.seeds, *(seed for each in sweep.seeds_of.values() for seed in each)}
-    searches, stored = dict[str, str](), store.files.list("searches")
+    searches, stored = dict[str, str](), files.list("searches")
     for search in sweep.searches:
         ids = [search.id] if search.id in stored else former.of_search(search)
         if found := next((each for each in ids if each in stored), None):
             searches |= {found: search.id} if found != search.id else {}
-            recipes += [search.recipe_at(each.settings) for each in store.search(found).attempts()]
+            recipes += [
+                search.recipe_at(each.settings)
+                for each in SearchRecord(Folder(files, f"searches/{found}", set())).attempts()
+            ]
             seeds |= {*search.seeds}
     trials: dict[str, Trial] = {}
     for recipe in {recipe.id: recipe for recipe in recipes}.values():
@@ -51,22 +55,23 @@ def adopt_earlier_trials(sweep: Sweep, store: Store) -> None:
         ids = former.of_recipe(recipe) if lacking else []
         for seed in lacking:
             candidates = (key for each in ids if (key := digest([each, seed])) in present)
-            if old := next((key for key in candidates if _saw_the_same(store, key, recipe)), None):
+            if old := next((key for key in candidates if _saw_the_same(files, key, recipe)), None):
                 trials.setdefault(old, Trial(recipe, seed))
     if trials or searches:
-        files = store.files.opened() if isinstance(store.files, Overlay) else store.files
+        writable = files.opened() if isinstance(files, Overlay) else files
         try:
-            _carry_over(files, trials, searches, sweep)
+            _carry_over(writable, trials, searches, sweep)
         except OSError as error:
             if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
                 raise
             _carry_over(overlay := Overlay(files), trials, searches, sweep)
-            store.files = overlay.sealed()
+            files = overlay.sealed()
         log.warning(
             "%s: %d trials of an earlier release have new ids, and are not trained again. "
             "Their former ids still load their models.",
             *(sweep.name, len(trials)),
         )
+    return files
 
 
 def _carry_over(
@@ -101,11 +106,11 @@ def _former_keys(measure: Measure, source: Source) -> list[str]:
     return keys if source.load().groups is None else []
 
 
-def _saw_the_same(store: Store, trial_id: str, recipe: Recipe) -> bool:
+def _saw_the_same(files: Files, trial_id: str, recipe: Recipe) -> bool:
     """A former id did not cover the features' names, nor how the axes of an array were read."""
     about = recipe.dataset.describe()
     with suppress(FileNotFoundError, Damaged):
-        then = store.trial(trial_id).description()
+        then = TrialRecord(Folder(files, f"trials/{trial_id}", set())).description()
         names = [name.casefold() for name in about.features]
         has_names = [name.casefold() for name in then.get("features", ())] == names
         return has_names and tuple(then["image_shape"]) == tuple(about.shape)
@@ -113,8 +118,8 @@ def _saw_the_same(store: Store, trial_id: str, recipe: Recipe) -> bool:
 
 
 class _FormerIds:
-    def __init__(self, store: Store) -> None:
-        folder, self._aliases = store.folder(upgrade.ALIASES), dict[str, str]()
+    def __init__(self, files: Files) -> None:
+        folder, self._aliases = Folder(files, upgrade.ALIASES, set()), dict[str, str]()
         for name in folder.names():
             with suppress(Damaged):
                 self._aliases |= folder.read_json(name)
