@@ -54,9 +54,9 @@ def factors_in_words(space: FactorSpace, values: Array | None = None) -> str:
             return "real"
         words = [each if isinstance(each, str) else f"{each:g}" for each in classes]
         shown = words if len(words) <= 4 else [*words[:2], "...", words[-1]]
-        order = "unordered" if name in space.unordered else "ordered"
-        order = "cyclic" if name in dict(space.periods) else order
-        return f"{len(words):,} {order} class{'es' * (len(words) > 1)}: {', '.join(shown)}"
+        order = "unordered " if name in space.unordered else "ordered " * (len(words) > 2)
+        order = "cyclic " if name in dict(space.periods) else order
+        return f"{len(words):,} {order}class{'es' * (len(words) > 1)}: {', '.join(shown)}"
 
     listed = "; ".join(f"{name} ({kind(column)})" for column, name in enumerate(space.names))
     return f"factors: {listed or 'none'}"

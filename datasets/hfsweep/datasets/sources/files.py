@@ -1,5 +1,6 @@
 """A dataset given by its path. It counts by its content, wherever it lies."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -73,7 +74,13 @@ class DataFile(Source, Reading):
         raise InputError(f"there is no file {self.labels} in or beside {self.path}")
 
     def _converted(self) -> converted.Summary:
-        return converted.convert_once(self._key, self, self._interpreted, _inspected)
+        return converted.convert_once(self._key, self, self._interpreted, self._inspected)
+
+    def _inspected(self, data: Dataset) -> Description:
+        """Its notes are kept with the conversion, which outlasts a move to another folder."""
+        about, folder = inspected(data), f"{self.path.absolute().parent}{os.sep}"
+        notes = tuple(note.replace(folder, "") if len(folder) > 2 else note for note in about.notes)
+        return with_near_repeats(replace(data, description=replace(about, notes=notes)))
 
     @contextmanager
     def _interpreted(self, scratch: Path) -> Iterator[Meaning]:
@@ -126,7 +133,3 @@ class DataFile(Source, Reading):
     def _benchmark(self) -> Benchmark | None:
         changes = {*self.given(*Reading.model_fields)} - {"size" * (self.size in (64, "keep"))}
         return None if changes or not self.path.is_file() else official_benchmark(self.path)
-
-
-def _inspected(data: Dataset) -> Description:
-    return with_near_repeats(replace(data, description=inspected(data)))

@@ -16,7 +16,9 @@ def metrics_for(columns: list[Column], item: Item | None) -> tuple[Metric, ...]:
     fewest = min(columns, key=lambda column: len(column.source.describe().space.names))
     factors = len(fewest.source.describe().space.names)
     if item is None:
-        return tuple(find(Metric, name)() for name in ("dci", *LABEL_FREE * (factors < 2)))
+        is_tiny = all(column.source.describe().rows < FEWEST_ROWS for column in columns)
+        names = LABEL_FREE if is_tiny else ("dci", *LABEL_FREE * (factors < 2))
+        return tuple(find(Metric, name)() for name in names)
     metrics = read_metrics(item)
     for column in columns:
         data = column.source.describe()
