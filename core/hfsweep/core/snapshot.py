@@ -18,6 +18,11 @@ MAX_BYTES = 90 << 20  # with the packages' other files; Ray takes a job's folder
 _unpacked: dict[str, tempfile.TemporaryDirectory[str]] = {}
 
 
+def is_users(reference: str) -> bool:
+    """Whether a stored component's class is a user's, and so needs a snapshot to be restored."""
+    return ":" in reference and not reference.startswith("hfsweep.")
+
+
 @dataclass(frozen=True)
 class Snapshot:
     files: dict[str, bytes]  # by their path below the folder that they are imported from

@@ -101,6 +101,12 @@ def _images(rows: Array, shape: Shape, intake: Intake, place: Callable[[int], st
     return to_pixels(block, _scale_of(block[..., :colours], intake), shape, intake)
 
 
+def leeway(intake: Intake) -> float:
+    """New measurements may pass the old extremes by this much, but not be on another scale."""
+    low, high = intake.pixel_range
+    return (high - low) * (1e-3 if intake.is_8_bit else 0.5)
+
+
 def _scale_of(colours: Array, intake: Intake) -> Range:
     """That of the training data; but any model takes bytes, and one of bytes takes 0 to 1 as well."""
     low, high = scale = intake.pixel_range
@@ -115,8 +121,7 @@ def _scale_of(colours: Array, intake: Intake) -> Range:
         and 0 <= least <= most <= 1
     ):
         return UNIT
-    # New measurements may well pass the old extremes, but not on another scale.
-    margin = (high - low) * (1e-3 if intake.is_8_bit else 0.5)
+    margin = leeway(intake)
     if not intake.clips and (least < low - margin or most > high + margin):
         raise InputError(
             f"these pixels run from {in_words((least, most))}, but the model was trained on "

@@ -10,6 +10,7 @@ import numpy as np
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.hashing import digest
+from hfsweep.core.snapshot import Snapshot, is_users
 from hfsweep.core.types import Array
 from hfsweep.metrics import Representation
 from hfsweep.metrics.information import mutual_information
@@ -60,6 +61,17 @@ class BestTrial(TrainedModel):
         """The first pair that its training correlated."""
         pairs = self._column.training.pairs
         return pairs[0][:2] if pairs else ()
+
+    @property
+    def plugins(self) -> Snapshot:
+        """The source that its model needs, if that is a plug-in. A package that holds other files
+        than source is left out, as they may be private."""
+        if is_users(self.record.description()["model"]["type"]) and self._manifest.plugins:
+            with suppress(FileNotFoundError):  # a spec that has not run has none stored
+                snapshot = self._store.snapshot(self._manifest.plugins)
+                if all(name.endswith(".py") for name in snapshot.files):
+                    return snapshot
+        return Snapshot({})
 
     @cached_property
     def _scores(self) -> list[dict[str, Any]]:

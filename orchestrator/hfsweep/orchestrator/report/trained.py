@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -17,10 +18,12 @@ from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets import Dataset, Sampler, Source
 from hfsweep.datasets.prepared.inputs import as_observations, as_raw
-from hfsweep.datasets.source import Intake
+from hfsweep.datasets.source import Intake, is_image
+from hfsweep.orchestrator.report import exporting
 from hfsweep.orchestrator.spec.manifest import Manifest
 from hfsweep.orchestrator.store.migration.former_data import is_former_id
 from hfsweep.orchestrator.store.models import model_of, outside_module_of
+from hfsweep.orchestrator.store.outputs import Outputs
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import VAE
 from hfsweep.trainer.vae import as_input
@@ -80,6 +83,27 @@ class TrainedModel:
     def encode(self, observations: Any) -> Array:
         """The posterior's means for raw rows or images, which are prepared as the training data was."""
         return encode_rows(self.model, observations, self.record.description())
+
+    def export(self, path: str | Path, *, force: bool = False) -> None:
+        """Write the encoder, with its input scaling, as a file that needs torch but not hfsweep.
+
+        `torch.export.load(path).module()` takes a tensor of raw observations, and gives their codes.
+
+        Args:
+            path: A file whose name ends in `.pt2`.
+            force: Replace the file even if it is not an earlier export of this trial.
+        """
+        if (file := Path(path).expanduser()).suffix != exporting.SUFFIX:
+            raise InputError(
+                f"{file}: the name of an exported encoder must end in {exporting.SUFFIX}"
+            )
+        description = self.record.description()
+        shape, intake = tuple(description["image_shape"]), intake_of(description)
+        about = {"trial_id": self.trial_id, "features": description.get("features", [])}
+        about |= {"pixel_range": intake.pixel_range} if is_image(shape) else {}
+        outputs = Outputs("encoder", self.trial_id, force=force, option="force=True")
+        with outputs.writing(file) as partial:
+            exporting.save_encoder(self.model, shape, intake, about, partial)
 
     def decode(self, codes: ArrayLike) -> Array:
         """Codes [n, latents] -> observations in the form that `encode` takes."""

@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.hashing import digest
-from hfsweep.core.snapshot import Snapshot
+from hfsweep.core.snapshot import Snapshot, is_users
 from hfsweep.orchestrator.settings import store_location
 from hfsweep.orchestrator.spec.manifest import Manifest, Target
 from hfsweep.orchestrator.store.backends import BucketFiles, Files, LocalFiles
@@ -237,7 +237,7 @@ class Store:
         self, manifest: Manifest, references: Iterable[str]
     ) -> AbstractContextManager[None]:
         """Inside, these components can be restored as they were when the sweep ran."""
-        own = [name for name in references if ":" in name and not name.startswith("hfsweep.")]
+        own = list(filter(is_users, references))
         if own and not manifest.trusted:
             raise InputError(
                 f"this needs the imported plug-in {own[0]}; read it, then import the archive "

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from hfsweep.core.snapshot import is_users
 from hfsweep.orchestrator.report.best_trial import best_trials
 from hfsweep.orchestrator.report.summary import Summary, summarize
 from hfsweep.orchestrator.spec.manifest import Manifest
@@ -91,11 +92,7 @@ class Live:
 def _without_plugins(manifest: Manifest) -> Manifest:
     """Loading a user's metric swaps modules, which a training in this process may be using."""
     metrics = {
-        name: replace(entry, compares=entry.compares and _is_built_in(entry.record["type"]))
+        name: replace(entry, compares=entry.compares and not is_users(entry.record["type"]))
         for name, entry in manifest.metrics.items()
     }
     return replace(manifest, metrics=metrics)
-
-
-def _is_built_in(reference: str) -> bool:
-    return ":" not in reference or reference.startswith("hfsweep.")

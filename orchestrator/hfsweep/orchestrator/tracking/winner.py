@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -10,6 +11,7 @@ import numpy as np
 from matplotlib import colormaps
 from PIL import Image
 
+from hfsweep.core.snapshot import Snapshot
 from hfsweep.core.types import Array
 from hfsweep.datasets.source import is_image
 from hfsweep.orchestrator.report.best_trial import BestTrial
@@ -18,6 +20,8 @@ from hfsweep.orchestrator.report.trained import encode_rows, intake_of
 from hfsweep.orchestrator.store.models import model_of
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import VAE
+
+PLUGINS = "plugins.zip"  # beside the trial, if its model is a plug-in
 
 
 def save_artifacts(winner: BestTrial, folder: Path) -> None:
@@ -39,9 +43,12 @@ def save_model(winner: BestTrial, folder: Path, signed: bool) -> None:
         )
         store.trial(winner.trial_id).describe(winner.record.description())
         store.trial(winner.trial_id).save_weights(steps, winner.record.weights(steps))
+        if (plugins := winner.plugins).files:
+            Path(store.location, PLUGINS).write_bytes(plugins.to_zip())
+        needs = [f"{name}=={version(name).partition('+')[0]}" for name in ("hfsweep", "torch")]
         signature = _signature(winner) if signed else None
         pyfunc.save_model(
-            str(folder), __name__, store.location, signature=signature, pip_requirements=["torch"]
+            str(folder), __name__, store.location, signature=signature, pip_requirements=needs
         )
 
 
@@ -84,4 +91,6 @@ def _load_pyfunc(path: str) -> Encoder:
     store = Store(path)
     (trial_id,) = store.trial_ids()
     record = store.trial(trial_id)
-    return Encoder(model_of(record), record.description())
+    file = Path(path, PLUGINS)
+    with (Snapshot.from_zip(file.read_bytes()) if file.exists() else Snapshot({})).importable():
+        return Encoder(model_of(record), record.description())
