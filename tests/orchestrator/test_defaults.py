@@ -37,11 +37,12 @@ def settings(data, **keys):
 
 
 def test_own_data_gets_settings_for_its_size_and_named_data_the_papers():
-    data = [own(200, 512), own(20_000, 8), own(200, 32, 32), "toy-mixture", "shapes3d"]
+    data = [own(200, 2048), own(20_000, 8), own(200, 32, 32), "toy-mixture", "shapes3d"]
     wide, long, images, *named = settings(data)
-    assert (wide["model.layers"], wide["model.latents"], wide["gaussian.sigma"]) == (0, 16, 0.4)
+    assert (wide["model.layers"], wide["model.latents"], wide["gaussian.sigma"]) == (0, 16, 0.8)
     assert (long["model.layers"], long["model.latents"], long["gaussian.sigma"]) == (1, 8, 0.05)
-    assert wide["train.steps"] < long["train.steps"] == 16_000
+    assert (wide["train.steps"], wide["train.lr"]) == (20_000, 0.002)
+    assert (long["train.steps"], long["train.lr"]) == (16_000, 0.01)
     assert (images["terms"], images["train.steps"]) == ("bernoulli + kl", 2000)
     for each in (*named, *settings(data[:3], defaults="paper")):
         assert PAPER.items() <= each.items() and each.get("gaussian.sigma", 0.1) == 0.1
@@ -53,11 +54,12 @@ def test_what_the_spec_says_wins_and_every_method_gets_the_rest():
         "given": {"gaussian": {"sigma": 2}, "train": {"steps": 7}, "model": {"latents": 3}},
         "iwae": {"iwae": {}},
         "other model": {"kl": {}, "model": "mlp"},
+        "pca": {"encoder": "pca"},
     }
-    given, iwae, other = settings(own(200, 512), methods=methods, train={"lr": 0.5})
+    given, iwae, other, pca = settings(own(200, 512), methods=methods, train={"lr": 0.5})
     assert [given[k] for k in ("gaussian.sigma", "train.steps", "model.latents")] == [2, 7, 3]
     assert (iwae["iwae.sigma"], iwae["train.lr"]) == (0.4, 0.5)
-    assert other["model.latents"] == 16
+    assert other["model.latents"] == pca["model.latents"] == 16
 
 
 def test_an_id_hashes_the_settings_and_not_where_they_came_from():

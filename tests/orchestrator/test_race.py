@@ -154,10 +154,9 @@ def test_a_sweep_of_the_former_default_reports_as_it_did_and_is_told_how_to_stay
     then = tiny().table
     file = Path("runs/sweeps/small/manifest.json")
     stored = json.loads(file.read_text())
-    del stored["contests"], stored["former_defaults"], stored["report"]["intervals"]
+    del stored["contests"], stored["former_defaults"]
     file.write_text(json.dumps(stored))
     assert open_sweep("small").table.equals(then)
-    assert open_sweep("small").summary.manifest.report.intervals == "percentile"
     assert "\n  report: {selection: oracle}" in command("plan", write_tiny(**DEFAULT)).stderr
     kept = command("plan", write_tiny())
     assert "0 to train" in kept.stdout and "defaults" not in kept.stderr
@@ -193,10 +192,13 @@ def test_a_winner_at_the_edge_is_marked_and_a_pilot_can_choose_a_weight_of_zero(
         "methods": {"m": {"kl": {}, "hfs": {"gamma": [0, 1e300]}}, "n": {"kl": {"beta": [1, 4]}}}
     }
     tiny(sweep="pilot", **spec)
-    results = tiny(tuned_on="pilot", seeds=[5, 6], **spec)
+    results = tiny(
+        "report.baseline=m", "report.pooled=true", tuned_on="pilot", seeds=[5, 6], **spec
+    )
     assert results.table["configuration"][0] == "hfs.gamma=0"
     assert ["edge" in row[1] for row in results.summary.tables[0].rows] == [False, True]
-    assert "edge)" in Path("runs/sweeps/small/report/table.tex").read_text()
+    for name, mark in (("table", "edge)"), ("gains", "(edge)"), ("pooled", "(edge in 1)")):
+        assert mark in Path(f"runs/sweeps/small/report/{name}.tex").read_text()
 
 
 def test_a_race_needs_tuning_seeds():

@@ -113,6 +113,12 @@ class Cells:
         seed = np.nanargmax(merit)
         return str(self.matrix(key, "trial_id")[cell.choices()[0][seed], cell.shown_from + seed])
 
+    def at_edge(self, key: Key, score: str) -> list[str]:
+        """The settings in which the cell's choice lies at the edge of its grid."""
+        cell = self.cell(key, score)
+        chosen = self.matrix(key, "configuration")[cell.choices()[0][np.isfinite(cell.shown())], 0]
+        return sorted({name for label in chosen for name in self.edges.get((key, label), ())})
+
     def table(self, score: str | None = None) -> pd.DataFrame:
         score, best = score or self.score, dict[Key, bool]()
         resolution = 0.05 if self.results.scale(score) == 100 else 0
@@ -141,7 +147,6 @@ class Cells:
         )
         several, tried = len(winners) > 1, self.tried[key]
         unscored = tried[score].isna() if score in tried else True
-        edges = [name for winner in winners for name in self.edges.get((key, winner), ())]
         return {
             "median": median,
             "q25": q25,
@@ -163,7 +168,7 @@ class Cells:
             and (len(cell.values) == 1 or self.applies(key, RULES[self.rule].criterion or score)),
             "collapsed": sum(COLLAPSED in each for each in flags),
             "at_chance": sum(score in each for each in flags),
-            "at_edge": " ".join(dict.fromkeys(edges)),
+            "at_edge": " ".join(self.at_edge(key, score)),
         }
 
     @cached_property
@@ -196,7 +201,7 @@ class Cells:
             | compare(
                 *(self.cell(each, score) for each in (key, *bases)), sign=self.results.sign(score)
             )
-            | {"score": score}
+            | {"score": score, "at_edge": any(self.at_edge(k, score) for k in (key, *bases))}
             for key in self.groups
             if (bases := self.base_keys(key))
         )

@@ -65,13 +65,16 @@ def pooled_scores(cells: Cells, score: str) -> pd.DataFrame:
         for name, chosen in (sets | ({EVERY: keys} if len(sets) > 1 else {})).items():
             about = {"method": method, "correlation": name, "score": score}
             own = {key: [cells.cell(key, score)] for key in chosen}
-            rows.append(about | {"base": ""} | _pooled(own, Cell.center))
+            edges = {"at_edge": sum(bool(cells.at_edge(key, score)) for key in chosen)}
+            rows.append(about | {"base": ""} | _pooled(own, Cell.center) | edges)
             if all(map(cells.base_keys, chosen)):
                 both = {
                     key: [cells.cell(k, score) for k in (key, *cells.base_keys(key))]
                     for key in chosen
                 }
-                rows.append(about | {"base": cells.base_label(method)} | _pooled(both, gain))
+                rows.append(
+                    about | {"base": cells.base_label(method)} | _pooled(both, gain) | edges
+                )
     return pd.DataFrame(rows)
 
 

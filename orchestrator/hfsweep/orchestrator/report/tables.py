@@ -103,9 +103,8 @@ def choice_tables(cells: pd.DataFrame) -> list[Table]:
 def gain_tables(comparisons: pd.DataFrame, forms: dict[str, str], title: str) -> list[Table]:
     def lines(cell: Any) -> dict[str, str]:
         form = f"+z{forms[cell.score]}"
-        found = {
-            f"{cell.method} minus {cell.base}": _spread(cell.difference, cell.low, cell.high, form)
-        }
+        text = _spread(cell.difference, cell.low, cell.high, form) + " (edge)" * cell.at_edge
+        found = {f"{cell.method} minus {cell.base}": text}
         if cell.larger_grid > cell.budget:
             equal = cell.equal_budget_difference, cell.equal_budget_low, cell.equal_budget_high
             found[f"  at equal budget ({cell.budget} each)"] = _spread(*equal, form)
@@ -119,9 +118,8 @@ def gain_tables(comparisons: pd.DataFrame, forms: dict[str, str], title: str) ->
 def pooled_tables(pooled: pd.DataFrame, forms: dict[str, str]) -> list[Table]:
     def lines(row: Any) -> dict[str, str]:
         label = f"{row.method} minus {row.base}" if row.base else row.method
-        return {
-            label: _spread(row.value, row.low, row.high, "+z" * bool(row.base) + forms[row.score])
-        }
+        text = _spread(row.value, row.low, row.high, "+z" * bool(row.base) + forms[row.score])
+        return {label: text + f" (edge in {row.at_edge})" * bool(row.at_edge)}
 
     if pooled.empty:
         return []

@@ -22,7 +22,7 @@ PAPER = Training()
 LATENTS = 16
 PASSES = 50  # over the training rows; the paper's 300,000 steps are 40 over Shapes3D
 FEWEST_VECTOR_STEPS, FEWEST_IMAGE_STEPS = 10_000, 2000
-ROWS_PER_FEATURE = 5  # with fewer, a hidden layer did worse than none
+ROWS_PER_FEATURE = 20  # with fewer, a hidden layer often lost to PCA, and a linear model did not
 REFERENCE_FEATURES = 32  # of toy-mixture, on which the docs' weights were found
 
 
@@ -50,6 +50,7 @@ class Defaults:
         model, train = (
             ", ".join(f"{key}: {value}" for key, value in part) for part in (self.model, self.train)
         )
+        train += f", warmup_steps: {self.warmup:.0%} of the steps" * bool(self.warmup)
         likelihood = f"; gaussian: {{sigma: {self.sigma}}}" * bool(self.sigma)
         return f"model: {{type: {self.model_type}, {model}}}; train: {{{train}}}{likelihood}"
 
@@ -66,14 +67,15 @@ def defaults_for(source: Source, choice: Defaulting) -> Defaults:
         return Defaults(model, (("latents", LATENTS),), train)
     (features,) = about.shape
     layers = int(rows >= ROWS_PER_FEATURE * features)
+    # Adam moves every weight by the rate, so over many features it must be lower, for longer.
+    lr = float(f"{min(1e-2, 5 / features):.1g}")
+    fewest = FEWEST_VECTOR_STEPS * (2 if lr < 1e-2 else 1)
     # Outlying rows derail so high a rate, unless it warms up and the gradient is clipped.
-    # Adam moves every weight by the rate, so over more features it must be lower.
-    lr = float(f"{min(1e-2, 10 / features):.1g}")
     rate = ("lr", lr), ("schedule", "cosine"), ("clip_norm", 1)
     return Defaults(
         model,
         model=(("latents", min(LATENTS, features)), ("layers", layers)),
-        train=(("steps", max(steps, FEWEST_VECTOR_STEPS)), *rate),
+        train=(("steps", max(steps, fewest)), *rate),
         # The squared error is summed over features. This makes it weigh the same at any number.
         sigma=float(f"{SIGMA * math.sqrt(features / REFERENCE_FEATURES):.2g}"),
         warmup=0.02,

@@ -13,7 +13,7 @@ from hfsweep.metrics.scoring import checked_codes
 from hfsweep.orchestrator.spec.data import Column, find_file, no_such_file
 from hfsweep.orchestrator.spec.grids import read_models
 from hfsweep.orchestrator.spec.item import Item
-from hfsweep.orchestrator.spec.model_fit import check_model_fits, default_model
+from hfsweep.orchestrator.spec.model_fit import check_model_fits
 from hfsweep.trainer import Model, Recipe, Training
 from hfsweep.trainer.outside import ICA, PCA, Codes, Encoder, Factors, Outside, Untrained
 from hfsweep.trainer.outside_recipe import OutsideRecipe
@@ -34,13 +34,14 @@ class OutsideReader:
         self._encoders: dict[tuple[str, Shape], Encoder] = {}
 
     def recipes(self, item: Item, column: Column) -> Iterator[Recipe]:
-        entries, about = item.entries([*KINDS, "array", "model"]), column.source.describe()
+        entries = item.entries([*KINDS, "array", "model"])
         if entries.keys() >= {*KINDS}:
             raise item.error("give `codes` or an `encoder`, not both")
         array = entries["array"].label() if "array" in entries else None
         layers = [layer["model"] for layer in (self._top, entries) if "model" in layer]
-        default = Item(name := default_model(about.shape), name, item.file, item.line, "model")
-        for model in (model for axes in read_models(layers, default) for model in axes.expand()):
+        default = Item(name := column.defaults.model_type, name, item.file, item.line, "model")
+        types = read_models(layers, default, column.defaults.model)
+        for model in (model for axes in types for model in axes.expand()):
             if "codes" in entries:
                 found = self._files(entries["codes"], array, column)
             else:
