@@ -78,7 +78,8 @@ if __name__ == "__main__":
             (write_h5ad if suffix == ".h5ad" else write_table)(path, rows, columns)
             seconds, peak, _ = use(path, f"{folder}/ours")
             again = use(path, f"{folder}/ours")[2] / path.stat().st_size
-            line = f"{suffix} {rows:,} x {columns:,}: {seconds:.1f} CPU s, {peak:.0f} MB; then {again:.2f} of its size is read"
+            line = f"{suffix} {rows:,} x {columns:,}: {seconds:.1f} CPU s, {peak:.0f} MB"
+            line += f"; a second use reads {again:.2f} of its size"
             for release in sys.argv[1:] if suffix == ".csv" else ():
                 line += f"; {use(path, f'{folder}/theirs', release)[0] / seconds:.1f} times as fast as {release}"
             print(line, flush=True)

@@ -10,7 +10,7 @@ from hfsweep.orchestrator.spec.manifest import Request, Target
 from hfsweep.orchestrator.store.trials import State, state_of
 from support.sweeps import small
 
-WANTED = Request(10, "none", "mig", "key", "old")
+WANTED = Request(10, "none", "mig", "key")
 
 
 @pytest.mark.parametrize(

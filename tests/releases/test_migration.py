@@ -78,6 +78,7 @@ def test_only_misread_data_is_trained_again_and_every_model_loads_as_before(
     done = command("run", f"{name}.yaml", "--in-process")
     misread = then["dataset"] == "deep.npz"  # its pixels were cut to 8 bits
     assert len(weights() - before) == misread.sum() and before <= weights()
+    assert open_sweep(name).trials["sap"].notna().all()  # ccb4ee5's are computed again
     assert ("sets aside" in done.stderr) == misread.any()
     now = open_sweep(name).trials
     for key, state in models.items():
