@@ -13,6 +13,7 @@ from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tracking.notes import EDITED
 from support import lab
 from support.lab import NOTE, client_of, everything_in, experiment_of, in_store
+from support.sweeps import ROOT
 from support.vectors import tiny
 
 
@@ -119,6 +120,23 @@ def test_unmarked_runs_are_found_by_their_store_and_harmed_by_no_other(shared):
     assert (len(runs), sum(run.info.run_id in before[3] for run in runs)) == (4, 2)
     in_store("maker", "rm", "small", "--yes")
     assert client.get_experiment_by_name("small") is None
+
+
+def test_the_first_releases_runs_are_found_after_their_trials_got_new_ids(shared, monkeypatch):
+    """Those runs do not say when their training finished."""
+    shutil.copytree(ROOT / "tests/releases/format-1", ".", dirs_exist_ok=True)
+    monkeypatch.setenv("HFSWEEP_DATA", str(Path("data").absolute()))
+    in_store("runs", "sync", "spec.yaml")
+    client, key = client_of(), experiment_of("runs", "kept").experiment_id
+    _, *before = client.search_runs([key])
+    former = {new: old for old, new in Store().renamed().items()}
+    for run in before:
+        client.set_tag(run.info.run_id, "trial_id", former[run.data.tags["trial_id"]])
+    unmark("runs")
+    in_store("runs", "sync", "spec.yaml")
+    _, *after = client.search_runs([key])
+    then, now = ({r.info.run_id: r.data.tags["trial_id"] for r in runs} for runs in (before, after))
+    assert then == now and experiment_of("runs", "kept").experiment_id == key
 
 
 STORES, NAMES = ("a", "b"), ("base", "other")

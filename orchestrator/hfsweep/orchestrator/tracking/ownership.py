@@ -80,19 +80,18 @@ class Owner:
         trial_id, training = written.get(tags.TRIAL, ""), written.get(tags.TRAINING, "")
         if trial_id == tags.SUMMARY:
             return None
-        if trial_id not in self._trial_ids:  # a migration may have given it another id
-            return bool(training) and training in self._trainings
+        if trial_id not in self._trial_ids:
+            return False
         if training or written.get(tags.SCORES):
-            return training == self._training_of(trial_id)
+            return training == self._training_of(self._trial_ids[trial_id])
         return None
 
     @cached_property
-    def _trial_ids(self) -> set[str]:
-        return self.store.trial_ids()
-
-    @cached_property
-    def _trainings(self) -> set[str | None]:
-        return set(map(self._training_of, self._trial_ids))
+    def _trial_ids(self) -> dict[str, str]:
+        """Of the store's trials, by their present ids and those from before a migration."""
+        present = self.store.trial_ids()
+        former = {old: new for old, new in self.store.renamed().items() if new in present}
+        return {key: key for key in present} | former
 
     def _training_of(self, trial_id: str) -> str | None:
         with suppress(FileNotFoundError, Damaged):
