@@ -17,12 +17,14 @@ SPLIT = CODES[:600], FACTORS[:600], CODES[600:], FACTORS[600:]
 
 
 @pytest.mark.parametrize(("name", "correlate"), [("mcc", pearsonr), ("mcc_spearman", spearmanr)])
-def test_mcc_is_the_best_of_all_assignments(name, correlate):
-    best = max(
-        np.mean([abs(correlate(SPLIT[0][:, z], SPLIT[1][:, f])[0]) for f, z in enumerate(chosen)])
-        for chosen in permutations(range(4), 3)
-    )
-    assert score(*SPLIT, metrics="mcc")[name] == pytest.approx(best)
+def test_mcc_tests_the_best_of_all_assignments(name, correlate):
+    def mean(chosen, codes, factors):
+        return np.mean(
+            [abs(correlate(codes[:, z], factors[:, f])[0]) for f, z in enumerate(chosen)]
+        )
+
+    best = max(permutations(range(4), 3), key=lambda chosen: mean(chosen, *SPLIT[:2]))
+    assert score(*SPLIT, metrics="mcc")[name] == pytest.approx(mean(best, *SPLIT[2:]))
 
 
 def test_in_mcc_a_constant_or_absent_latent_counts_zero():

@@ -174,4 +174,4 @@ def test_only_what_changed_is_drawn_and_a_full_page_links_to_the_rest(monkeypatc
     page = (folder / "report.html").read_text()
     linked = re.findall(r'href="([\w-]+\.p..)"', page)
     assert len(page) < 150_000 and linked and all((folder / name).exists() for name in linked)
-    assert "weights-toy-mixture" in drawn("metrics.mcc.train_samples=77")
+    assert "weights-toy-mixture" in drawn("metrics.mcc.test_samples=77")

@@ -4,22 +4,25 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
+from hfsweep.core.component import installed
+from hfsweep.core.hashing import digest
 from hfsweep.datasets import Correlation, Dataset, Description, FactorSpace, named_correlations
 from hfsweep.datasets.sampling.pools import fit_and_test_rows
 from hfsweep.datasets.sources.rooms import ToyRooms
-from hfsweep.metrics import read_codes, score
+from hfsweep.metrics import Metric, read_codes, score
+from hfsweep.orchestrator import load_model
 from support.sweeps import (
-    command,
-    small,
     summary_of,
     trials_of,
     without_ray,
 )
-from support.vectors import on_vectors
+from support.vectors import FACTORS, ROWS, on_vectors
 
 RNG = np.random.default_rng(0)
 NOISE = RNG.integers(5, size=(500, 2))
+CLASSES = (4 * FACTORS).astype(int)
 # Three standard errors of 167 test rows and two factors; a gap or an area has its own.
 CHANCE = {
     "dci_informativeness": (0.2, 0.07),
@@ -93,6 +96,29 @@ def test_the_datas_own_split_is_used_and_counted():
     assert set(split[record.codes(file)["rows_test"]]) == {"test"}
 
 
+def test_with_a_split_every_metric_sees_the_test_rows():
+    split = np.where(np.arange(300) % 3, "train", "test")
+    scrambled = np.where((split == "test")[:, None], RNG.permutation(ROWS), ROWS)
+    metrics = ", ".join(installed(Metric.group))
+    changes = f"metrics=[{metrics}]", "seeds=2", "train.steps=60"
+    found = []
+    for name, rows in (("plain", ROWS), ("scrambled", scrambled)):
+        sweep = on_vectors(*changes, observations=rows, factors=CLASSES, split=split)
+        found.append(trials_of(sweep, without_ray(sweep, name)).iloc[0])
+    scores = {k: v for k, v in found[0].items() if isinstance(v, float) and "." not in k}
+    assert {"mig", "mcc", "kl", "irs", "udr", "hfs", "elbo", "info_modularity"} <= {*scores}
+    same = {name for name, value in scores.items() if value == found[1][name]}
+    # DCI's importances belong to its fitted trees, and a count may well stay the same.
+    fitted = {"dci_disentanglement", "dci_completeness", "info_explicitness_in_sample"}
+    assert fitted <= same <= {*fitted, "active_units"}
+
+    model, tested = load_model(found[1]["trial_id"], store="scrambled"), scrambled[split == "test"]
+    errors = (
+        model.generate(model(torch.tensor(tested)).detach()) - tested
+    ) / model.scaling.std.numpy()
+    assert found[1]["reconstruction_error"] == pytest.approx((errors**2).sum(1).mean(), rel=1e-3)
+
+
 def test_a_thin_class_is_named_in_the_report():
     sweep = on_vectors("metrics=[sap]", factors=np.c_[np.arange(300) % 2, np.arange(300) < 3])
     assert "own.npz: stain: 1 of its 2 classes have under 5 rows" in " ".join(
@@ -100,20 +126,16 @@ def test_a_thin_class_is_named_in_the_report():
     )
 
 
-def test_a_leaky_score_of_the_first_release_is_replaced_without_training():
-    rows = "{train_samples: 50, test_samples: 50}"
-    changes = "seeds=1", "report.figures=false", f"metrics={{mig: {rows}, sap: {rows}}}"
-    sweep = small(*changes)
-    store = without_ray(sweep)
-    for trial in sweep.trials.values():
-        mig, sap = sweep.requests[trial.recipe.id]
-        assert mig.key == mig.first_key
-        folder = Path("runs/trials", trial.id)
-        (folder / f"score-6-{sap.key}.json").rename(folder / f"score-6-{sap.first_key}.json")
-    assert "sap" not in trials_of(sweep, store)
-    weights = {file: file.stat().st_mtime_ns for file in Path("runs").rglob("weights-*")}
-    said = command("run", "spec.yaml", "--in-process", *(f"--set={c}" for c in changes)).stderr
-    assert "0 to train, 2 to score" in said
-    assert "sap scores of 2 trials no longer count: they were tested on" in said
+@pytest.mark.parametrize("has_split", [False, True])
+def test_a_stored_mig_counts_unless_it_was_taken_on_a_splits_training_rows(has_split):
+    split = {"split": np.where(np.arange(300) % 3, "train", "test")} if has_split else {}
+    sweep = on_vectors("metrics=[mig]", factors=CLASSES, **split)
+    store, (trial,) = without_ray(sweep), sweep.trials.values()
+    (request,) = sweep.requests[trial.recipe.id]
+    earlier = digest([Correlation(), *sweep.metrics, trial.recipe.dataset.fingerprint.labels])
+    folder = Path("runs/trials", trial.id)
+    (folder / f"score-4-{request.key}.json").rename(folder / f"score-4-{earlier}.json")
+    assert ("mig" in trials_of(sweep, store)) != has_split
+    weights = {file: file.stat().st_mtime_ns for file in folder.glob("weights-*")}
+    assert trials_of(sweep)["mig"].count() == 1
     assert {file: file.stat().st_mtime_ns for file in weights} == weights
-    assert trials_of(sweep, store)["sap"].count() == 2

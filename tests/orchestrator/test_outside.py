@@ -74,7 +74,7 @@ def test_one_table_under_two_scores_with_differences_from_a_baseline():
 
     # The file and the encoder give the first three features, so both get the score of those.
     theirs = results.best("mcc", method="theirs", correlation="none")
-    rows = theirs.record.codes(theirs.record.history()["scores"][0])["rows"]
+    rows = theirs.record.codes(theirs.record.history()["scores"][0])["rows_test"]
     r = abs(np.corrcoef(ROWS[rows, :3].T, DATA.values[rows].T)[:3, 3:])
     assert mcc["none", "theirs"] == pytest.approx(100 * r[linear_sum_assignment(-r)].sum() / 4)
     files = results.trials.query("method == 'files' and correlation == 'none'")["mcc"]

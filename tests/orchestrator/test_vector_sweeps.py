@@ -87,7 +87,7 @@ def test_fewer_rows_than_a_batch():
     few = {"observations": ROWS[:12], "factors": FACTORS[:12]}
     sweep = on_vectors("methods.tc={tc: {}}", "methods.iwae={iwae: {}}", **few)
     assert trials_of(sweep)["r2"].count() == 3
-    with pytest.raises(InputError, match="has 4 rows, and r2 needs 10"):
+    with pytest.raises(InputError, match="has 4 rows, and mcc needs 10"):
         on_vectors(observations=ROWS[:4], factors=FACTORS[:4])
 
 

@@ -15,7 +15,7 @@ from hfsweep.core.types import Array
 from hfsweep.datasets import FactorSpace
 from hfsweep.datasets.factors import MISSING
 from hfsweep.datasets.meaning.inspection import outlying
-from hfsweep.metrics.chance import at_chance
+from hfsweep.metrics.chance import at_chance, is_noise
 from hfsweep.metrics.representation import MIN_ROWS, Representation
 
 T = TypeVar("T")
@@ -48,7 +48,7 @@ class Metric(Component):
 
     group: ClassVar[str] = "hfsweep.metrics"
     min_factors: ClassVar[int] = 1  # 0: needs no labels
-    needs_test: ClassVar[bool] = True
+    needs_test: ClassVar[bool] = True  # or else it fits nothing, and gets one set of rows
     needs_model: ClassVar[bool] = False
     needs_posterior: ClassVar[bool] = False  # a Gaussian one, which quantised latents lack
     uses_values: ClassVar[bool] = False  # not classes; factors in no order are then left out
@@ -58,7 +58,10 @@ class Metric(Component):
     lower_is_better: ClassVar[bool] = False
 
     train_samples: int = Field(
-        10_000, ge=MIN_ROWS, le=10_000_000, description="The most rows to fit on."
+        10_000,
+        ge=MIN_ROWS,
+        le=10_000_000,
+        description="The most rows to fit on, or to score if it fits nothing.",
     )
     test_samples: int = Field(
         5_000, ge=1, le=10_000_000, description="The most rows to test on, if it tests."
@@ -67,6 +70,13 @@ class Metric(Component):
     @abstractmethod
     def compute(self, data: Representation) -> Result:
         """`data` is cut to this metric's sample sizes, and has no constant factor."""
+
+    def evidence(self, data: Representation) -> float | None:
+        """For scores with no known level on noise: a number that grows with what the codes know.
+
+        If shuffled codes give as much, the scores are marked as at chance.
+        """
+        return None
 
     def compare(self, seeds: Sequence[Mapping[str, Any]]) -> list[dict[str, float]]:
         """Further scores for each seed of one configuration, from the details of them all."""
@@ -96,7 +106,7 @@ class Metric(Component):
             "test_draws": len(data.codes_test),
             "factors": list(data.factor_names),
             "collapsed": data.collapsed,
-            "at_chance": at_chance(data, scores),
+            "at_chance": list(scores) if is_noise(data, self.evidence) else at_chance(data, scores),
             "notices": notices,
         }
         details = {key: np.asarray(value).tolist() for key, value in result.details.items()}
@@ -104,6 +114,7 @@ class Metric(Component):
 
     def _prepared(self, given: Representation) -> tuple[Representation, list[str]]:
         """What `compute` gets, and what a reader of its scores should know."""
+        given = given if self.needs_test else given.unseen()
         sizes = self.train_samples, self.test_samples if self.needs_test else 0
         data, name, notices = given.head(*sizes), self.short_name(), []
         if not self.min_factors and self.takes_missing:

@@ -55,11 +55,17 @@ def read_codes(
     labels = np.empty((columns.rows, len(cells)), float if are_numbers else object)
     for at, each in enumerate(cells.values()):
         labels[:, at] = each
-    found = {"factor_names": list(cells), "unordered": nominal, "order": order, "cyclic": cyclic}
+    found: dict[str, Any] = {
+        "factor_names": list(cells),
+        "unordered": nominal,
+        "order": order,
+        "cyclic": cyclic,
+    }
     arrays = {"codes": file.codes, "factors": labels}
     if split is None or TEST not in split:
         return found | arrays | {"groups": groups, **_no_test_rows(arrays, split)}
     parts = {"": split == TRAIN, "_test": split == TEST}
+    found["held_out"] = file.training is None  # a split column says what the model was trained on
     return found | {
         name + end: arrays[name][rows] for name in arrays for end, rows in parts.items()
     }

@@ -10,50 +10,59 @@ from hfsweep.metrics.representation import Representation, on_circle, standardiz
 class MCC(Metric):
     """The mean absolute correlation of factors with latents, under the best one-to-one assignment.
 
+    Each factor's latent and sign are chosen on the rows to fit on, and scored on the test rows.
+
     >>> factors = np.random.default_rng(0).random((90, 2))
     >>> round(score(-2 * factors[:, ::-1], factors, metrics=[MCC()])["mcc"], 3)
     1.0
     """
 
     name = "mcc"
-    needs_test = False
+    revision = 2
     uses_values = True
     takes_missing = True
 
     def compute(self, data: Representation) -> Result:
         from scipy.stats import rankdata  # slow to import
 
-        values = data.numbers()[0]
-        pearson, spearman = np.empty((2, data.codes.shape[1], values.shape[1]))
-        code_ranks = rankdata(data.codes, axis=0)
-        for column, (name, factor) in enumerate(zip(data.factor_names, values.T, strict=True)):
-            known = ~np.isnan(factor)
-            ranks = code_ranks if known.all() else rankdata(data.codes[known], axis=0)
+        def ranks(rows: Representation) -> list[Array]:
+            return [rankdata(codes, axis=0) for codes in (rows.codes, rows.codes_test)]
+
+        pearson, spearman, all_ranks = [], [], ranks(data)
+        for name, one in zip(data.factor_names, data.each_factor(), strict=True):
+            values = list(one.numbers())
             if period := data.periods.get(name):
-                angles = factor[known] % period
-                pearson[:, column] = _with_angle(data.codes[known], on_circle(angles, period))
-                spearman[:, column] = _with_angle(ranks, on_circle(rankdata(angles), len(angles)))
-                continue
-            pearson[:, column] = _correlations(data.codes[known], factor[known])
-            spearman[:, column] = _correlations(ranks, rankdata(factor[known]))
-        scores = {"mcc": _best_mean(pearson), "mcc_spearman": _best_mean(spearman)}
-        return Result(scores, {"correlation": pearson})
+                angles = [each[:, 0] % period for each in values]
+                values = [on_circle(each, period) for each in angles]
+                places = [on_circle(rankdata(each), len(each)) for each in angles]
+            else:
+                places = [rankdata(each, axis=0) for each in values]
+            is_whole = [*map(len, values)] == [*map(len, all_ranks)]
+            pearson.append(_correlations([one.codes, one.codes_test], values))
+            spearman.append(_correlations(all_ranks if is_whole else ranks(one), places))
+        fit, test = np.stack(pearson, -1)
+        scores = {
+            "mcc": _matched_mean(fit, test),
+            "mcc_spearman": _matched_mean(*np.stack(spearman, -1)),
+        }
+        return Result(scores, {"correlation": abs(test)})
 
 
-def _correlations(codes: Array, factor: Array) -> Array:
-    return np.asarray(abs(standardized(factor) @ standardized(codes) / len(codes)).clip(max=1))
+def _correlations(codes: list[Array], factor: list[Array]) -> Array:
+    """Of each latent with a factor, in the rows to fit on and in the test rows, as [2, latents].
+
+    The former decide the sign. An angle comes as its cosine and sine, and they decide its phase,
+    which gives the circular-linear correlation (Mardia 1976).
+    """
+    slopes = np.linalg.lstsq(factor[0] - factor[0].mean(0), standardized(codes[0]))[0]
+    pairs = zip(codes, factor, strict=True)
+    found = [(standardized(z) * standardized(y @ slopes)).mean(0) for z, y in pairs]
+    return np.array(found).clip(-1, 1)
 
 
-def _with_angle(codes: Array, circle: Array) -> Array:
-    """The circular-linear correlation (Mardia 1976): that with the angle's cosine in its best phase."""
-    waves = circle - circle.mean(0)
-    fitted = waves @ np.linalg.lstsq(waves, standardized(codes))[0]
-    return np.asarray(fitted.std(0).clip(max=1))
-
-
-def _best_mean(correlations: Array) -> float:
-    """A factor that is left without a latent counts 0."""
+def _matched_mean(fit: Array, test: Array) -> float:
+    """Both are [latents, factors]. A factor that is left without a latent counts 0."""
     from scipy.optimize import linear_sum_assignment  # slow to import
 
-    matched = correlations[linear_sum_assignment(correlations, maximize=True)]
-    return float(matched.sum() / correlations.shape[1])
+    matched = test[linear_sum_assignment(fit, maximize=True)]
+    return max(0.0, float(matched.sum() / fit.shape[1]))

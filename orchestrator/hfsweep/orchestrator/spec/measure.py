@@ -20,6 +20,8 @@ class Measure(NamedTuple):
         parts: list[object] = [self.distribution, metric]
         if metric.needs_test:
             parts.append("disjoint pools")
+        elif source.describe().training_rows:
+            parts.append("test rows")  # the first release took the split's training rows
         if source.fingerprint:
             parts.append(source.fingerprint.labels)
         elif metric.uses_values or (metric.min_factors and space.real):
