@@ -149,3 +149,21 @@ def test_the_summary_comes_first_leads_to_the_winner_and_keeps_what_a_user_typed
     assert np.allclose(
         model.predict(rows), results.trial(winner.data.tags["trial_id"]).encode(rows)
     )
+
+
+def test_a_winners_own_model_is_written_once_and_loads_with_its_trial_under_two_ids():
+    best = tiny("seeds=1").best()
+    client, runs = runs_in()
+    (model,) = client.search_logged_models([runs["summary"].info.experiment_id])
+    client.delete_logged_model(model.model_id)  # the first release logged none
+    folder = Path("runs/mlflow-artifacts", model.source_run_id, "artifacts/model")
+    trials = folder / "data/store/trials"
+    shutil.copytree(trials / best.trial_id, trials / "0123456789abcdef")
+    before = (folder / "MLmodel").read_text()
+    command("sync", "small")
+    assert (folder / "MLmodel").read_text() == before
+
+    from mlflow import pyfunc
+
+    rows = best.sample(5)[0]
+    assert np.allclose(pyfunc.load_model(str(folder)).predict(rows), best.encode(rows))

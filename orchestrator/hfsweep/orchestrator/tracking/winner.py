@@ -89,7 +89,7 @@ class Encoder:
 def _load_pyfunc(path: str) -> Encoder:
     """MLflow calls this, by this module's name: stored models depend on both staying."""
     store = Store(path)
-    (trial_id,) = store.trial_ids()
+    trial_id = min(store.trial_ids())  # one that won again after a migration is there under two ids
     record = store.trial(trial_id)
     file = Path(path, PLUGINS)
     with (Snapshot.from_zip(file.read_bytes()) if file.exists() else Snapshot({})).importable():

@@ -134,7 +134,8 @@ class Writer:
             best = report.winners[cells[key]] if wins else None
             is_due = best and best.has_decoder and not self.experiment.has_model(run)
             if best and is_due and readable({cells[key]: best}):
-                self.experiment.attach(run, partial(save_artifacts, best))
+                if not run.wins:  # or it has them, and a registered model may load from there
+                    self.experiment.attach(run, partial(save_artifacts, best))
                 self.experiment.log_model(run, wins, partial(save_model, best, signed=True))
             self.experiment.set_wins(run, wins)
 
