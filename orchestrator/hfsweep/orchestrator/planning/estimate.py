@@ -90,7 +90,9 @@ def estimate(sweep: Sweep, store: Store) -> Estimate:
     gpu = sweep.resources.gpu
     devices = ("cuda", "cpu") if gpu is None else ("cuda" if gpu else "cpu",)
     speed = next(filter(None, map(store.benchmark, devices)), None)
-    work = {shape: (recipe, trials[shape], steps[shape]) for shape, recipe in examples.items()}
+    work: dict[object, tuple[Recipe, int, int]] = {
+        shape: (recipe, trials[shape], steps[shape]) for shape, recipe in examples.items()
+    }
     for search in sweep.searches:  # as if none were pruned
         if left := store.search(search.id).left(search.budget):
             count = left * len(search.seeds) + search.settings.finalists * len(sweep.seeds)
