@@ -201,3 +201,34 @@ def test_a_sparse_matrix_with_an_index_out_of_range_is_refused():
         file["X/indices"][3] = 10**6
     with pytest.raises(InputError, match="not a whole"):
         contents("own.h5ad")
+
+
+def test_genes_by_cells_with_numbers_that_are_no_samples():
+    TABLE.T.set_axis([7, 91, 12, 5, 44]).assign(Length=range(5, 0, -1)).to_csv(
+        "own.csv", index_label="gene_id"
+    )
+    assert np.array_equal(contents("own.csv", rows="columns", ignore="length")[0], COUNTS)
+
+
+def test_images_along_the_last_axis_are_asked_about():
+    images = RNG.integers(256, size=(5, 32, 32, 3), dtype=np.uint8)
+    savemat("own.mat", {"X": np.moveaxis(images, 0, -1), "y": np.arange(5)[:, None] % 2})
+    with pytest.raises(InputError, match="write `rows: columns`"):
+        contents("own.mat")
+    assert np.array_equal(contents("own.mat", rows="columns")[0], images)
+
+
+def test_parquet_columns_that_are_no_measurements_may_hold_anything():
+    odd = {
+        "uuid": [bytes([at]) * 16 for at in range(60)],
+        "tags": [[1] * (at % 3 + 1) for at in range(60)],
+    }
+    TABLE.join(LABELS).assign(**odd).to_parquet("own.parquet")
+    assert is_the_data("own.parquet", factors="kind", ignore="tags")
+
+
+def test_deep_colours_that_pillow_would_cut_are_refused():
+    Path("own").mkdir()
+    Path("own/0.ppm").write_bytes(b"P6 2 2 65535\n" + bytes(range(24)))
+    with pytest.raises(InputError, match="16 bits would be cut to 8"):
+        contents("own")

@@ -211,3 +211,89 @@ def test_classes_are_correlated_or_ranged_over_only_in_an_order_that_is_given():
     weights = np.exp(-2 * (np.array([0, 1, 0.5] * 40) - [0, 0, 1, 1] * 30) ** 2)
     assert trained_on(tied, order) == pytest.approx(weights / weights.sum())
     assert (trained_on(ranged, order) > 0).tolist() == [True, False, False] * 40
+
+
+KINDS = RNG.integers(4, size=120)
+NUMBERS = np.arange(1, 121)
+
+
+def joined(ours, theirs, index=False, **settings):
+    TABLE.assign(**ours).to_csv("own.csv", index=index)
+    pd.DataFrame(theirs | {"kind": KINDS}).sample(frac=1, random_state=0).to_csv(
+        "labels.csv", index=index
+    )
+    observations, labels = contents("own.csv", labels="labels.csv", factors="kind", **settings)
+    assert np.array_equal(observations, ROWS)
+    return labels["kind"]
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        ({"id": NUMBERS}, {"partner_id": NUMBERS[::-1], "id": NUMBERS}),
+        ({"id": NUMBERS}, {"id": [f"{number:03}" for number in NUMBERS]}),
+        ({"sample": 7 * NUMBERS}, {"sample_id": 7 * NUMBERS}),
+        ({"subject": NUMBERS % 12, "trial": NUMBERS // 12},) * 2,
+    ],
+    ids=range(4),
+)
+@pytest.mark.parametrize("index", [False, True])
+def test_shuffled_labels_find_their_rows(ours, theirs, index):
+    assert joined(ours, theirs, index) == KINDS.tolist()
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "cause"),
+    [
+        ({"cell_id": NAMES}, {"sample_id": 7 * NUMBERS}, "does not name the rows"),
+        ({"id": NAMES}, {"cell": [f"{name}.1" for name in NAMES]}, "does not name the rows"),
+        ({"site": NUMBERS % 3}, {"site": NUMBERS % 3}, "its site is not the data's in"),
+    ],
+)
+def test_shuffled_labels_that_cannot_be_matched_are_refused(ours, theirs, cause):
+    with pytest.raises(InputError, match=cause):
+        joined(ours, theirs)
+
+
+def test_labels_may_have_a_row_for_each_group():
+    TABLE.assign(mouse_id=NUMBERS % 12).to_csv("own.csv", index=False)
+    pd.DataFrame({"mouse_id": range(11, -1, -1), "kind": [*"aab"] * 4}).to_csv(
+        "labels.csv", index=False
+    )
+    assert contents("own.csv", labels="labels.csv")[1] == {"kind": ["baa"[n % 3] for n in NUMBERS]}
+    assert DataFile(path="own.csv", labels="labels.csv").load().groups.max() == 11
+
+
+def test_a_measurement_is_kept_whatever_it_is_called():
+    measured = {
+        "refractive_index": ROWS[:, 0],
+        "NO": ROWS[:, 1],
+        "uv_index": NUMBERS % 12,
+        "y": -ROWS[:, 0],
+    }
+    pd.DataFrame(measured | {"arm": ["control"] * 10 + ["y"] * 110}).to_csv("own.csv", index=False)
+    pd.DataFrame({"y": KINDS}).to_csv("labels.csv", index=False)
+    source = DataFile(path="own.csv", labels="labels.csv", factors="y")
+    assert source.describe().features == tuple(measured) and source.load().groups is None
+    assert source.load().factors[:, 0].tolist() == KINDS.tolist()
+
+
+def test_classes_that_look_like_numbers_keep_their_names_and_take_an_order():
+    versions, doses = ["3.9", "3.10", "3.8"] * 40, [0.0, 10.0, 0.5] * 40
+    TABLE.assign(version=versions, dose=doses, big=10**17 + NUMBERS % 3).to_parquet("own.parquet")
+    order = {"version": ["3.8", "3.9", "3.10"], "dose": [10.0, 0.5, 0.0]}
+    space = DataFile(path="own.parquet", factors=[*order, "big"], order=order).describe().space
+    assert space.values[:2] == (("3.8", "3.9", "3.10"), ("10", "0.5", "0")) and space.sizes[2] == 3
+
+
+def test_codes_of_images_are_matched_by_their_stems_or_refused():
+    paths = [f"{kind}/{kind}{number}.png" for kind in ("cat", "dog") for number in range(60)]
+    for path in paths:
+        Path("own", path).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (4, 4), 9).save(f"own/{path}")
+    source, stems = DataFile(path="own"), [Path(path).stem for path in sorted(paths)]
+    TABLE.assign(image_name=stems).sort_values("z0").to_csv("codes.csv")
+    assert codes_of_rows(source, Path("codes.csv")) == pytest.approx(ROWS)
+    TABLE.assign(image_name=NAMES).to_csv("codes.csv")
+    with pytest.raises(InputError, match="does not name the rows"):
+        codes_of_rows(source, Path("codes.csv"))

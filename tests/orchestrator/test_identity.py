@@ -373,6 +373,27 @@ def test_a_notebooks_plugin_follows_the_module_that_it_calls(plugins, monkeypatc
     assert assert_as_fresh(spec) != first
 
 
+@pytest.mark.parametrize(
+    "wrapped", ["partial(f, 1)", "Holder().method", "Holder()", "{'f': f}"], ids=range(4)
+)
+def test_a_notebooks_plugin_follows_whatever_it_calls(wrapped):
+    def ids(factor):
+        cell = f"""
+from functools import partial
+def f(x): return {factor} * x
+class Holder:
+    def method(self): return f(1)
+    def __call__(self): return f(1)
+g = {wrapped}
+class Mine(SimpleTerm):
+    def loss_of_one(self, batch): return g
+"""
+        exec(cell, names := {"__name__": "__main__", "SimpleTerm": SimpleTerm})
+        return names["Mine"]().identity()
+
+    assert ids(1) == ids(1) != ids(2)
+
+
 def test_a_search_depends_on_the_labels_and_on_a_term_that_it_may_switch_off(plugins, data_home):
     def searched(frame):
         terms = {"kl": {"beta": {"uniform": [1, 2]}}, "own:Mine": {"gamma": [0, 1]}}

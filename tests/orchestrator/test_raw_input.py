@@ -54,6 +54,12 @@ def test_pixels_on_another_scale_are_refused():
             best.encode(FORMS[form][0])
 
 
+def test_deep_pixels_that_were_divided_by_their_range_are_refused():
+    np.savez("own.npz", images=FORMS["12 bits"][0], factors=FACTORS)
+    with pytest.raises(InputError, match="trained on 0 to 4,095"):
+        trained_on({"dataset": "own.npz", "size": "keep"}).best().encode(UNIT)
+
+
 def test_gaps_in_new_rows_are_filled_as_in_training():
     frame = pd.DataFrame(UNIT[:, 0, :2], columns=["A", "a"]).assign(x=FACTORS[:, 0])
     frame.loc[0, "a"] = np.nan

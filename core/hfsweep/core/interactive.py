@@ -6,11 +6,12 @@ import inspect
 import pickle
 import sys
 import textwrap
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from importlib import import_module
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -68,8 +69,13 @@ def _describe(value: Any, seen: set[int]) -> object:
     if isinstance(value, list | tuple | set | frozenset):
         items = [describe(each) for each in value]
         return items if isinstance(value, list | tuple) else sorted(items, key=digest)
-    if getattr(value, "__dict__", None) and not isinstance(value, partial):
-        return describe([type(value), vars(value)])
+    if isinstance(value, partial):
+        return describe([value.func, value.args, value.keywords])
+    if isinstance(value, MethodType):
+        return describe([value.__func__, value.__self__])
+    if getattr(value, "__dict__", None) or _is_users(type(value).__module__):
+        slots = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
+        return describe([type(value), getattr(value, "__dict__", slots)])
     try:
         return hashlib.sha256(pickle.dumps(value, protocol=5)).hexdigest()
     except Exception:  # a lock or an open file, which decides no result
@@ -93,8 +99,14 @@ def _members(cls: type) -> dict[str, object]:
         and (not name.startswith("__") or isinstance(value, FunctionType))
     }
     if issubclass(cls, BaseModel):
-        members |= {name: field.get_default() for name, field in cls.model_fields.items()}
-        members |= {name: each.get_default() for name, each in cls.__private_attributes__.items()}
+        members |= {
+            name: field.default_factory or field.get_default()
+            for name, field in cls.model_fields.items()
+        }
+        members |= {
+            name: each.default_factory or each.get_default()
+            for name, each in cls.__private_attributes__.items()
+        }
     return members
 
 
@@ -125,7 +137,9 @@ def _code_and_names(function: FunctionType) -> tuple[object, dict[str, object]]:
         code = [(code.co_code.hex(), code.co_names) for code in compiled]
         return [code, constants], named | (_imported_inside(tree) if tree else {})
     named |= _imported_inside(tree)
-    logs = set(_collected(tree))  # what it writes to is its output, not its input
+    # What it only writes to is its output, not its input.
+    uses = Counter(node.id for node in ast.walk(tree) if isinstance(node, ast.Name))
+    logs = {name for name, count in Counter(_collected(tree)).items() if count == uses[name]}
     return canonical(tree), {name: value for name, value in named.items() if name not in logs}
 
 

@@ -1,7 +1,7 @@
 """Ground-truth factors: classes or real numbers, which a row may lack."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -75,6 +75,7 @@ def read_factors(
     columns: Sequence[Array],
     orders: Mapping[str, Sequence[str]] = {},
     periods: Mapping[str, float] = {},
+    unordered: Collection[str] = (),
 ) -> tuple[FactorSpace, Array, Array]:
     """The space, then [rows, factors] of class indices and of exact values.
 
@@ -84,7 +85,7 @@ def read_factors(
     classes, numbers = np.full(shape, MISSING, np.int32), np.empty(shape)
     values, real, partial = [], [], []
     for index, (name, given) in enumerate(zip(names, columns, strict=True)):
-        column, words = _as_numbers(name, given)
+        column, words = _as_numbers(name, given, name in unordered or name in orders)
         if name in orders:
             column, words = _in_order(name, column, words, orders[name])
         if name in periods:
@@ -131,7 +132,9 @@ def _in_order(
 ) -> tuple[Array, tuple[str, ...]]:
     known = ~np.isnan(column)
     distinct, classes = np.unique(column[known], return_inverse=True)
-    words = words or tuple(f"{value:.15g}" for value in distinct)
+    if not words:
+        words = tuple(f"{value:.15g}" for value in distinct)
+        order = [f"{float(each):.15g}" if NUMERAL.fullmatch(each) else each for each in order]
     try:
         ranks = [order.index(choose("class", word, order)) for word in words]
     except InputError as error:
@@ -143,7 +146,7 @@ def _in_order(
     return numbers, tuple(words[at] for at in np.argsort(ranks))
 
 
-def _as_numbers(name: str, column: Array) -> tuple[Array, tuple[str, ...]]:
+def _as_numbers(name: str, column: Array, are_names: bool) -> tuple[Array, tuple[str, ...]]:
     """With NaN for what is missing. Text is numbered, and its words are given too."""
     words: tuple[str, ...] = ()
     if column.dtype.kind in "SUO":
@@ -152,7 +155,9 @@ def _as_numbers(name: str, column: Array) -> tuple[Array, tuple[str, ...]]:
         filled = {text for text in texts.values() if text.casefold() not in NO_NUMBER}
         # An array of mixed factors holds numbers as text, where "10" sorts before "2".
         numbers = {text: float(text) for text in filled if NUMERAL.fullmatch(text)}
-        if len(numbers) < len(filled) or not tells_apart(numbers, len(cells)):
+        # A class that is called 3.10 or 007 keeps that name.
+        respelled = are_names and any(t not in (f"{v:.15g}", repr(v)) for t, v in numbers.items())
+        if len(numbers) < len(filled) or respelled or not tells_apart(numbers, len(cells)):
             names = set(texts.values()) - set(NO_LABEL)
             words = tuple(sorted(names, key=lambda word: (word.casefold(), word)))
             if len(words) > MAX_CLASSES:

@@ -171,15 +171,16 @@ def as_representation(
     )
     if len(names) != labels.shape[1]:
         raise InputError(f"there are {labels.shape[1]} factors, but {len(names)} factor_names")
+    nominal = tuple(choose("factor", name, names) for name in unordered)
     if names:
         orders = {
             choose("factor", name, names): list(map(str, each)) for name, each in order.items()
         }
         periods = {choose("factor", name, names): period for name, period in cyclic.items()}
-        space, classes, values = read_factors(names, list(labels.T), orders, periods)
+        space, classes, values = read_factors(names, list(labels.T), orders, periods, nominal)
     else:
         space, classes, values = FactorSpace(), labels.astype(np.int32), labels.astype(float)
-    space = replace(space, nominal=tuple(choose("factor", name, names) for name in unordered))
+    space = replace(space, nominal=nominal)
     rows = Representation(every, classes, every, classes, names, values=values, values_test=values)
     rows = replace(
         rows, real=space.real, unordered=space.unordered, periods=dict(space.periods), space=space

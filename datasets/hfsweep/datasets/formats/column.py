@@ -121,7 +121,10 @@ class Column:
     def labels(self, are_classes: bool = False) -> Array:
         """Numbers, or else text as it was written. Spellings that numbers would merge stay text."""
         if is_quantity(self.cells.type):
-            return self.numbers()
+            are_exact = (
+                not pa.types.is_integer(self.cells.type) or not (abs(self.numbers()) >= 2**53).any()
+            )
+            return self.numbers() if are_exact else self.text()
         is_text = not self.is_numeric or self._numerals != self._words[0]
         if is_text or are_classes or self.is_categorical or self.may_mix:
             return self.text()

@@ -101,7 +101,8 @@ def _batches(path: Path, layout: Layout, hints: Hints) -> Iterator[Sequence[pa.A
             arrow_csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
         )
         for batch in stack.enter_context(reader):
-            if len(batch := _without_empty_rows(batch)):
+            # In a file of one column, an empty cell in quotes is a missing value.
+            if len(batch := _without_empty_rows(batch) if keys[1:] else batch):
                 yield batch.columns
 
 

@@ -4,7 +4,7 @@ import io
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -65,7 +65,12 @@ def holds_images(column: Column) -> bool:
         pa.types.is_struct(kind) and kind.get_field_index("bytes") >= 0
     ):  # as Hugging Face saves them
         return True
-    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
+    if not (pa.types.is_binary(kind) or pa.types.is_large_binary(kind)):
+        return False
+    try:  # or else they are ids or hashes
+        return bool(pictures_in(replace(column, cells=column.cells[:1])))
+    except InputError:
+        return False
 
 
 def pictures_in(column: Column) -> Pictures:
@@ -99,6 +104,10 @@ def pictures(count: int, opener: Opener, place: Callable[[int], str]) -> Picture
             # Asking a PNG file for EXIF data that it has not declared would decode it.
             turned = "exif" in image.info and image.getexif().get(ORIENTATION, 0) > 4
             sizes.add(image.size if turned else image.size[::-1])
+            if _loses_low_bytes(image):
+                raise ValueError(
+                    "its 16 bits would be cut to 8; save it as a TIFF or an RGB PNG file"
+                )
             grey &= Image.getmodebase(image.mode) == "L"
             clear |= image.has_transparency_data
             deep |= image.mode.startswith(("I", "F")) or _has_low_bytes(image)
@@ -136,6 +145,12 @@ def _raw_mode(arguments: object) -> str:
 def _has_low_bytes(image: ImageFile.ImageFile) -> bool:
     raw = _raw_mode(image.tile[0].args) if image.tile else ""
     return raw.startswith("RGB") and raw[-3:] in OTHER_BYTE
+
+
+def _loses_low_bytes(image: ImageFile.ImageFile) -> bool:
+    arguments = image.tile[0].args if image.tile else None
+    is_ppm = image.format == "PPM" and image.mode == "RGB" and isinstance(arguments, tuple)
+    return _raw_mode(arguments) == "LA;16B" or (is_ppm and arguments[-1] > 255)  # type: ignore[index]
 
 
 def _other_byte(arguments: object) -> tuple[object, ...] | str:

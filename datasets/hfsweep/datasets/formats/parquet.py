@@ -42,9 +42,11 @@ def _table(first: pa.RecordBatch, batches: Batches, hints: Hints, stack: ExitSta
     stored, metadata = tidy_names(first.schema.names), first.schema.metadata or {}
     lengths = [
         len(cells[0].as_py() or ())
-        if isinstance(cells, LISTS) and is_quantity(cells.type.value_type)
+        if isinstance(cells, LISTS)
+        and is_quantity(cells.type.value_type)
+        and name.casefold() not in hints.ignored
         else 0
-        for cells in first.columns
+        for name, cells in zip(stored, first.columns, strict=True)
     ]
     names = [
         each

@@ -32,6 +32,7 @@ class Hints:
 
     is_header: Callable[[list[str]], bool] = lambda names: False  # or else the first full row is
     is_label: Callable[[str], bool] = lambda name: True  # such a column is kept as it was written
+    ignored: frozenset[str] = frozenset()  # columns, in lower case, that may hold anything
     dtype: type = np.float64  # of the other columns
     scratch: Path | None = None
 

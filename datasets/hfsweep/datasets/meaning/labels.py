@@ -9,15 +9,13 @@ from hfsweep.core.errors import InputError, choose
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING, NO_LABEL, FactorSpace, read_factors
 from hfsweep.datasets.formats.column import Column
-from hfsweep.datasets.meaning.names import is_id, names_rows, row_names
+from hfsweep.datasets.meaning.names import is_discrete, may_be_group, names_rows, row_names
 from hfsweep.datasets.meaning.reading import Reading
 from hfsweep.datasets.source import TEST, TRAIN, UNUSED
 
 PARTS = dict.fromkeys(("train", "training"), TRAIN) | dict.fromkeys(("test", "testing"), TEST)
 PARTS |= dict.fromkeys(("val", "valid", "validation", "dev"), UNUSED)
 PARTS |= {"0": TRAIN, "1": UNUSED, "2": TEST}  # as CelebA numbers them
-GROUP_WORDS = {"subject", "participant", "person", "patient", "donor", "animal", "mouse"}
-GROUP_WORDS |= {"video", "recording", "session", "run"}
 FEWEST_GROUPS = 10  # fewer are more likely a condition, so they count only if the spec names them
 
 
@@ -66,10 +64,6 @@ class Roles:
     notes: list[str]
 
 
-def may_be_group(name: str) -> bool:
-    return is_id(name) or name.casefold() in GROUP_WORDS
-
-
 def roles_of(columns: Columns, reading: Reading) -> Roles:
     ignored = {columns.name(name) for name in reading.ignore}
     rest = {name: column for name, column in columns.every.items() if name not in ignored}
@@ -91,7 +85,7 @@ def roles_of(columns: Columns, reading: Reading) -> Roles:
     split = next((column for name, column in rest.items() if name.casefold() == "split"), None)
     notes = []
     if not reading.group_column:
-        found = [c for name, c in rest.items() if may_be_group(name) and _forms_groups(c)]
+        found = [c for name, c in rest.items() if forms_groups(c)]
         if len(found) > 1:
             listed = " and ".join(column.name for column in found)
             raise InputError(f"{listed} each put rows into groups; name one as `group`, or `none`")
@@ -105,8 +99,9 @@ def roles_of(columns: Columns, reading: Reading) -> Roles:
     return Roles({name: columns.every[name] for name in chosen}, split, group, notes)
 
 
-def _forms_groups(column: Column) -> bool:
-    return FEWEST_GROUPS <= column.distinct <= len(column) / 2
+def forms_groups(column: Column) -> bool:
+    recur = may_be_group(column.name) and FEWEST_GROUPS <= column.distinct <= len(column) / 2
+    return recur and is_discrete(column)
 
 
 def labels_of(columns: Columns, reading: Reading) -> Labels:
@@ -114,7 +109,9 @@ def labels_of(columns: Columns, reading: Reading) -> Labels:
     space, classes, values = FactorSpace(), np.empty((columns.rows, 0), np.int32), None
     if roles.factors or reading.given("unordered", "order", "cyclic"):
         cells, orders, periods, nominal = factor_values(roles.factors, reading)
-        space, classes, values = read_factors(list(cells), list(cells.values()), orders, periods)
+        space, classes, values = read_factors(
+            list(cells), list(cells.values()), orders, periods, nominal
+        )
         if real := [name for name in nominal if name in space.real]:
             raise InputError(f"{real[0]} has too many values to be unordered classes")
         space = replace(space, nominal=nominal)

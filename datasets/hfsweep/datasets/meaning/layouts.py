@@ -76,6 +76,19 @@ def observed_array(arrays: Arrays, given: str | None) -> str:
     )
 
 
+def require_rows_first(array: StoredArray, reading: Reading) -> None:
+    """MATLAB's users put the images along the last axis, as in 28 x 28 x 100."""
+    height, *rest = shape = array.shape
+    is_stack = (len(shape) == 3 and rest[1] != height) or (
+        len(shape) == 4 and rest[1] <= 4 < rest[2]
+    )
+    if is_stack and height == rest[0] >= 8 and not reading.kind:
+        raise InputError(
+            f"{array.name!r} has shape {shape}; write `rows: columns` if its last axis runs over "
+            "the images, or else give its `kind`"
+        )
+
+
 def are_images(array: StoredArray, reading: Reading, asks_for_images: bool) -> bool:
     """[rows, height, width] and [rows, time, sensors] differ only in their sizes and their type."""
     if reading.kind or array.name.casefold() in IMAGES or len(array.shape) != 3:
@@ -110,7 +123,10 @@ def array_columns(arrays: Arrays, rows: int, wanted: Collection[str]) -> tuple[C
 
 def _per_row(array: StoredArray, rows: int, axes: int) -> Array:
     if array.shape[0] != rows or math.prod(array.shape[axes:]) > 1:
-        raise InputError(f"{array.name!r} has shape {array.shape}, but there are {rows:,} rows")
+        raise InputError(
+            f"{array.name!r} has shape {array.shape}, but there are {rows:,} rows; "
+            "`rows: columns` reads observations whose last axis runs over the samples"
+        )
     if array.dtype.kind not in "buifSUO":
         raise InputError(f"{array.name!r} is of type {array.dtype}, not numbers or text")
     return array.whole().reshape(rows, -1)

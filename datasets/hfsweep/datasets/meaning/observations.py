@@ -17,8 +17,9 @@ from hfsweep.datasets.formats.images import holds_images, pictures_at, pictures_
 from hfsweep.datasets.formats.table import Hints, Table
 from hfsweep.datasets.meaning import layouts, tables
 from hfsweep.datasets.meaning.folders import list_images
-from hfsweep.datasets.meaning.labels import Columns, Labels, in_brief, labels_of, may_be_group
-from hfsweep.datasets.meaning.names import PATHS, match_rows, may_name_rows, row_names
+from hfsweep.datasets.meaning.joins import joined, shared_columns
+from hfsweep.datasets.meaning.labels import Columns, Labels, in_brief, labels_of
+from hfsweep.datasets.meaning.names import PATHS, may_name_rows
 from hfsweep.datasets.meaning.reading import FOR_IMAGES, Reading
 
 
@@ -49,11 +50,14 @@ def interpret(path: Path, reading: Reading, scratch: Path | None = None) -> Iter
     labels = reading.labels and tables.read_labels(reading.labels, is_header, notes, scratch)
     named = reading.named_columns() | {*map(str.casefold, labels.every if labels else ()), "split"}
 
-    def is_label(name: str) -> bool:
-        is_id = may_name_rows(name) or may_be_group(name)
-        return name.casefold() in named or (is_id and reading.rows == "rows")
+    ignored = frozenset(name.strip().casefold() for name in reading.ignore)
 
-    hints = Hints(is_header, is_label, np.float32, scratch)
+    def is_label(name: str) -> bool:
+        return name.casefold() in named or may_name_rows(name)
+
+    # A factor of another file says nothing of this one's header, and may be one of its cells.
+    hints = Hints(is_label=is_label, ignored=ignored, dtype=np.float32, scratch=scratch)
+    hints = hints if labels else replace(hints, is_header=is_header)
     with open_file(path, hints) as contents, ExitStack() as stack:
         meaning = _of_file(contents, reading, labels or None, notes, hints, stack)
         if meaning.are_images:
@@ -73,7 +77,8 @@ def _of_folder(folder: Path, reading: Reading, notes: list[str]) -> Meaning:
     listing = list_images(folder, reading.labels, reading.names, notes)
 
     def labels(rows: Array | None) -> Labels:
-        return replace(labels_of(listing.columns, reading), names={PATHS: listing.paths})
+        found = labels_of(listing.columns, reading)
+        return replace(found, names={PATHS: listing.paths, **found.names})
 
     return Meaning(pictures_at([folder / path for path in listing.paths]), True, labels, (*notes,))
 
@@ -91,8 +96,11 @@ def _of_file(
         observed, own, known = _of_arrays(contents, reading, notes, hints, stack)
         are_images = layouts.are_images(observed, reading, bool(reading.given(*FOR_IMAGES)))
     elif reading.rows == "columns":
-        observed, own = _of_turned_table(contents.table, reading, notes, hints, stack)
-    elif pictures := _column_of_images(contents.table, reading.observations):
+        observed, own = _of_turned_table(contents.table, notes, hints, stack)
+        header = {*map(str.casefold, contents.table.names)}
+        rest = [name for name in reading.ignore if name.strip().casefold() not in header]
+        reading = reading.model_copy(update={"ignore": tuple(rest)})
+    elif pictures := _column_of_images(contents.table, reading.observations, hints):
         observed, are_images = pictures_in(contents.table.kept[pictures]), True
         rest = [name for name in contents.table.names if name != pictures]
         own = Columns(contents.table.rows, {name: contents.table.column(name) for name in rest})
@@ -100,7 +108,7 @@ def _of_file(
         observed, own = _of_table(contents.table, reading, labels, notes)
     if labels is not None:
         with prefixed(reading.labels):
-            own, known = _joined(own, labels, observed, reading, notes), None
+            own, known = joined(own, labels, observed, reading, notes), None
     elif reading.factor_sizes and not known:
         grid = layouts.grid_columns(contents.arrays, reading.factor_sizes, own.rows)
         own = Columns(own.rows, grid, own.every)
@@ -122,6 +130,8 @@ def _of_arrays(
     observed = arrays[key]
     if reading.rows == "columns":
         observed = tables.transposed(observed, stack.enter_context(hints.scratch_file()), ())
+    else:
+        layouts.require_rows_first(observed, reading)
     rows = observed.shape[0]
     known = layouts.benchmark_labels(arrays, observed.shape, reading.factor_sizes)
     others = {name: array for name, array in arrays.items() if name != key}
@@ -150,8 +160,9 @@ def _of_arrays(
     return observed, own, None
 
 
-def _column_of_images(table: Table, given: str | None) -> str | None:
-    found = [name for name, column in table.kept.items() if holds_images(column)]
+def _column_of_images(table: Table, given: str | None, hints: Hints) -> str | None:
+    read = (column for name, column in table.kept.items() if name.casefold() not in hints.ignored)
+    found = [column.name for column in read if holds_images(column)]
     if given:
         return choose("column of images", given, found)
     if len(found) > 1:
@@ -163,7 +174,6 @@ def _of_table(
     table: Table, reading: Reading, labels: Columns | None, notes: list[str]
 ) -> tuple[StoredArray, Columns]:
     table = tables.without_totals(table, notes)
-    theirs = {*map(str.casefold, labels.every if labels else ())}
     every = Columns(0, dict.fromkeys([*table.names, *(labels.every if labels else ())]))  # type: ignore[arg-type]
     named = [*(reading.factor_names or ()), *reading.ignore]
     named += (
@@ -171,7 +181,11 @@ def _of_table(
         if reading.group_column and reading.group_column.casefold() != "none"
         else []
     )
-    taken = {*map(every.name, named), *(n for n in table.names if n.casefold() in theirs)}
+    taken = {*map(every.name, named)} - {*(labels.every if labels else ())}
+    taken |= {
+        *map(every.name, reading.ignore),
+        *(shared_columns(table.kept, labels) if labels else ()),
+    }
     observed = tables.measurements(table, taken, notes)
     notes.insert(0, f"the observation is the columns {in_brief(observed.columns)}")
     features = {*observed.columns, *(table.empty - taken)}
@@ -180,11 +194,13 @@ def _of_table(
 
 
 def _of_turned_table(
-    table: Table, reading: Reading, notes: list[str], hints: Hints, stack: ExitStack
+    table: Table, notes: list[str], hints: Hints, stack: ExitStack
 ) -> tuple[StoredArray, Columns]:
     """Its header names the samples, and its first column of names the features."""
     table = tables.without_totals(table, notes)
-    samples = tables.measurements(table, (), notes)
+    ignored = [name for name in table.names if name.casefold() in hints.ignored]
+    samples = tables.measurements(table, ignored, notes)
+    notes.append(f"its samples are the columns {in_brief(samples.columns)}")
     rest = [name for name in table.names if name not in {*samples.columns, *table.empty}]
     if rest[1:]:
         notes.append(f"these columns are no samples, and are left out: {in_brief(rest[1:])}")
@@ -193,29 +209,3 @@ def _of_turned_table(
     names = replace(Column.of("index", np.array(samples.columns)), is_index=True)
     observed = replace(observed, place=lambda row: f"column {samples.columns[row]}")
     return observed, Columns(len(names), others={"index": names})
-
-
-def _joined(
-    own: Columns, labels: Columns, observed: StoredArray, reading: Reading, notes: list[str]
-) -> Columns:
-    ignored = {name.casefold() for name in reading.ignore}
-    ours, theirs = (
-        row_names(column for name, column in each.every.items() if name.casefold() not in ignored)
-        for each in (own, labels)
-    )
-    header = {*observed.columns}
-    if reading.rows == "rows" and any(len(header & {*n}) > len(n) / 2 for n in theirs.values()):
-        raise InputError("it names the data's columns, not its rows; write `rows: columns`")
-    match = match_rows(ours, theirs)
-    if match is None:
-        if labels.rows != own.rows:
-            raise InputError(f"it has {labels.rows:,} rows, but the data has {own.rows:,}")
-        return Columns(own.rows, labels.offered, own.every | labels.others)
-    notes.append(f"its labels are matched to its rows by {match.theirs}")
-    if lacking := [ours[match.ours][row] for row in np.flatnonzero(match.rows < 0)]:
-        notes.append(f"{len(lacking):,} rows have no labels, such as {lacking[0]}")
-    if spare := labels.rows - len({*match.rows.tolist()} - {-1}):
-        notes.append(f"{spare:,} rows of the labels are of no row of the data, and are left out")
-    labels = labels.take(match.rows)
-    offered = {name: column for name, column in labels.offered.items() if name != match.theirs}
-    return Columns(own.rows, offered, labels.every | own.every)

@@ -23,7 +23,8 @@ class Reading(Config):
         None, description="What an array of three or more axes holds. Vectors are flattened."
     )
     rows: Literal["rows", "columns"] = Field(
-        "rows", description="`columns` reads a table or array that has a column for each sample."
+        "rows",
+        description="`columns` reads a table with a column for each sample, or an array whose last axis runs over them.",
     )
     missing: Literal["drop", "mean"] | None = Field(
         None,

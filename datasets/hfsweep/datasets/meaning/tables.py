@@ -13,7 +13,7 @@ from hfsweep.datasets.formats.arrays import StoredArray, sliced, spilled
 from hfsweep.datasets.formats.column import Column
 from hfsweep.datasets.formats.files import open_file
 from hfsweep.datasets.formats.table import Hints, Table
-from hfsweep.datasets.meaning.labels import FEWEST_GROUPS, Columns, in_brief, may_be_group
+from hfsweep.datasets.meaning.labels import Columns, forms_groups, in_brief
 from hfsweep.datasets.meaning.layouts import array_columns
 from hfsweep.datasets.meaning.names import names_rows
 
@@ -67,7 +67,7 @@ def measurements(table: Table, taken: Collection[str], notes: list[str]) -> Stor
 
 
 def _identifies(column: Column) -> bool:
-    return names_rows(column) or (may_be_group(column.name) and column.distinct >= FEWEST_GROUPS)
+    return names_rows(column) or forms_groups(column)
 
 
 def _counts(column: Column) -> bool:
@@ -75,9 +75,9 @@ def _counts(column: Column) -> bool:
 
 
 def transposed(array: StoredArray, scratch: IO[bytes], features: Collection[str]) -> StoredArray:
-    if len(array.shape) != 2:
-        raise InputError(f"`rows: columns` is for two axes, and {array.name!r} is {array.shape}")
-    return replace(sliced(array.name, spilled(array, scratch).T), columns=tuple(features))
+    """With its last axis first."""
+    turned = np.moveaxis(spilled(array, scratch), -1, 0)
+    return replace(sliced(array.name, turned), columns=tuple(features))
 
 
 def read_labels(

@@ -37,6 +37,11 @@ class ImageConversion:
                     f"the images are brought to {sides}; `size` gives another size, or `keep`"
                 )
         channels = self._given[2]
+        if channels > 4:
+            axis = "second" if pixels.channels_first(array.shape) else "last"
+            self.notes.append(
+                f"the {axis} axis of its {array.shape} is taken for {channels} channels"
+            )
         if self._has_alpha:
             background = reading.background or visible_background(self._clear_images(intake))
             intake = replace(intake, background=SHADES[background])
@@ -56,13 +61,9 @@ class ImageConversion:
         return intake
 
     def write(self, intake: Intake, path: Path) -> None:
-        are_bytes = intake.is_8_bit and intake.pixel_range == BYTES
         with path.open("wb") as file:
             for block in self._array.blocks():
-                # A dark block of whole numbers must not pass for one that runs from 0 to 1.
-                if are_bytes and block.dtype.kind in "bf":
-                    block = block.clip(0, 255).astype(np.uint8)
-                file.write(as_observations(block, self.shape, intake).data)
+                file.write(as_observations(block, self.shape, intake, is_new=False).data)
 
     def _scale(self) -> Intake:
         given = self._reading.pixel_range

@@ -29,8 +29,12 @@ def as_observations(
     intake: Intake,
     features: Sequence[str] = (),
     place: Callable[[int], str] = "row {} (from 0)".format,
+    is_new: bool = True,
 ) -> Array:
-    """Raw rows as a dataset of that shape holds them. A data frame's columns are picked by name."""
+    """Raw rows as a dataset of that shape holds them. A data frame's columns are picked by name.
+
+    Input that `is_new` may be on another scale than that which `intake` was chosen for.
+    """
     if features and hasattr(given, "columns"):
         given = given.iloc[:, _places(features, tidy_names(list(map(str, given.columns))))]
     rows = as_array(given)
@@ -40,7 +44,7 @@ def as_observations(
         except (TypeError, ValueError):
             raise InputError(f"the observations are of type {rows.dtype}, not numbers") from None
     if is_image(shape):
-        return _images(rows, shape, intake, place)
+        return _images(rows, shape, intake, place, is_new)
     if rows.shape[1:] not in (shape, intake.raw_shape or shape):
         raise _wrong_shape(rows, intake.raw_shape or shape)
     rows = rows.reshape(len(rows), *shape)
@@ -87,8 +91,12 @@ def _wrong_shape(rows: Array, shape: Shape) -> InputError:
     )
 
 
-def _images(rows: Array, shape: Shape, intake: Intake, place: Callable[[int], str]) -> Array:
-    if rows.ndim not in (3, 4) or (rows.ndim == 3 and shape[2] > 1 and rows.shape[2] in (3, 4)):
+def _images(
+    rows: Array, shape: Shape, intake: Intake, place: Callable[[int], str], is_new: bool
+) -> Array:
+    if rows.ndim not in (3, 4) or (
+        is_new and rows.ndim == 3 and shape[2] > 1 and rows.shape[2] in (3, 4)
+    ):
         raise _wrong_shape(rows, shape)  # the latter is one image, without an axis of rows
     block = rows if rows.shape[1:] == shape else channels_last(rows)
     colours = block.shape[3] - (intake.background is not None and block.shape[3] in (2, 4))
@@ -98,7 +106,7 @@ def _images(rows: Array, shape: Shape, intake: Intake, place: Callable[[int], st
         return np.empty((0, *shape), np.uint8)
     if block.dtype.kind == "f" and not (finite := np.isfinite(block).all((1, 2, 3))).all():
         raise InputError(f"{place(int(finite.argmin()))} has pixels that are not finite")
-    return to_pixels(block, _scale_of(block[..., :colours], intake), shape, intake)
+    return to_pixels(block, _scale_of(block[..., :colours], intake, is_new), shape, intake)
 
 
 def leeway(intake: Intake) -> float:
@@ -107,12 +115,14 @@ def leeway(intake: Intake) -> float:
     return (high - low) * (1e-3 if intake.is_8_bit else 0.5)
 
 
-def _scale_of(colours: Array, intake: Intake) -> Range:
+def _scale_of(colours: Array, intake: Intake, is_new: bool) -> Range:
     """That of the training data; but any model takes bytes, and one of bytes takes 0 to 1 as well."""
     low, high = scale = intake.pixel_range
     if colours.dtype == np.uint8:
         are_bytes = not intake.is_8_bit or (scale == UNIT and colours.max() > 1)
         return BYTES if are_bytes else scale
+    if not is_new:
+        return scale
     least, most = float(colours.min()), float(colours.max())
     if (
         intake.is_8_bit
@@ -122,7 +132,9 @@ def _scale_of(colours: Array, intake: Intake) -> Range:
     ):
         return UNIT
     margin = leeway(intake)
-    if not intake.clips and (least < low - margin or most > high + margin):
+    is_outside = not intake.clips and (least < low - margin or most > high + margin)
+    is_rescaled = high - low > 16 and -1 <= least < most <= 1 and colours.dtype.kind == "f"
+    if is_outside or is_rescaled:
         raise InputError(
             f"these pixels run from {in_words((least, most))}, but the model was trained on "
             f"{in_words(scale)} for black to white; bring them to that scale"
