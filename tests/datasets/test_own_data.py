@@ -154,7 +154,7 @@ def test_editing_changes_the_ids_and_moving_does_not():
     Image.fromarray(RGB[1]).save("moved/é0.png")
     assert not (edited := ids("moved")) & before
     Path("moved/labels.csv").write_bytes(LABELS.replace(",a,10", ",b,10").encode())
-    assert not ids("moved") & edited
+    assert ids("moved") == edited  # Training does not read the labels.
 
 
 def test_data_without_factors_gets_the_label_free_metrics():

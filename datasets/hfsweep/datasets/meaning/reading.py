@@ -24,7 +24,8 @@ class Reading(Config):
     )
     rows: Literal["rows", "columns"] = Field(
         "rows",
-        description="`columns` reads a table with a column for each sample, or an array whose last axis runs over them.",
+        description="`columns` reads a table with a column for each sample, "
+        "or an array whose last axis runs over the samples.",
     )
     missing: Literal["drop", "mean"] | None = Field(
         None,
