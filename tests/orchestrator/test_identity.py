@@ -80,7 +80,7 @@ def other_values(field):
 
 def spec_with(base, name, settings):
     if base is Term:
-        model = {"type": "vq"} if find(Term, name).discrete else SPEC["model"]
+        model = {"type": "vq"} if find(Term, name).discrete else SPEC["model"] | {"latents": 5}
         data = [{"dataset": "toy-sprites"}] if name != "gaussian" else SPEC["data"]
         train = {"steps": 10**6, "labels": 10}
         return SPEC | {

@@ -105,7 +105,8 @@ def read_factors(
         if not known.all():
             partial.append(name)
         are_whole = name not in real and not (distinct % 1).any()
-        values.append(words or tuple(int(each) if are_whole else float(each) for each in distinct))
+        levels = tuple(int(each) if are_whole else float(each) for each in distinct)
+        values.append(words or levels)
         numbers[:, index] = column
     space = FactorSpace(tuple(names), tuple(values), tuple(real), tuple(partial))
     return replace(space, ranked=tuple(orders), periods=tuple(periods.items())), classes, numbers

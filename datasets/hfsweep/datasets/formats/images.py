@@ -149,8 +149,9 @@ def _has_low_bytes(image: ImageFile.ImageFile) -> bool:
 
 def _loses_low_bytes(image: ImageFile.ImageFile) -> bool:
     arguments = image.tile[0].args if image.tile else None
-    is_ppm = image.format == "PPM" and image.mode == "RGB" and isinstance(arguments, tuple)
-    return _raw_mode(arguments) == "LA;16B" or (is_ppm and arguments[-1] > 255)  # type: ignore[index]
+    if image.format == "PPM" and image.mode == "RGB" and isinstance(arguments, tuple):
+        return bool(arguments[-1] > 255)
+    return _raw_mode(arguments) == "LA;16B"
 
 
 def _other_byte(arguments: object) -> tuple[object, ...] | str:

@@ -70,7 +70,7 @@ class VectorConversion:
             row, column = np.argwhere(gaps)[0].tolist()
             name = array.columns[column] if array.columns else f"column {column}"
             self._first_gap = f"{array.place(start + row)}: {name} has no value"
-        return np.where(gaps, np.nan, rows) if has_gaps else rows, gaps.any(1)
+        return np.where(gaps, np.nan, rows) if has_gaps else rows, np.asarray(gaps.any(1))
 
     def _fill_with_means(self, rows: Array, split: Array | None) -> None:
         trained = np.ones(len(rows), bool) if split is None else split == TRAIN

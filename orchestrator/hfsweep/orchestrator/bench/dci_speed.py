@@ -76,7 +76,7 @@ def _whole_model() -> float:
 
 def scoring_seconds(trials: list[Trial], metrics: list[Metric]) -> list[float]:
     """For each trial, from its stored weights to its stored scores."""
-    data, steps = trials[0].recipe.dataset.describe(), trials[0].recipe.train.steps
+    data, steps = trials[0].recipe.dataset, trials[0].recipe.train.steps
     wanted = {
         (m := Measure(metric, Correlation())).request(steps, "none", data): m for metric in metrics
     }
