@@ -1,5 +1,7 @@
 import os
+import sys
 import tempfile
+from contextlib import ExitStack
 
 import pytest
 
@@ -25,6 +27,18 @@ os.environ |= {
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def importable():
+    """Unlike `syspath_prepend`, it does not bring back an earlier spec's folder and its plug-ins."""
+    with ExitStack() as stack:
+
+        def add(folder):
+            sys.path.insert(0, str(folder))
+            stack.callback(sys.path.remove, str(folder))
+
+        yield add
 
 
 @pytest.fixture

@@ -360,8 +360,8 @@ def test_whatever_changes_in_a_plugin(edit, plugins):
     assert assert_as_fresh(spec) != first
 
 
-def test_a_notebooks_plugin_follows_the_module_that_it_calls(plugins, monkeypatch):
-    monkeypatch.syspath_prepend(".")
+def test_a_notebooks_plugin_follows_the_module_that_it_calls(plugins, importable):
+    importable(".")
     import helper
 
     class Mine(SimpleTerm):

@@ -130,7 +130,7 @@ def test_other_work_has_other_ids(change):
 
 
 def test_ids_are_pinned():
-    assert list(small().trials)[:2] == ["51c65830d71e30fe", "91a04ced6c6be492"]
+    assert list(small().trials)[:2] == ["f4f95f4e50ea5bd1", "de8d67fb55109ff2"]
     firsts = {arm.method: arm.recipe.id[:8] for arm in reversed(load_sweep("table1").arms)}
     assert firsts == {
         "annealed-vae": "00ea0244",

@@ -74,11 +74,11 @@ def test_a_report_and_an_mlflow_model_for_a_table(caplog, monkeypatch):
         ("model=conv64", "--set: model: conv64 does not fit the 5-feature vectors .* dense"),
         ("model=own_model:Residual", "residual does not fit the 5-feature vectors"),
         ("methods.vae.bernoulli={}", "methods.vae.bernoulli: bernoulli needs pixels"),
-        ("data.0.size=8", "`size`, .* are for images"),
+        ("data.0.size=8", "`size` does not apply"),
     ],
 )
-def test_what_cannot_take_vectors_is_refused_at_its_place(change, cause, monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "examples/plugins")
+def test_what_cannot_take_vectors_is_refused_at_its_place(change, cause, importable):
+    importable(ROOT / "examples/plugins")
     with pytest.raises(InputError, match=cause):
         on_vectors(change)
 

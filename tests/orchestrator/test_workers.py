@@ -202,6 +202,6 @@ def test_a_shared_trial_keeps_what_any_of_its_methods_asks():
 
 
 def test_a_newer_store_is_refused():
-    Store("runs").files.write("format.json", b'{"format": 2}')
+    Store("runs").files.write("format.json", b'{"format": 3}')
     with pytest.raises(InputError, match="upgrade"):
         Store("runs").check()

@@ -29,8 +29,8 @@ def test_every_model(name):
     check_model(find(Model, name)(**{"width": 16} if name in ("mlp", "broadcast") else {}))
 
 
-def test_the_examples(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "examples/plugins")
+def test_the_examples(importable):
+    importable(ROOT / "examples/plugins")
     check_term(find(Term, "own_loss:Decorrelate")())
     check_term(find(Term, "own_supervised:Anchor")(warmup_steps=100))
     check_model(find(Model, "own_model:Residual")())

@@ -9,8 +9,9 @@ from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.prepared.cache import data_home
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.orchestrator.settings import in_job
-from hfsweep.orchestrator.spec.defaults import Defaulting, Defaults, defaults_for
+from hfsweep.orchestrator.spec.defaults import Defaults, defaults_for
 from hfsweep.orchestrator.spec.distributions import read_distribution, read_evaluations, settings_in
+from hfsweep.orchestrator.spec.extends import Defaulting
 from hfsweep.orchestrator.spec.item import Item
 
 OWN_KEYS = ("dataset", "name", "correlation", "evaluate_on")

@@ -6,13 +6,11 @@ docs/defaults.md has the measurements behind the rule.
 
 import math
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
-from pydantic import Field
-
-from hfsweep.core.component import Config
 from hfsweep.datasets import Source
 from hfsweep.datasets.sources.files import DataFile
+from hfsweep.orchestrator.spec.extends import Defaulting
 from hfsweep.orchestrator.spec.model_fit import default_model
 from hfsweep.trainer import Training
 from hfsweep.trainer.terms.gaussian import SIGMA
@@ -24,16 +22,6 @@ PASSES = 50  # over the training rows; the paper's 300,000 steps are 40 over Sha
 FEWEST_VECTOR_STEPS, FEWEST_IMAGE_STEPS = 10_000, 2000
 ROWS_PER_FEATURE = 20  # with fewer, a hidden layer often lost to PCA, and a linear model did not
 REFERENCE_FEATURES = 32  # of toy-mixture, on which the docs' weights were found
-
-
-class Defaulting(Config):
-    """Where the settings come from that a spec leaves out."""
-
-    defaults: Literal["data", "paper"] = Field(
-        "data",
-        description="`data` fits the steps, rate, model and likelihood to the size of your own data. "
-        "`paper` gives it the paper's settings, which named datasets always have.",
-    )
 
 
 @dataclass(frozen=True)

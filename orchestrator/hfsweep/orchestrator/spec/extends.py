@@ -2,13 +2,27 @@
 
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
+from pydantic import Field
+
+from hfsweep.core.component import Config
 from hfsweep.core.errors import InputError, choose
 from hfsweep.orchestrator.spec.bundled import locate
 from hfsweep.orchestrator.spec.contest import Tuning
-from hfsweep.orchestrator.spec.defaults import Defaulting
 from hfsweep.orchestrator.spec.document import read_document
 from hfsweep.orchestrator.spec.item import Item
+
+
+class Defaulting(Config):
+    """Where the settings come from that a spec leaves out."""
+
+    defaults: Literal["data", "paper"] = Field(
+        "data",
+        description="`data` fits the steps, rate, model and likelihood to the size of your own data. "
+        "`paper` gives it the paper's settings, which named datasets always have.",
+    )
+
 
 REQUIRED = ("sweep", "data", "methods")
 SECTIONS = ("model", "train", "resources", "report", "search")  # `extends` merges these key by key

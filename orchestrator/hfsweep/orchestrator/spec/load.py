@@ -19,9 +19,9 @@ from hfsweep.orchestrator.spec.bundled import locate
 from hfsweep.orchestrator.spec.contest import Tuning
 from hfsweep.orchestrator.spec.cpu_sized import shrink
 from hfsweep.orchestrator.spec.data import Column, entry_keys, find_file, read_columns, read_source
-from hfsweep.orchestrator.spec.defaults import Defaulting, Defaults
+from hfsweep.orchestrator.spec.defaults import Defaults
 from hfsweep.orchestrator.spec.document import overridden, read_document
-from hfsweep.orchestrator.spec.extends import KEYS, REQUIRED, extended
+from hfsweep.orchestrator.spec.extends import KEYS, REQUIRED, Defaulting, extended
 from hfsweep.orchestrator.spec.grids import Grid, Point, read_grid
 from hfsweep.orchestrator.spec.item import Item
 from hfsweep.orchestrator.spec.metrics import (

@@ -9,7 +9,7 @@ from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.spec.contest import Tuning
-from hfsweep.orchestrator.spec.defaults import Defaulting
+from hfsweep.orchestrator.spec.extends import Defaulting
 from hfsweep.orchestrator.spec.search import Searching
 from hfsweep.orchestrator.spec.sections import Reporting, Resources
 from hfsweep.trainer import Model, Term, Training
