@@ -226,7 +226,7 @@ def test_whatever_changes_in_a_file(seed, form, data_home):
 
 
 def test_two_files_with_the_same_measurements_have_their_own_scores(data_home):
-    frame = table(0)
+    frame = table(0).drop(columns="split")
     frame.to_csv("dose.csv")
     CHANGES["values"](frame, None).to_csv("power.csv")
     entries = [
