@@ -69,9 +69,10 @@ def await_capacity(config: WorkerConfig, say: Say) -> Resources:
                 group = ray.util.placement_group([bundle_of(resources)] * resources.workers)
                 request.callback(ray.util.remove_placement_group, group)
                 asked, deadline = resources, time.monotonic() + JOIN_SECONDS
+            if not nodes or is_growing():
+                # Not sooner: `submit` leaves at this line, and would miss a refusal.
                 count = f"{resources.workers} workers" if resources.workers > 1 else "a worker"
                 say(f"Waiting for {count} with {resources.cpus} CPU and {resources.gpu:g} GPU.")
-            if not nodes or is_growing():
                 deadline = time.monotonic() + JOIN_SECONDS
             elif time.monotonic() >= deadline:
                 require_slot(resources, nodes, "the cluster")
