@@ -92,7 +92,7 @@ def test_the_program_prepares_images_as_the_loader_does(intake):
     program = traced(Images(shape, intake), torch.zeros(2, 5, 7, 3))
     for height, width in ((8, 12), (31, 17), (5, 40)):
         greys = 0.3 + 0.4 * RNG.random((2, height, width, 3))  # no overshoot is cut off
-        forms = [(255 * greys).astype("u1"), greys.astype("f"), white * greys]
+        forms = [(255 * greys).astype("u1"), white * greys] + [greys.astype("f")] * intake.is_8_bit
         for raw in (*forms, (white * greys).round().astype("u2")):
             wanted = as_input(as_observations(raw, shape, intake))
             levels = 255 * (program(torch.from_numpy(raw)) - wanted).abs().max()
@@ -100,6 +100,11 @@ def test_the_program_prepares_images_as_the_loader_does(intake):
     for bad in (1e5, np.nan):
         with pytest.raises(RuntimeError, match="black to white"):
             program(torch.full((2, *shape), bad))
+    rescaled = 2 * RNG.random((2, *shape)) - 1
+    with pytest.raises(InputError, match="black to white"):
+        as_observations(rescaled, shape, intake)
+    with pytest.raises(RuntimeError, match="black to white"):
+        program(torch.from_numpy(rescaled))
 
 
 def test_the_program_fills_gaps_only_where_training_did():

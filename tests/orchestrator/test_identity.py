@@ -250,7 +250,7 @@ def test_every_setting_of_a_file_counts(data_home):
         "gaps.npz", observations=np.where(np.eye(60)[:, :5], np.nan, rng.random((60, 5))), **factors
     )
     np.savez("square.npz", observations=rng.random((60, 60)), **factors)
-    pd.DataFrame(rng.integers(4, size=(60, 2)), columns=["a", "b"]).to_csv("labels.csv")
+    pd.DataFrame(rng.integers(4, size=(60, 2)), columns=["c", "d"]).to_csv("labels.csv")
     write("images", table(0))
     own, folder = {"dataset": "own.npz", "size": 4}, {"dataset": "own.images", "size": 2}
     others = {

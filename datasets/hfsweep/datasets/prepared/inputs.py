@@ -13,6 +13,8 @@ from hfsweep.datasets.prepared.exposure import BYTES, UNIT, Range, in_words
 from hfsweep.datasets.prepared.pixels import channels_last, to_pixels
 from hfsweep.datasets.source import Intake, Shape, is_image
 
+WIDE = 16  # on a wider scale, floats that all lie within -1 to 1 have been rescaled
+
 
 def as_array(given: Any) -> Array:
     """Also of a torch tensor of any type, on any device, with or without gradients."""
@@ -133,7 +135,7 @@ def _scale_of(colours: Array, intake: Intake, is_new: bool) -> Range:
         return UNIT
     margin = leeway(intake)
     is_outside = not intake.clips and (least < low - margin or most > high + margin)
-    is_rescaled = high - low > 16 and -1 <= least < most <= 1 and colours.dtype.kind == "f"
+    is_rescaled = high - low > WIDE and -1 <= least < most <= 1 and colours.dtype.kind == "f"
     if is_outside or is_rescaled:
         raise InputError(
             f"these pixels run from {in_words((least, most))}, but the model was trained on "

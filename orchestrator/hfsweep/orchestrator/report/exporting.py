@@ -15,7 +15,7 @@ from torch import Tensor, nn
 
 from hfsweep.core.errors import InputError
 from hfsweep.datasets.prepared.exposure import BYTES, UNIT, in_words
-from hfsweep.datasets.prepared.inputs import leeway
+from hfsweep.datasets.prepared.inputs import WIDE, leeway
 from hfsweep.datasets.source import Intake, Shape, is_image
 from hfsweep.trainer import VAE
 
@@ -100,7 +100,9 @@ class Images(nn.Module):
         margin = math.inf if intake.clips else leeway(intake)
         fits = (pixels > scale[0] - margin) & (pixels < scale[1] + margin)
         advice = f"pixels must be finite, and run from {in_words((low, high))} for black to white"
-        torch._assert_async(fits.all() | is_byte, advice)
+        is_rescaled = is_float & (scale[1] - scale[0] > WIDE) & (pixels.abs() <= 1).all()
+        is_rescaled &= (pixels != pixels[:1, :1, :1, :1]).any()
+        torch._assert_async((fits.all() & ~is_rescaled) | is_byte, advice)
         return scale
 
     def _resampling(self, pixels: Tensor) -> list[Tensor]:
