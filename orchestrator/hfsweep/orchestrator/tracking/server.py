@@ -98,7 +98,13 @@ def import_mlflow() -> "type[MlflowClient]":
 
     for name in ("alembic", "mlflow.store.db.utils"):
         logging.getLogger(name).setLevel(logging.WARNING)
+    logging.getLogger("mlflow.store.db.utils").addFilter(_is_not_raised_too)
     return MlflowClient
+
+
+def _is_not_raised_too(record: logging.LogRecord) -> bool:
+    """MLflow logs a database error with its traceback and then raises it, which we report."""
+    return not record.exc_info
 
 
 def connect(uri: str, store: Store) -> "MlflowClient":
