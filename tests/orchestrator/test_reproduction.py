@@ -36,7 +36,7 @@ def test_the_cell_has_the_papers_length_in_two_packs():
 
 def test_in_process_it_stops_and_goes_on_without_ray_or_mlflow():
     resources = {"gpu": 0, "pack_size": 4, "checkpoint_seconds": 0.1}
-    spec = write_tiny(train={"steps": 600, "batch_size": 8}, resources=resources)
+    spec = write_tiny(train={"steps": 6000, "batch_size": 8}, resources=resources)
     arguments = [sys.executable, "-c", BARE, "run", spec, "--in-process"]
     with Started(arguments, "first.log") as first:
         wait_for(lambda: list(Path("runs/trials").glob("*/checkpoint-*")) or first.poll())
