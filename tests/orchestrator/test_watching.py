@@ -59,10 +59,8 @@ def test_counts_curves_and_the_table_move_before_anything_is_stored(monkeypatch)
             summary, first = runs()
             assert (summary.info.status, first.info.status) == ("RUNNING", "RUNNING")
             assert "0/2 done, 1 running" in summary.data.tags[NOTE]
-            assert (
-                "of training left" in summary.data.tags[NOTE]
-                and "minutes_left" in summary.data.metrics
-            )
+            wait_for(lambda: "of training left" in runs()[0].data.tags[NOTE], 60)
+            wait_for(lambda: "minutes_left" in runs()[0].data.metrics, 60)
             assert not Store().trial(first.data.tags["trial_id"]).curves()["step"]
             allowed.release(5)
             wait_for(lambda: counts() == [1, 1, 0] and "| vae" in runs()[0].data.tags[NOTE], 60)
