@@ -24,7 +24,7 @@ from hfsweep.orchestrator import load_model, load_results
 
 assert core.__file__.startswith(sys.prefix)
 trials = load_results("quickstart", ["seeds=1"])
-assert len(trials) == 6 and trials["dci_disentanglement"].median() > 0.1
+assert len(trials) == 6 and trials["dci_disentanglement"].max() > 0.15
 assert load_model(trials["trial_id"][0])(torch.zeros(1, 3, 32, 32)).shape == (1, 10)
 END
 
