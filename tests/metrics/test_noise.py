@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from hfsweep.metrics import read_codes, score
+from hfsweep.orchestrator.report.glossary import meaning_of
 
 # These need no labels, so noise has nothing to fake. The last says in its name that it can be faked.
 EXEMPT = {"hfs", "hfs_standardized", "active_units", "info_explicitness_in_sample"}
@@ -19,6 +20,7 @@ def test_every_bundled_metric_marks_noise_as_at_chance(rows, latents, classes):
     factors = rng.integers(classes, size=(rows, 3))
     found = score(rng.normal(size=(rows, latents)), factors, metrics="all")
     assert not found.errors
+    assert all(meaning_of(name) == meaning_of(f"second.{name}") for name in found.values)
     assert found.values.keys() - flagged(found) <= EXEMPT
     error = (3 / rows) ** 0.5  # of a correlation on the test rows
     assert max(found["mcc"], found["r2"], found["info_explicitness"]) < error

@@ -20,6 +20,7 @@ SCORES = {
     "r2": "The share of each factor's variance that a linear map of all latents explains",
     "info_modularity": "How far each active latent informs about one factor only (InfoMEC)",
     "info_explicitness": "How much of each factor a linear classifier can read from all latents (InfoMEC)",
+    "info_explicitness_in_sample": "Explicitness on the rows that it was fitted to, as InfoMEC's authors take it",
     "info_compactness": "How far one latent only informs about each factor (InfoMEC)",
     "downstream": "How often a classifier that saw this few labels tells a factor's class",
     "hfs": "The size of the holes in the joint support of pairs of latents",
@@ -33,13 +34,18 @@ SCORES = {
 }
 
 
+def meaning_of(score: str) -> str:
+    name = score.rpartition(".")[2]  # METRIC.NAME, where an earlier metric has taken the name
+    return SCORES.get(name) or SCORES[name.partition("_")[0]]
+
+
 def glossary(summary: Summary) -> list[tuple[str, str]]:
     manifest, cells, entries = summary.manifest, summary.cells, []
     for name, metric in summary.results.metrics.items():
         if ":" in metric.record["type"]:
             text = metric.summary.rstrip(".") or f"A score of the plug-in {metric.record['type']}"
         else:
-            text = SCORES.get(name) or SCORES[name.partition("_")[0]]
+            text = meaning_of(name)
         has_direction = metric.fractions or metric.lower_is_better
         better = f"; {'lower' if metric.lower_is_better else 'higher'} is better" * has_direction
         entries.append((name, f"{text}{better}."))
