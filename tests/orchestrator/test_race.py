@@ -13,8 +13,7 @@ from hfsweep.orchestrator.spec.contest import Contest, Standing, Tuning
 from hfsweep.orchestrator.spec.describe import manifest_of
 from hfsweep.orchestrator.spec.load import load_sweep
 from hfsweep.orchestrator.store.store import Store
-from hfsweep.trainer import Pack
-from support.sweeps import command, mlflow_runs, report_csv
+from support.sweeps import command, interrupt_once, mlflow_runs, report_csv
 from support.vectors import TINY, tiny, write_tiny, written
 
 DEFAULT = {"report": {"figures": False}}
@@ -119,14 +118,7 @@ def test_a_race_drops_the_worse_and_ends_alike_after_an_interruption(monkeypatch
     )
     assert "dropped out" in Path("other/sweeps/small/report/report.html").read_text()
 
-    step, left = Pack.device_step, iter(range(62))  # the first round takes 54
-
-    def interrupted(pack):
-        if next(left, None) == 61:
-            raise KeyboardInterrupt
-        step(pack)
-
-    monkeypatch.setattr(Pack, "device_step", interrupted)
+    interrupt_once(monkeypatch, at_step=62)  # the first round takes 54
     with pytest.raises(KeyboardInterrupt):
         tiny(**RACE)
     partial = open_sweep("small")

@@ -8,7 +8,7 @@ from hfsweep.orchestrator import run
 from hfsweep.orchestrator.planning import searching
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import Pack
-from support.sweeps import report_csv, small
+from support.sweeps import interrupt_once, report_csv, small
 from support.vectors import TINY, tiny, written
 
 pytestmark = pytest.mark.usefixtures("no_mlflow")
@@ -76,14 +76,8 @@ def test_a_search_prunes_the_worse_and_fills_the_table_with_the_best():
 
 
 def test_an_interrupted_search_ends_as_an_undisturbed_one(monkeypatch):
-    undisturbed, step, left = tiny(store="other", **SEARCH), Pack.device_step, iter(range(40))
-
-    def interrupted(pack):
-        if next(left, None) == 39:
-            raise KeyboardInterrupt
-        step(pack)
-
-    monkeypatch.setattr(Pack, "device_step", interrupted)
+    undisturbed = tiny(store="other", **SEARCH)
+    interrupt_once(monkeypatch, at_step=40)
     with pytest.raises(KeyboardInterrupt):
         tiny(**SEARCH)
     assert 0 < len(list(Path("runs/searches").glob("*/*"))) < 9

@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from contextlib import redirect_stderr, redirect_stdout
+from itertools import count
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -28,6 +29,7 @@ from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tracking.server import import_mlflow
 from hfsweep.orchestrator.tracking.tracker import Tracker
 from hfsweep.orchestrator.work.tasks import WorkerConfig
+from hfsweep.trainer import Pack
 
 ROOT = Path(__file__).parents[2]
 REFERENCE = ROOT.parent / "shared" / "reference"
@@ -133,6 +135,18 @@ def mlflow_runs(uri, experiment):
 
 def report_csv(name, sweep="small", store="runs"):
     return pd.read_csv(Path(store, "sweeps", sweep, "report", name), dtype={"trial_id": str})
+
+
+def interrupt_once(monkeypatch, at_step):
+    """Ctrl-C at that training step, counted from 1 over all packs."""
+    step, calls = Pack.device_step, count(1)
+
+    def interrupted(pack):
+        if next(calls) == at_step:
+            raise KeyboardInterrupt
+        step(pack)
+
+    monkeypatch.setattr(Pack, "device_step", interrupted)
 
 
 def wait_for(condition, seconds=240):
