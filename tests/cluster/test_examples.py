@@ -33,7 +33,8 @@ def test_from_a_folder_of_images_to_a_table():
 def test_models_from_elsewhere():
     shutil.copytree(ROOT / "examples/outside", "example")
     subprocess.run([sys.executable, "example/their_model.py"], check=True)
-    hfsweep("run", "example/sweep.yaml", "--set", "seeds=2", "--set", "report.figures=false")
+    smaller = "--set", "seeds=2", "--set", "report.figures=false"
+    hfsweep("run", "example/sweep.yaml", "--in-process", *smaller)
     table = report_csv("table.csv", "outside").set_index(["score", "correlation", "method"])["mean"]
     assert table["mcc", "tied", "factors"] == pytest.approx(100)
     assert table["mcc", "tied", "hfs"] > table["mcc", "tied", "their encoder"] > 50
