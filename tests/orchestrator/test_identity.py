@@ -263,6 +263,7 @@ def test_every_setting_of_a_file_counts(data_home):
         "names": (folder, "{number}.png"),
         "factor_sizes": (own, [6, 10]),
         "factors": (own, ["a", "dose"]),
+        "covariates": (own, "dose"),
         "unordered": (own, "a"),
         "order": (own, {"a": [1, 0, 2, 3]}),
         "cyclic": (own, {"a": 4}),

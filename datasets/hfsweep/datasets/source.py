@@ -51,6 +51,7 @@ class Description:
     notes: tuple[str, ...] = field(default=(), compare=False)  # on how a file was understood
     near_repeats: bool = field(default=False, compare=False)  # between rows to fit and to test on
     cautions: tuple[str, ...] = field(default=(), compare=False)  # on what may make scores mislead
+    covariates: FactorSpace = field(default_factory=FactorSpace)  # known, but not scored
 
     @property
     def shape(self) -> Shape:
@@ -94,12 +95,21 @@ class Dataset:
     values: Array | None = None  # [rows, factors], where some factors are real numbers
     split: Array | None = None  # [rows] of TRAIN, TEST or UNUSED
     groups: Array | None = None  # [rows] numbers; a group is never both fitted and tested on
+    covariates: Array | None = None  # [rows, covariates] as numbers, with NaN where one is missing
 
     def factor_values(self, rows: Array) -> Array:
         """[n, factors] as numbers, with NaN where one is missing."""
         if self.values is None:
             return self.description.space.numbers(self.factors[rows])
         return np.asarray(self.values[rows], float)
+
+    def known_values(self, rows: Array) -> dict[str, Array]:
+        """Each factor and covariate by name, as numbers. A class with a name stands for its index."""
+        about = self.description
+        known = dict(zip(about.space.names, self.factor_values(rows).T, strict=True))
+        if self.covariates is not None:
+            known |= zip(about.covariates.names, self.covariates[rows].T, strict=True)
+        return known
 
 
 @dataclass(frozen=True)
@@ -109,7 +119,7 @@ class Fingerprint:
     observations: str
     split: str
     classes: dict[str, str]  # of each factor alone, as a correlation reads it
-    labels: str  # of all factors, with their names, exact values and kinds, and of the groups
+    labels: str  # of all factors, with their names, exact values and kinds; and of groups and covariates
 
     @classmethod
     def of(cls, data: Dataset, values: str) -> "Fingerprint":
@@ -126,13 +136,14 @@ class Fingerprint:
             for name, each, column in zip(space.names, space.values, data.factors.T, strict=True)
         }
         exact = hash_of(data.factor_values(np.arange(about.rows)))
+        labels = [classes, exact, space.names, space.real, space.unordered, hash_of(data.groups)]
+        if data.covariates is not None:
+            labels += [about.covariates.names, hash_of(data.covariates)]
         return cls(
             digest([values, about.rows, about.shape, features, asdict(about.intake)], 32),
             hash_of(data.split),
             classes,
-            digest(
-                [classes, exact, space.names, space.real, space.unordered, hash_of(data.groups)], 32
-            ),
+            digest(labels, 32),
         )
 
 

@@ -29,6 +29,8 @@ class Labels:
     family: str | None = None
     names: Mapping[str, Sequence[str]] = field(default_factory=dict)  # of the rows
     notes: tuple[str, ...] = ()
+    covariate_space: FactorSpace = field(default_factory=FactorSpace)
+    covariates: Array | None = None  # [rows, covariates] values
 
 
 @dataclass(frozen=True)
@@ -59,6 +61,7 @@ class Columns:
 @dataclass(frozen=True)
 class Roles:
     factors: dict[str, Column]
+    covariates: dict[str, Column]
     split: Column | None
     group: Column | None
     notes: list[str]
@@ -70,17 +73,19 @@ def roles_of(columns: Columns, reading: Reading) -> Roles:
     group = None
     if reading.group_column and reading.group_column.casefold() != "none":
         group = columns.every[columns.name(reading.group_column)]
+    covariates = {name: columns.every[name] for name in map(columns.name, reading.covariates)}
     if reading.factor_names is None:
         chosen = [
             name
             for name, column in columns.offered.items()
             if name in rest and name.casefold() != "split" and column is not group
-            if not (names_rows(column) or column.is_empty)
+            if not (names_rows(column) or column.is_empty or name in covariates)
         ]
     else:
         chosen = list(dict.fromkeys(columns.name(name) for name in reading.factor_names))
         if group is not None and group.name in chosen:
             raise InputError(f"{group.name} is the `group`, so it cannot be a factor as well")
+        covariates = {name: column for name, column in covariates.items() if name not in chosen}
     rest = {name: column for name, column in rest.items() if name not in chosen}
     split = next((column for name, column in rest.items() if name.casefold() == "split"), None)
     notes = []
@@ -93,10 +98,12 @@ def roles_of(columns: Columns, reading: Reading) -> Roles:
             group = found[0]
             notes.append(f"{group.name} is taken for its `group`; `group: none` splits by row")
     if left_out := [
-        name for name, column in rest.items() if column is not split and column is not group
+        name
+        for name, column in rest.items()
+        if column is not split and column is not group and name not in covariates
     ]:
         notes.append(f"these columns are no factors: {in_brief(left_out)}; `factors` can name them")
-    return Roles({name: columns.every[name] for name in chosen}, split, group, notes)
+    return Roles({name: columns.every[name] for name in chosen}, covariates, split, group, notes)
 
 
 def forms_groups(column: Column) -> bool:
@@ -128,9 +135,17 @@ def labels_of(columns: Columns, reading: Reading) -> Labels:
             f"the {groups.max() + 1:,} groups of {roles.group.name} are each fitted or tested on whole"
         )
     names = row_names(c for name, c in columns.every.items() if name not in roles.factors)
-    return Labels(
+    labels = Labels(
         space, classes, values if space.real else None, split, groups, None, names, tuple(notes)
     )
+    return _with_covariates(labels, roles.covariates) if roles.covariates else labels
+
+
+def _with_covariates(labels: Labels, columns: Mapping[str, Column]) -> Labels:
+    cells = [column.labels(column.is_categorical) for column in columns.values()]
+    space, _, values = read_factors(list(columns), cells)
+    note = f"these columns are covariates, which are not scored: {in_brief(columns)}"
+    return replace(labels, covariate_space=space, covariates=values, notes=(*labels.notes, note))
 
 
 def factor_values(

@@ -150,7 +150,9 @@ def _of_arrays(
         # Its named correlations may need any of its factors, as the benchmark has them.
         names = reading.factor_names or known.space.names
         as_published = tuple(map(own.name, names)) == known.space.names
-        if as_published and not reading.given("unordered", "order", "cyclic", "ignore"):
+        if as_published and not reading.given(
+            "unordered", "order", "cyclic", "ignore", "covariates"
+        ):
             rest = labels_of(replace(own, offered={}), Reading(group_column=reading.group_column))
             return (
                 observed,
@@ -175,7 +177,7 @@ def _of_table(
 ) -> tuple[StoredArray, Columns]:
     table = tables.without_totals(table, notes)
     every = Columns(0, dict.fromkeys([*table.names, *(labels.every if labels else ())]))  # type: ignore[arg-type]
-    named = [*(reading.factor_names or ()), *reading.ignore]
+    named = [*(reading.factor_names or ()), *reading.covariates, *reading.ignore]
     named += (
         [reading.group_column]
         if reading.group_column and reading.group_column.casefold() != "none"

@@ -46,6 +46,11 @@ class Reading(Config):
     factor_names: Names | None = Field(
         None, alias="factors", description="The columns that are factors. Default: all labels."
     )
+    covariates: Names = Field(
+        (),
+        description="Columns that methods may be `given`, but that are neither measurements nor "
+        "scored as factors. A column that a method's `given` names is added by itself.",
+    )
     unordered: Names = Field((), description="Factors whose values only name classes.")
     order: dict[str, Names] = Field({}, description="For a factor, its classes from low to high.")
     cyclic: dict[str, PositiveFloat] = Field(
@@ -97,5 +102,6 @@ class Reading(Config):
 
     def named_columns(self) -> set[str]:
         """In lower case."""
-        names = [*(self.factor_names or ()), *self.ignore, *filter(None, [self.group_column])]
+        names = [*(self.factor_names or ()), *self.covariates, *self.ignore]
+        names += filter(None, [self.group_column])
         return {name.strip().casefold() for name in names}

@@ -29,7 +29,8 @@ def shape_of(meaning: Meaning, reading: Reading) -> Shape:
 
 def described(labels: Labels, shape: Shape) -> Description:
     training = None if labels.split is None else int((labels.split == TRAIN).sum())
-    return Description(len(labels.factors), shape, labels.space, labels.family, training)
+    about = Description(len(labels.factors), shape, labels.space, labels.family, training)
+    return replace(about, covariates=labels.covariate_space)
 
 
 def convert(meaning: Meaning, reading: Reading, folder: Path) -> tuple[Description, Labels]:
