@@ -187,7 +187,7 @@ def test_plan_says_what_it_understood_once_and_what_may_mislead():
         "such as rows 0 and 1",
         "serial has 300 values in 300 rows",
         "(size with twin)",
-        "the true factors would score mig 0.",
+        "factors are correlated in the scored rows",
         "40 latents for 4 factors",
     ):
         assert said.count(part) == 1, said

@@ -100,6 +100,22 @@ def test_one_table_under_two_scores_with_differences_from_a_baseline():
     assert runs[theirs.trial_id].data.metrics["mcc"] == pytest.approx(mcc["none", "theirs"] / 100)
 
 
+@pytest.mark.usefixtures("no_mlflow")
+def test_raw_is_the_input_itself():
+    changes = {"data": {"dataset": "toy-mixture", "rows": 3000}, "metrics": ["r2"]}
+    raw = run(spec(raw={"encoder": "raw"}) | changes, in_process=True)
+    assert raw.table["median"].item() == pytest.approx(100)  # the mixing is linear
+    assert np.allclose(raw.best().encode(ROWS), (ROWS - ROWS.mean(0)) / ROWS.std(0), atol=1e-4)
+
+    images = np.random.default_rng(0).integers(256, size=(40, 8, 8), dtype=np.uint8)
+    np.savez("images.npz", images=images, factors=images[:, 0, :2] / 7)
+    changes = {"data": {"dataset": "images.npz", "size": "keep"}, "metrics": SPEC["metrics"]}
+    pixels = run(spec(raw={"encoder": "raw"}) | changes, in_process=True).best()
+    assert np.allclose(pixels.encode(images), images.reshape(40, -1) / 255)
+    with pytest.raises(InputError, match="this dataset has 12,288"):
+        load_sweep(spec(raw={"encoder": "raw"}) | {"data": "toy-rooms"})
+
+
 def test_ids_come_from_the_content():
     def ids(**method):
         return load_sweep(spec(m=method)).trials.keys()

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 from pydantic import Field
 
 from hfsweep.core.component import Component
@@ -24,14 +25,18 @@ FEW_ROWS = 5  # of a class, to fit on
 
 @dataclass(frozen=True)
 class Result:
-    """Scores by name, and details that JSON can hold.
+    """What a metric returns: its scores by name, and any details that JSON can hold.
 
-    >>> Result({"spread": 0.5}, {"by_latent": [0.2, 0.8]}).scores
-    {'spread': 0.5}
+    If a score has a value for each factor, give those values as `by_factor`, in the order of the
+    factors. The report then shows them in a table.
+
+    >>> Result({"fit": 0.5}, {"slopes": [1.5, 3]}, by_factor={"fit": [0.2, 0.8]}).scores
+    {'fit': 0.5}
     """
 
     scores: dict[str, float]
     details: dict[str, Any] = field(default_factory=dict)  # as JSON: matrices, sample sizes, flags
+    by_factor: Mapping[str, ArrayLike] = field(default_factory=dict)
 
 
 class Metric(Component):
@@ -108,6 +113,10 @@ class Metric(Component):
             "collapsed": data.collapsed,
             "at_chance": list(scores) if is_noise(data, self.evidence) else at_chance(data, scores),
             "notices": notices,
+            "factor_scores": {
+                score: dict(zip(data.factor_names, np.ravel(values).tolist(), strict=True))
+                for score, values in result.by_factor.items()
+            },
         }
         details = {key: np.asarray(value).tolist() for key, value in result.details.items()}
         return Result(scores, facts | details)

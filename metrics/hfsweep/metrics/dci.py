@@ -36,7 +36,11 @@ class DCI(Metric):
             "dci_completeness": concentration(importance.T),
             "dci_informativeness": accuracy.mean(),
         }
-        return Result(scores, {"importance": importance, "accuracy": accuracy})
+        by_factor = {
+            "dci_completeness": [concentration(column[None]) for column in importance.T],
+            "dci_informativeness": accuracy,
+        }
+        return Result(scores, {"importance": importance, "accuracy": accuracy}, by_factor)
 
 
 def concentration(importance: Array) -> float:

@@ -35,14 +35,14 @@ class Downstream(Metric):
             raise InputError(
                 f"downstream: all of `labels` exceed the {len(data.codes)} rows to fit on"
             )
-        scores: dict[str, float] = {}
+        by_factor: dict[str, list[float]] = {}
         for count in counts:
             with ThreadPoolExecutor(data.threads) as pool:
-                by_factor = list(pool.map(self._accuracies, data.each_factor(), repeat(count)))
+                found = list(pool.map(self._accuracies, data.each_factor(), repeat(count)))
             for probe in self.probes:
-                mean = np.mean([accuracies[probe] for accuracies in by_factor])
-                scores[f"downstream_{probe}_{count}"] = float(mean)
-        return Result(scores, {"labels": counts})
+                by_factor[f"downstream_{probe}_{count}"] = [each[probe] for each in found]
+        scores = {name: float(np.mean(each)) for name, each in by_factor.items()}
+        return Result(scores, {"labels": counts}, by_factor)
 
     def _accuracies(self, one: Representation, count: int) -> dict[str, float]:
         codes, target = one.codes[:count], one.factors[:count, 0]

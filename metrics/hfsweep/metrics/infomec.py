@@ -43,9 +43,8 @@ class InfoMEC(Metric):
             classes = np.unique(one.factors[:, 0], return_inverse=True)[1]
             entropy = _entropy(classes) or np.inf  # the test rows may have one class only
             shares.append([estimate(z, classes) / entropy for z in standardized(one.codes).T])
-        tested, in_sample = np.mean(
-            [_explicitness(one, quantized) for one in data.each_factor()], 0
-        )
+        explicitness = np.array([_explicitness(one, quantized) for one in data.each_factor()])
+        tested, in_sample = explicitness.mean(0)
         spreads = np.subtract(*np.percentile(unseen.codes, [75, 25], axis=0))
         active = spreads > (0.1 if quantized else spreads.max() / 10)
         matrix = np.array(shares)[:, active]
@@ -62,6 +61,7 @@ class InfoMEC(Metric):
                 "active_latents": active.sum(),
                 "quantized": quantized,
             },
+            {"info_explicitness": explicitness[:, 0]},
         )
 
     def evidence(self, data: Representation) -> float:

@@ -21,9 +21,8 @@ class MIG(Metric):
     def compute(self, data: Representation) -> Result:
         information = mutual_information(data.codes, data.factors, self.bins)
         entropies = np.array([_entropy(factor[factor != MISSING]) for factor in data.factors.T])
-        return Result(
-            {"mig": (top_gap(information) / entropies).mean()}, {"information": information}
-        )
+        gaps = top_gap(information) / entropies
+        return Result({"mig": gaps.mean()}, {"information": information}, {"mig": gaps})
 
 
 class Modularity(Metric):

@@ -55,7 +55,8 @@ class SAP(Metric):
                 fitted(machine, one.codes[:, [latent]], one.factors[:, 0])
                 predictions = machine.predict(one.codes_test[:, [latent]])
                 accuracy[latent, factor] = (predictions == one.factors_test[:, 0]).mean()
-        return Result({"sap": top_gap(accuracy).mean()}, {"accuracy": accuracy})
+        gaps = top_gap(accuracy)
+        return Result({"sap": gaps.mean()}, {"accuracy": accuracy}, {"sap": gaps})
 
 
 class Explicitness(Metric):
@@ -81,4 +82,6 @@ class Explicitness(Metric):
                 if 0 < (truth == value).sum() < len(truth)
             ]
             areas.append(np.mean(by_class or [0.5]))
-        return Result({"explicitness": float(np.mean(areas))}, {"by_factor": areas})
+        return Result(
+            {"explicitness": float(np.mean(areas))}, {"by_factor": areas}, {"explicitness": areas}
+        )

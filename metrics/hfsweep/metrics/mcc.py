@@ -41,11 +41,9 @@ class MCC(Metric):
             pearson.append(_correlations([one.codes, one.codes_test], values))
             spearman.append(_correlations(all_ranks if is_whole else ranks(one), places))
         fit, test = np.stack(pearson, -1)
-        scores = {
-            "mcc": _matched_mean(fit, test),
-            "mcc_spearman": _matched_mean(*np.stack(spearman, -1)),
-        }
-        return Result(scores, {"correlation": abs(test)})
+        by_factor = {"mcc": _matched(fit, test), "mcc_spearman": _matched(*np.stack(spearman, -1))}
+        scores = {name: max(0.0, float(each.mean())) for name, each in by_factor.items()}
+        return Result(scores, {"correlation": abs(test)}, by_factor)
 
 
 def _correlations(codes: list[Array], factor: list[Array]) -> Array:
@@ -60,9 +58,12 @@ def _correlations(codes: list[Array], factor: list[Array]) -> Array:
     return np.array(found).clip(-1, 1)
 
 
-def _matched_mean(fit: Array, test: Array) -> float:
-    """Both are [latents, factors]. A factor that is left without a latent counts 0."""
+def _matched(fit: Array, test: Array) -> Array:
+    """Each factor's test correlation with its latent, or 0 if no latent is left for it.
+
+    Both arguments are [latents, factors].
+    """
     from scipy.optimize import linear_sum_assignment  # slow to import
 
-    matched = test[linear_sum_assignment(fit, maximize=True)]
-    return max(0.0, float(matched.sum() / fit.shape[1]))
+    latents, factors = linear_sum_assignment(fit, maximize=True)
+    return np.bincount(factors, test[latents, factors], fit.shape[1])

@@ -28,4 +28,6 @@ class R2(Metric):
             predictions = standardized(one.codes_test, like=one.codes) @ slopes + target.mean(0)
             error, varies = np.mean((truth - predictions) ** 2), np.ptp(truth, axis=0).any()
             by_factor.append(1 - error / truth.var(0).mean() if varies else 0.0)
-        return Result({"r2": float(np.mean(by_factor))}, {"by_factor": by_factor})
+        return Result(
+            {"r2": float(np.mean(by_factor))}, {"by_factor": by_factor}, {"r2": by_factor}
+        )

@@ -23,11 +23,12 @@ from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation, Dataset, Sampler
 from hfsweep.datasets.source import Shape, is_image
 from hfsweep.trainer.models.base import Model, input_shape
-from hfsweep.trainer.scaling import moments
+from hfsweep.trainer.scaling import Scaling, moments
 from hfsweep.trainer.vae import VAE, as_input, seeded
 
 Weights = dict[str, Array]
 MOST_ROWS, MOST_VALUES = 20_000, 50_000_000  # that `pca` and `ica` are fitted on
+MOST_RAW = 4096  # values of an observation, for `raw`: each is a latent to score and to store
 SKETCH = 6  # the inputs on which an encoder is tried
 NO_VARIANCE = 1e-8  # of the first component's
 
@@ -83,6 +84,35 @@ class Factors(Outside):
         scaled = (values - np.nanmean(values, 0)) / np.where(spread > 0, spread, 1)
         codes: Array = np.nan_to_num(scaled).astype(np.float32)  # a missing one is at the mean
         return codes.__getitem__
+
+
+class Raw(Outside):
+    """The input itself, as a model sees it: standardised features, or pixels from 0 to 1."""
+
+    name = "raw"
+
+    @classmethod
+    def of(cls, shape: Shape) -> "Raw":
+        if (values := math.prod(shape)) > MOST_RAW:
+            raise InputError(
+                f"`encoder: raw` scores each value of an observation as a latent, and can take "
+                f"{MOST_RAW:,} of them, but this dataset has {values:,}. "
+                "Use {encoder: pca, model: {latents: 100}} instead"
+            )
+        return cls()
+
+    def fit(self, data: Dataset, training: Correlation, seed: int) -> Weights:
+        if data.description.is_image:
+            return {}
+        mean, std = moments(data, Sampler(data, training).chances)
+        return {"mean": mean.numpy(), "std": std.numpy()}
+
+    def module(self, weights: Weights, shape: Shape) -> nn.Module:
+        if is_image(shape):
+            return nn.Flatten()
+        scaling = Scaling(shape[0])
+        scaling.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
+        return scaling
 
 
 class Codes(Outside):

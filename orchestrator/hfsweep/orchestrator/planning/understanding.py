@@ -11,7 +11,6 @@ from hfsweep.datasets.sampling.pools import fit_and_test_rows
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.metrics import Representation
 from hfsweep.metrics.cautions import correlation_cautions, latent_cautions
-from hfsweep.metrics.information import MIG
 from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import Recipe
@@ -27,7 +26,7 @@ def cautions(source: Source, scored_on: Iterable[Correlation]) -> list[str]:
     found, is_own = list(about.cautions), isinstance(source, DataFile)
     for distribution in dict.fromkeys(scored_on) if len(about.space.names) > 1 else ():
         if (is_own or distribution != Correlation()) and source.is_ready():
-            found += correlation_cautions(_truth(source.load(), distribution), [MIG()])
+            found += correlation_cautions(_truth(source.load(), distribution), metrics=())
     return found
 
 

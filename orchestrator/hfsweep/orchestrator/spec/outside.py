@@ -15,10 +15,10 @@ from hfsweep.orchestrator.spec.grids import read_models
 from hfsweep.orchestrator.spec.item import Item
 from hfsweep.orchestrator.spec.model_fit import check_model_fits
 from hfsweep.trainer import Model, Recipe, Training
-from hfsweep.trainer.outside import ICA, PCA, Codes, Encoder, Factors, Outside, Untrained
+from hfsweep.trainer.outside import ICA, PCA, Codes, Encoder, Factors, Outside, Raw, Untrained
 from hfsweep.trainer.outside_recipe import OutsideRecipe
 
-KINDS, ENCODERS = ("codes", "encoder"), ("pca", "ica", "untrained", "factors")
+KINDS, ENCODERS = ("codes", "encoder"), ("pca", "ica", "raw", "untrained", "factors")
 
 
 def is_outside(item: Item) -> bool:
@@ -80,6 +80,8 @@ class OutsideReader:
                     self._encoders[key] = Encoder.of(text, about.shape)
                 return self._encoders[key]
             name = choose("encoder", text, ENCODERS)
+            if name == "raw":
+                return Raw.of(about.shape)
             if name == "untrained":
                 check_model_fits(model, about.shape, column.dataset)
                 return Untrained.of(model)

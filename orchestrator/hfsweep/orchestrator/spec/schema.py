@@ -48,7 +48,8 @@ def spec_schema() -> Schema:
         ),
         "array": _said(TEXT, "The array of codes in that file, such as obsm/X_vae."),
         "encoder": _said(
-            files, "pca, ica, untrained, factors, or module:function that gives a torch module."
+            files,
+            "pca, ica, raw, untrained, factors, or module:function that gives a torch module.",
         ),
     }
     grid = _object(
