@@ -1,13 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# The demo installs only what hfsweep needs to run. The tools for development come with the first check.
+RUNNABLE := .venv/runnable
 READY := .venv/installed
 
 .PHONY: demo ui test test-cluster test-on-ray test-in-process test-wheel lint reference gpu-check cluster cluster-down
 
-demo: $(READY)
+demo: $(RUNNABLE)
 	$(BIN)/hfsweep run sweeps/demo.yaml
 
-ui: $(READY)
+ui: $(RUNNABLE)
 	$(BIN)/hfsweep ui
 
 test: $(READY)
@@ -67,7 +69,12 @@ docker/.env:
 		"RAY_AUTH_MODE=token", "RAY_ADDRESS=http://127.0.0.1:8265", sep="\n")' > $@.new
 	mv $@.new $@
 
+$(RUNNABLE): pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e '.[dev,server]'
-	touch $@
+	touch $(RUNNABLE) $@

@@ -3,16 +3,16 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from hfsweep.core.errors import InputError, unknown
 from hfsweep.orchestrator.driver.display import Display
-from hfsweep.orchestrator.driver.run import Driver, RunOptions
+from hfsweep.orchestrator.driver.options import RunOptions
 from hfsweep.orchestrator.driver.surroundings import surroundings_kept
 from hfsweep.orchestrator.planning.changes import defaults_notice, set_aside
 from hfsweep.orchestrator.planning.estimate import Estimate, estimate
 from hfsweep.orchestrator.planning.limits import require_memory
 from hfsweep.orchestrator.planning.understanding import explained
-from hfsweep.orchestrator.report.build import Report, build_report
 from hfsweep.orchestrator.report.summary import Summary, summarize
 from hfsweep.orchestrator.report.sweep_results import SweepResults
 from hfsweep.orchestrator.report.tuned import load_tuned
@@ -25,7 +25,9 @@ from hfsweep.orchestrator.store.removal import others_holdings
 from hfsweep.orchestrator.store.status import Status
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.sweeps import SweepRecord
-from hfsweep.orchestrator.tracking.tracker import Tracker
+
+if TYPE_CHECKING:
+    from hfsweep.orchestrator.report.build import Report
 
 __all__ = [
     "RunOptions",
@@ -93,6 +95,8 @@ def drive(
     options: RunOptions,
     show_table: Callable[[Summary], None],
 ) -> tuple[Summary, Status]:
+    from hfsweep.orchestrator.driver.run import Driver  # slow to import
+
     with surroundings_kept():
         display = Display()
         sweep = _load(spec, overrides, store, display.say)
@@ -134,6 +138,8 @@ def find_manifest(target: Spec, overrides: Sequence[str], store: Store) -> Manif
 
 def report(manifest: Manifest, store: Store, out: Path | None, force: bool = False) -> Summary:
     """Into the folder `out`, or else into the store."""
+    from hfsweep.orchestrator.report.build import build_report  # slow to import
+
     summary = summarize(manifest, store)
     built = build_report(summary)
     if out:
@@ -143,7 +149,7 @@ def report(manifest: Manifest, store: Store, out: Path | None, force: bool = Fal
     return summary
 
 
-def _save(built: Report, manifest: Manifest, store: Store) -> None:
+def _save(built: "Report", manifest: Manifest, store: Store) -> None:
     record = store.check(create=True).sweep(manifest.name)
     if notice := defaults_notice(manifest, store):
         Display().say(notice)
@@ -156,6 +162,9 @@ def _save(built: Report, manifest: Manifest, store: Store) -> None:
 
 
 def sync(manifest: Manifest, store: Store, say: Callable[[str], None]) -> bool:
+    from hfsweep.orchestrator.report.build import build_report  # slow to import
+    from hfsweep.orchestrator.tracking.tracker import Tracker
+
     def refuse(holder: str) -> None:
         raise BlockingIOError(f"{holder} is running this sweep, and feeds MLflow itself.")
 

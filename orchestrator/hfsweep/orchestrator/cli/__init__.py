@@ -1,4 +1,4 @@
-"""The command line. What is slow to import waits until a command needs it."""
+"""The command line. Each command imports the rest of hfsweep itself, so that `--help` is quick."""
 
 import gc
 import logging

@@ -6,8 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from hfsweep.core.errors import choose
-from hfsweep.orchestrator.cli.common import AsJson, listed, print_json, print_table
-from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.cli.common import AsJson, default_store, listed, print_json, print_table
 
 app = typer.Typer()
 
@@ -24,9 +23,9 @@ def bench(
     as_json: AsJson = False,
 ) -> None:
     """Measure this machine's speed beside plain baselines (about eight minutes)."""
-    import torch  # slow to import
+    import torch
 
-    from hfsweep.orchestrator.bench import (  # slow to import
+    from hfsweep.orchestrator.bench import (
         convolutional,
         dci_speed,
         hfs_term,
@@ -46,7 +45,7 @@ def bench(
         if part == "train":
             results[part] = convolutional.bench_training(device, chosen, pack_size or (), precision)
             if precision == "float32" and not pack_size:  # or it has not looked for the best size
-                Store().check(create=True).save_benchmark(device, results[part])
+                default_store().check(create=True).save_benchmark(device, results[part])
         else:
             on_cpu = {
                 "hfs": hfs_term.bench_hfs,

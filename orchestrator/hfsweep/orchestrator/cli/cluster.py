@@ -3,20 +3,20 @@
 import os
 import sys
 import time
+from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.cli import sweeps
-from hfsweep.orchestrator.cli.common import AsJson, Overrides, Spec, print_json
-from hfsweep.orchestrator.executors.ray.jobs import cluster_jobs
+from hfsweep.orchestrator.cli.common import AsJson, Overrides, Spec, default_store, print_json
 from hfsweep.orchestrator.settings import jobs_address
-from hfsweep.orchestrator.spec.document import read_document
-from hfsweep.orchestrator.spec.extends import extended
-from hfsweep.orchestrator.store.store import Store
+
+if TYPE_CHECKING:
+    from hfsweep.orchestrator.executors.ray.jobs import Jobs
 
 app = typer.Typer()
 Target = Annotated[str | None, typer.Argument(help="A sweep's name or spec file, or a job's id.")]
@@ -34,10 +34,10 @@ def submit(
     if not (address := jobs_address()):
         print("RAY_ADDRESS is not set, so this runs here, in this terminal.", file=sys.stderr)
         return sweeps.run(spec, overrides, retry_failed)
-    from hfsweep.orchestrator.spec.load import load_sweep  # slow to import
+    from hfsweep.orchestrator.spec.load import load_sweep
 
     sweep = load_sweep(spec, overrides or ())
-    with cluster_jobs(address) as jobs:
+    with _jobs(address) as jobs:
         job = jobs.submit(sweep, ["--retry-failed"] * retry_failed)
         deadline = time.monotonic() + START_SECONDS
         print(f"Submitted {job}.\nDashboard: {jobs.dashboard}/#/jobs/{job}", flush=True)
@@ -58,13 +58,13 @@ def status(target: Target = None, as_json: AsJson = False) -> None:
 
     name = _name(target)
     if address := jobs_address():
-        with cluster_jobs(address) as jobs:
+        with _jobs(address) as jobs:
             if name and name.startswith("hfsweep-"):
                 name = jobs.find(name).metadata["hfsweep.sweep"]
             output, code = jobs.ask(["status", *["--json"] * as_json, "--", *filter(None, [name])])
         print(output, end="", file=sys.stderr if code == 2 else sys.stdout)
         raise typer.Exit(code)
-    store = Store().check()
+    store = default_store().check()
     records = [store.sweep(name)] if name else [s for s in store.sweeps() if not s.is_dated]
     found = [each for record in records if (each := store.status_of(record))]
     if not found:
@@ -90,7 +90,7 @@ def logs(
 
     if not (address := jobs_address()):
         raise InputError("RAY_ADDRESS is not set; a local run writes its log to its own terminal")
-    with cluster_jobs(address) as jobs:
+    with _jobs(address) as jobs:
         job = jobs.find(_name(target)).submission_id
         for text in jobs.follow(job) if follow else [jobs.log(job)]:
             print(text, end="", flush=True)
@@ -101,7 +101,7 @@ def stop(target: Target = None) -> None:
     """Stop a sweep at a checkpoint."""
 
     if address := jobs_address():
-        with cluster_jobs(address) as jobs:
+        with _jobs(address) as jobs:
             name = jobs.find(_name(target)).metadata["hfsweep.sweep"]
             while not (job := jobs.find(name)).status.is_terminal():  # a second one may be waiting
                 jobs.stop(job.submission_id)
@@ -124,10 +124,18 @@ def shell_init(
     print(install(folder))
 
 
+def _jobs(address: str) -> "AbstractContextManager[Jobs]":
+    from hfsweep.orchestrator.executors.ray.jobs import cluster_jobs
+
+    return cluster_jobs(address)
+
+
 def _stop_here(name: str | None) -> str:
     """Stop the running sweep, and wait until its driver has ended."""
     running = [
-        each for each in Store().check().sweeps() if name in (None, each.name) and each.driver()
+        each
+        for each in default_store().check().sweeps()
+        if name in (None, each.name) and each.driver()
     ]
     if not running:
         raise InputError(f"{name} is not running" if name else "no sweep is running")
@@ -143,6 +151,9 @@ def _stop_here(name: str | None) -> str:
 def _name(target: str | None) -> str | None:
     if not target or not os.path.isfile(target):
         return target
+    from hfsweep.orchestrator.spec.document import read_document
+    from hfsweep.orchestrator.spec.extends import extended
+
     document = extended(read_document(Path(target)), Path(target).parent)
     if "sweep" not in document.entries():
         raise document.error("`sweep` is missing")

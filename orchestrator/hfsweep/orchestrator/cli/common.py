@@ -3,12 +3,12 @@
 import json
 import sys
 from collections.abc import Sequence
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
-from rich import box
-from rich.console import Console
-from rich.table import Table
+
+if TYPE_CHECKING:
+    from hfsweep.orchestrator.store.store import Store
 
 Spec = Annotated[str, typer.Argument(help="A YAML file, or a bundled spec such as `quickstart`.")]
 Overrides = Annotated[
@@ -17,6 +17,12 @@ Overrides = Annotated[
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that hfsweep did not write.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+
+
+def default_store() -> "Store":
+    from hfsweep.orchestrator.store.store import Store
+
+    return Store()
 
 
 def listed(text: str) -> list[str]:
@@ -32,6 +38,10 @@ def print_json(value: object) -> None:
 
 
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+
     table = Table(
         *header, title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD
     )

@@ -5,15 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hfsweep.core.component import find, installed
 from hfsweep.core.errors import choose
-from hfsweep.datasets import Source
-from hfsweep.datasets.prepared.cache import data_home
 from hfsweep.orchestrator.cli.common import AsJson, Force, print_json, print_table, say
-from hfsweep.orchestrator.spec.distributions import read_distribution
-from hfsweep.orchestrator.spec.document import parse
-from hfsweep.orchestrator.spec.item import Item
-from hfsweep.orchestrator.store.outputs import Outputs
 
 if TYPE_CHECKING:
     from hfsweep.datasets.sources.benchmarks import Benchmark
@@ -24,7 +17,7 @@ PAPER_DRAWS, PICTURE = 300_000 * 64, Path("dataset.png")
 
 
 def _benchmark(name: str) -> "Benchmark":
-    from hfsweep.datasets.sources.benchmarks import BENCHMARKS  # slow to import
+    from hfsweep.datasets.sources.benchmarks import BENCHMARKS
 
     return BENCHMARKS[choose("benchmark", name, BENCHMARKS)]()
 
@@ -32,7 +25,10 @@ def _benchmark(name: str) -> "Benchmark":
 @app.command("list")
 def list_datasets(as_json: AsJson = False) -> None:
     """Show the datasets that have a name, and which are ready."""
-    from hfsweep.datasets.sources.benchmarks import Benchmark  # slow to import
+    from hfsweep.core.component import find, installed
+    from hfsweep.datasets import Source
+    from hfsweep.datasets.prepared.cache import data_home
+    from hfsweep.datasets.sources.benchmarks import Benchmark
 
     rows: list[dict[str, Any]] = []
     for name in installed(Source.group):
@@ -93,9 +89,13 @@ def show(
     force: Force = False,
 ) -> None:
     """Draw what training would see, and count what it would not."""
-    from hfsweep.orchestrator.planning.understanding import cautions, understood  # slow to import
-    from hfsweep.orchestrator.report.figures.dataset import coverage, draw_dataset  # slow to import
-    from hfsweep.orchestrator.spec.data import read_source  # slow to import
+    from hfsweep.orchestrator.planning.understanding import cautions, understood
+    from hfsweep.orchestrator.report.figures.dataset import coverage, draw_dataset
+    from hfsweep.orchestrator.spec.data import read_source
+    from hfsweep.orchestrator.spec.distributions import read_distribution
+    from hfsweep.orchestrator.spec.document import parse
+    from hfsweep.orchestrator.spec.item import Item
+    from hfsweep.orchestrator.store.outputs import Outputs
 
     choose("picture format", out.suffix, (".png", ".pdf", ".svg"))
     (outputs := Outputs("data show", force=force)).require_free(out)

@@ -2,25 +2,29 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from hfsweep.core.errors import InputError, unknown
-from hfsweep.datasets.prepared.checksums import damaged_data, discard
-from hfsweep.orchestrator.cli.common import AsJson, Force, print_json, print_table, say
-from hfsweep.orchestrator.spec.document import to_yaml
-from hfsweep.orchestrator.spec.item import Item
-from hfsweep.orchestrator.spec.pilots import pilot_of
-from hfsweep.orchestrator.store import archive, removal
-from hfsweep.orchestrator.store.store import Store
-from hfsweep.orchestrator.store.sweeps import SweepRecord
+from hfsweep.orchestrator.cli.common import (
+    AsJson,
+    Force,
+    default_store,
+    print_json,
+    print_table,
+    say,
+)
+
+if TYPE_CHECKING:
+    from hfsweep.orchestrator.store.store import Store
+    from hfsweep.orchestrator.store.sweeps import SweepRecord
 
 app = typer.Typer()
 Name = Annotated[str, typer.Argument(help="A sweep, as in `hfsweep ls`.")]
 
 
-def _record(name: str, store: Store) -> SweepRecord:
+def _record(name: str, store: "Store") -> "SweepRecord":
     if not store.sweep(name).exists():
         raise unknown("sweep", name, [record.name for record in store.sweeps()])
     return store.sweep(name)
@@ -33,7 +37,9 @@ def _size(count: int) -> str:
 @app.command()
 def ls(as_json: AsJson = False) -> None:
     """List the sweeps, with their dates and sizes."""
-    store, rows = Store().check(), list[dict[str, Any]]()
+    from hfsweep.orchestrator.store import removal
+
+    store, rows = default_store().check(), list[dict[str, Any]]()
     sizes = store.trial_sizes()
     for record in store.sweeps():
         manifest, status, held = record.manifest(), record.status(), removal.holdings(record, store)
@@ -74,7 +80,9 @@ def show(
     as_json: AsJson = False,
 ) -> None:
     """Show all that produced a trial's scores."""
-    store = Store().check()
+    from hfsweep.orchestrator.spec.document import to_yaml
+
+    store = default_store().check()
     known = store.renamed() | {key: key for key in store.trial_ids()}
     matches = sorted({key for name, key in known.items() if name.startswith(trial)})
     if len(matches) != 1:
@@ -100,7 +108,9 @@ def rm(
     ] = False,
 ) -> None:
     """Remove a sweep, its MLflow runs, and the trials that no other sweep uses."""
-    store = Store().check()
+    from hfsweep.orchestrator.store import removal
+
+    store = default_store().check()
     record = _record(name, store)
     with record.idle():
         if weights:
@@ -114,7 +124,7 @@ def rm(
             f"that no other sweep uses ({_size(size)})."
         )
         _confirm(yes, "With --weights, only the weights of trials that won no cell would go.")
-        from hfsweep.orchestrator.tracking.tracker import forget_sweep  # slow to import
+        from hfsweep.orchestrator.tracking.tracker import forget_sweep
 
         try:
             for line in forget_sweep(name, store):
@@ -128,8 +138,8 @@ def rm(
     print(f"{name} is removed.")
 
 
-def _drop_weights(record: SweepRecord, store: Store, yes: bool) -> None:
-    from hfsweep.orchestrator import api  # slow to import
+def _drop_weights(record: "SweepRecord", store: "Store", yes: bool) -> None:
+    from hfsweep.orchestrator import api
 
     agreed = api.losing_trials(record, store)
     size = sum(store.trial(trial_id).weight_bytes() for trial_id in agreed)
@@ -158,9 +168,12 @@ def export(
     force: Force = False,
 ) -> None:
     """Write a sweep, with its trials, plug-ins and pilot, to one archive."""
-    store = Store().check()
+    from hfsweep.orchestrator.spec.pilots import pilot_of
+    from hfsweep.orchestrator.store import archive
+
+    store = default_store().check()
     if not (manifest := _record(name, store).manifest()):
-        from hfsweep.orchestrator import api  # slow to import
+        from hfsweep.orchestrator import api
 
         manifest = api.find_manifest(name, (), store)
     chain = archive.with_pilots(manifest, store)
@@ -182,8 +195,11 @@ def import_archive(
     ] = False,
 ) -> None:
     """Add an exported sweep to the store."""
+    from hfsweep.orchestrator.spec.item import Item
+    from hfsweep.orchestrator.store import archive
+
     name = None if name is None else Item(name, name, "--name", 0).label()
-    for manifest in archive.import_sweeps(file, Store(), name, trust_plugins, print):
+    for manifest in archive.import_sweeps(file, default_store(), name, trust_plugins, print):
         print(f"{manifest.name} is imported. `hfsweep report` and `hfsweep sync` take that name.")
         if manifest.plugin_files and not manifest.trusted:
             plugins = ", ".join(manifest.plugin_files)
@@ -197,7 +213,9 @@ def verify(
     ] = False,
 ) -> None:
     """Find damaged files in the store and in the converted data."""
-    store = Store().check()
+    from hfsweep.datasets.prepared.checksums import damaged_data, discard
+
+    store = default_store().check()
     found = store.damaged_files(repair)
     for folder in damaged_data():
         found.append(str(folder))

@@ -8,7 +8,6 @@ import typer
 
 from hfsweep.core.errors import choose
 from hfsweep.orchestrator.cli.common import AsJson, Force, listed, print_json, print_table, say
-from hfsweep.orchestrator.store.outputs import Outputs
 
 app = typer.Typer()
 
@@ -46,7 +45,8 @@ def score(
     force: Force = False,
 ) -> None:
     """Score the codes of any model."""
-    from hfsweep import metrics as library  # slow to import
+    from hfsweep import metrics as library
+    from hfsweep.orchestrator.store.outputs import Outputs
 
     trees = {"booster": choose("booster", booster, ("fast", "sklearn"))}
     chosen = library.scoring.resolve_metrics(
@@ -75,7 +75,7 @@ def score(
     for name, reason in found.errors.items():
         print(f"{name} failed: {reason}", file=sys.stderr)
     if plot:
-        from hfsweep.metrics.pictures import draw_matrices  # slow to import
+        from hfsweep.metrics.pictures import draw_matrices
 
         with outputs.writing(plot) as partial:
             draw_matrices(found.details).savefig(partial, dpi=150)

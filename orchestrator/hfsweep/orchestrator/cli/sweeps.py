@@ -13,12 +13,11 @@ from hfsweep.orchestrator.cli.common import (
     Force,
     Overrides,
     Spec,
+    default_store,
     print_json,
     print_table,
     say,
 )
-from hfsweep.orchestrator.store.store import Store
-from hfsweep.orchestrator.tracking import server
 
 if TYPE_CHECKING:
     from hfsweep.orchestrator.report.summary import Summary
@@ -31,9 +30,9 @@ SpecOrName = Annotated[str, typer.Argument(help="A spec, or the name of a sweep 
 @app.command()
 def plan(spec: Spec, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Check a spec, and count its trials, disk and hours."""
-    from hfsweep.orchestrator import api  # slow to import
+    from hfsweep.orchestrator import api
 
-    estimate = api.plan(spec, overrides or (), Store(), say)
+    estimate = api.plan(spec, overrides or (), default_store(), say)
     print_json(estimate.as_json()) if as_json else print(estimate.text())
 
 
@@ -50,9 +49,10 @@ def run(
     ] = False,
 ) -> None:
     """Train and score what is missing, then report."""
-    from hfsweep.orchestrator import api  # slow to import
+    from hfsweep.orchestrator import api
+    from hfsweep.orchestrator.tracking import server
 
-    store, options = Store(), api.RunOptions(in_process, retry_failed, verbose)
+    store, options = default_store(), api.RunOptions(in_process, retry_failed, verbose)
     try:
         summary, status = api.drive(spec, overrides or (), store, options, _print_summary)
     except (KeyboardInterrupt, BdbQuit):
@@ -79,9 +79,9 @@ def report(
     force: Force = False,
 ) -> None:
     """Make tables and figures from the store, of a partial sweep too."""
-    from hfsweep.orchestrator import api  # slow to import
+    from hfsweep.orchestrator import api
 
-    store = Store().check()
+    store = default_store().check()
     manifest = api.find_manifest(spec, overrides or (), store)
     _print_summary(summary := api.report(manifest, store, out, force))
     print(f"\nReport: {out or store.sweep(manifest.name).report_location}")
@@ -97,9 +97,10 @@ def _print_summary(summary: "Summary") -> None:
 @app.command()
 def sync(spec: SpecOrName, overrides: Overrides = None) -> None:
     """Bring MLflow up to date from the store, or rebuild it."""
-    from hfsweep.orchestrator import api  # slow to import
+    from hfsweep.orchestrator import api
+    from hfsweep.orchestrator.tracking import server
 
-    store = Store().check()
+    store = default_store().check()
     if not api.sync(api.find_manifest(spec, overrides or (), store), store, print):
         raise typer.Exit(1)
     print(f"MLflow at {server.without_secrets(server.tracking_uri(store))} is up to date.")
@@ -111,7 +112,9 @@ def ui(
     port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
 ) -> None:
     """Serve MLflow's UI for the store's runs."""
-    store = Store().check()
+    from hfsweep.orchestrator.tracking import server
+
+    store = default_store().check()
     uri = server.tracking_uri(store)
     if server.is_server(uri):
         print(
@@ -126,6 +129,6 @@ def ui(
 @app.command()
 def schema() -> None:
     """Print the spec's JSON Schema, for editors."""
-    from hfsweep.orchestrator.spec.schema import spec_schema  # slow to import
+    from hfsweep.orchestrator.spec.schema import spec_schema
 
     print_json(spec_schema())

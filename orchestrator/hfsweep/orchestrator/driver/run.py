@@ -5,12 +5,13 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.interactive import is_interactive
 from hfsweep.orchestrator.driver.display import Display
 from hfsweep.orchestrator.driver.loop import Loop
+from hfsweep.orchestrator.driver.options import RunOptions
 from hfsweep.orchestrator.driver.progress import Progress
 from hfsweep.orchestrator.executors.base import Executor
 from hfsweep.orchestrator.executors.capacity import require_slot, this_machine
@@ -35,13 +36,6 @@ from hfsweep.orchestrator.work.tasks import WorkerConfig
 
 VERIFY_SECONDS = 10  # that a run spends reading finished trials; `hfsweep verify` reads them all
 REHEARSAL_SECONDS = 60
-
-
-@dataclass(frozen=True)
-class RunOptions:
-    in_process: bool = False
-    retry_failed: bool = False
-    verbose: bool = False
 
 
 class Driver:
