@@ -4,7 +4,7 @@ BIN := .venv/bin
 RUNNABLE := .venv/runnable
 READY := .venv/installed
 
-.PHONY: demo ui test test-cluster test-on-ray test-in-process test-wheel lint reference gpu-check cluster cluster-down
+.PHONY: demo ui test test-cluster test-on-ray test-in-process test-wheel lint docs reference gpu-check cluster cluster-down
 
 demo: $(RUNNABLE)
 	$(BIN)/hfsweep run sweeps/demo.yaml
@@ -40,6 +40,10 @@ test-wheel: $(READY)
 reference: $(READY)
 	$(BIN)/python docs/make_reference.py > docs/reference.md
 
+# The manual as a site, in site/.
+docs: .venv/docs
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build
+
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -72,6 +76,10 @@ docker/.env:
 $(RUNNABLE): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet -c constraints.txt -e .
+	touch $@
+
+.venv/docs: $(RUNNABLE)
+	$(BIN)/pip install --quiet -c constraints.txt -e '.[docs]'
 	touch $@
 
 $(READY): pyproject.toml constraints.txt

@@ -1,0 +1,32 @@
+"""The files that the manual's examples take the reader to have. Each is made if a page names it."""
+
+import numpy as np
+
+FILES = {}
+
+
+def file(name):
+    return lambda make: FILES.setdefault(name, make)
+
+
+def mixed(rows, columns):
+    rng = np.random.default_rng(0)
+    factors = rng.integers(3, size=(rows, 2))
+    return factors @ rng.normal(size=(2, columns)) + rng.normal(size=(rows, columns)), factors
+
+
+@file("codes.npz")
+def codes_as_arrays(path):
+    codes, factors = mixed(90, 3)
+    np.savez(path, codes=codes, factors=factors)
+
+
+@file("codes.csv")
+def codes_as_a_table(path):
+    np.savetxt(path, np.hstack(mixed(90, 3)), delimiter=",", header="a,b,c,shape,size", comments="")
+
+
+@file("data.csv")
+def measurements(path):
+    header = ",".join([*(f"sensor{i}" for i in range(8)), "load", "speed"])
+    np.savetxt(path, np.hstack(mixed(300, 8)), fmt="%g", delimiter=",", header=header, comments="")
