@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +29,7 @@ class Meaning:
     are_images: bool
     labels: Callable[[Array | None], Labels]  # of some of the rows, or of all
     notes: tuple[str, ...] = ()
+    columns: Columns = field(default=Columns(0))  # from which the labels are chosen
 
 
 @contextmanager
@@ -80,7 +81,8 @@ def _of_folder(folder: Path, reading: Reading, notes: list[str]) -> Meaning:
         found = labels_of(listing.columns, reading)
         return replace(found, names={PATHS: listing.paths, **found.names})
 
-    return Meaning(pictures_at([folder / path for path in listing.paths]), True, labels, (*notes,))
+    pictures = pictures_at([folder / path for path in listing.paths])
+    return Meaning(pictures, True, labels, tuple(notes), listing.columns)
 
 
 def _of_file(
@@ -116,7 +118,7 @@ def _of_file(
     def labels_for(rows: Array | None) -> Labels:
         return known or labels_of(own if rows is None else own.take(rows), reading)
 
-    return Meaning(observed, are_images, labels_for, tuple(notes))
+    return Meaning(observed, are_images, labels_for, tuple(notes), own)
 
 
 def _of_arrays(

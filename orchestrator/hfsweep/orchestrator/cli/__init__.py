@@ -7,7 +7,7 @@ import sys
 import typer
 
 from hfsweep.core.errors import InputError
-from hfsweep.orchestrator.cli import bench, cluster, datasets, housekeeping, score, sweeps
+from hfsweep.orchestrator.cli import bench, cluster, datasets, housekeeping, init, score, sweeps
 from hfsweep.orchestrator.settings import adopt_submitters_settings
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
+app.add_typer(init.app)
 app.add_typer(sweeps.app)
 app.add_typer(cluster.app)
 app.add_typer(housekeeping.app)

@@ -1,6 +1,7 @@
 """YAML text, to and from items."""
 
 import io
+import json
 import re
 import warnings
 from dataclasses import replace
@@ -12,6 +13,7 @@ from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from hfsweep.core.errors import InputError
+from hfsweep.core.terminal import printable
 from hfsweep.orchestrator.spec.item import Item
 
 MAX_BYTES = 1_000_000
@@ -119,6 +121,20 @@ def _expanded_size(node: Node, known: dict[int, int]) -> int:
         inner = [value for _, value in node.value] if isinstance(node, MappingNode) else node.value
         known[id(node)] = 1 + sum(_expanded_size(each, known) for each in inner)
     return known[id(node)]
+
+
+def inline(value: object) -> str:
+    """As YAML on one line. Text is quoted unless it can only be read as that text."""
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{inline(k)}: {inline(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(inline, value)) + "]"
+    if not isinstance(value, str):
+        return json.dumps(value)
+    is_word = re.fullmatch(r"([^\W\d_]|\.?/)[\w./-]*", value)
+    if is_word and value.lower() not in ("true", "false", "null"):
+        return value
+    return printable(json.dumps(value, ensure_ascii=False))
 
 
 def to_yaml(value: object) -> str:

@@ -1,0 +1,133 @@
+"""`hfsweep init`: the spec that it writes reads the data rightly, or it asks."""
+
+import io
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from PIL import Image
+
+from hfsweep.orchestrator import run
+from hfsweep.orchestrator.spec.document import inline, parse, read_document
+from hfsweep.orchestrator.spec.load import load_sweep
+from support.sweeps import REFERENCE, command, needs_reference
+
+ROWS = 120
+ANIMAL = np.arange(ROWS) // 4
+DIET, SEX = np.array(["fat", "lean"])[ANIMAL % 2], np.array(["f", "m"])[ANIMAL // 2 % 2]
+
+
+@pytest.fixture(autouse=True)
+def untimed(monkeypatch, data_home):
+    monkeypatch.setattr("hfsweep.orchestrator.planning.estimate.cpu_seconds", lambda *_: 1.0)
+
+
+def table(name="lab.csv", **columns):
+    measured = (
+        np.random.default_rng(0).normal(size=(ROWS, 4))
+        + 9 * np.eye(4)[0] * (DIET == "fat")[:, None]
+    )
+    frame = pd.DataFrame(measured, columns=["iron", "zinc", "salt", "urea"]).assign(**columns)
+    frame.to_csv(name, index=False)
+    return name
+
+
+def written(spec="sweep.yaml"):
+    return read_document(Path(spec)).plain()["data"][0]
+
+
+def data_of(spec="sweep.yaml"):
+    (source,) = load_sweep(spec).datasets.values()
+    return source.load()
+
+
+@pytest.mark.parametrize(
+    "more, score", [({"sex": SEX}, "dci_informativeness"), ({}, "explicitness")]
+)
+def test_the_spec_runs_to_a_table_with_the_groups_kept_whole(more, score, no_mlflow):
+    said = command("init", table(mouse=ANIMAL, diet=DIET, **more)).stdout
+    assert "30 groups of mouse" in said and "hfsweep run sweep.yaml" in said
+    assert written() == {"dataset": "lab.csv", "factors": ["diet", *more], "group": "mouse"}
+    assert data_of().description.features == ("iron", "zinc", "salt", "urea")
+    results = run(
+        "sweep.yaml", ["train.steps=2", "seeds=1", "report.figures=false"], in_process=True
+    )
+    assert results.complete
+    assert {*results.table["method"]} == {"beta-vae", "beta-tcvae", "hfs", "pca", "ica", "raw"}
+    assert results.trials.set_index("method").loc["raw", score] > 0.6
+
+
+@pytest.mark.parametrize(
+    "columns, answer",
+    [
+        ({"diet": DIET, "dose": np.arange(ROWS) % 3 * 0.5}, "--factors diet,dose"),
+        ({"diet": DIET, "cage": [f"c{each}" for each in ANIMAL]}, "--group cage"),
+        ({"diet": DIET, "subject": ANIMAL % 5}, "--group subject"),
+        ({"diet": DIET, "class_id": np.arange(ROWS) % 11}, "--group class_id"),
+        ({"diet": DIET, "mouse": ANIMAL // 2, "session": ANIMAL}, "--group mouse"),
+        ({}, "--factors none"),
+    ],
+)
+def test_where_two_readings_are_plausible_it_writes_nothing_until_it_is_told(columns, answer):
+    assert answer in command("init", table(**columns), status=2).stderr
+    assert not Path("sweep.yaml").exists()
+    command("init", "lab.csv", "--yes")
+    key, names = answer.removeprefix("--").split()
+    assert written()[key] == (names if key == "group" else names.split(",") * (names != "none"))
+
+
+def test_at_a_terminal_it_asks(monkeypatch):
+    typed = io.StringIO("\ndiet\n")  # accepts the group, and corrects the factors
+    typed.isatty = lambda: True
+    monkeypatch.setattr("sys.stdin", typed)
+    cages, dose = [f"c{each}" for each in ANIMAL], np.arange(ROWS) % 3
+    said = command("init", table(cage=cages, diet=DIET, dose=dose)).stderr
+    assert (written()["group"], written()["factors"]) == ("cage", ["diet"])
+    assert "used as input: dose" in said
+
+
+def test_a_donor_among_the_labels_is_the_group_and_no_factor():
+    pd.DataFrame({"donor": ANIMAL, "diet": DIET}).to_csv("labels.csv", index=False)
+    command("init", table(), "--labels", "labels.csv")
+    data = data_of()
+    assert data.description.space.names == ("diet",) and (data.groups == ANIMAL).all()
+
+
+def test_numbered_classes_and_missing_measurements_are_settled_in_the_spec():
+    salt = np.where(np.arange(ROWS) == 7, np.nan, np.linspace(0, 1, ROWS) ** 2)
+    command("init", table(salt=salt, label=np.arange(ROWS) % 4))
+    about = data_of().description
+    assert (about.rows, about.shape, about.space.unordered) == (ROWS - 1, (4,), ("label",))
+
+
+def test_a_folder_that_has_a_datasets_name_is_still_the_folder():
+    for row in range(12):
+        (folder := Path("dsprites", "ab"[row % 2])).mkdir(parents=True, exist_ok=True)
+        Image.new("L", (40, 40), 20 * row).save(folder / f"{row}.png")
+    command("init", "dsprites")
+    command("init", "dsprites", "--out", "specs/other.yaml")
+    assert data_of().description.rows == data_of("specs/other.yaml").description.rows == 12
+
+
+def test_it_never_overwrites_a_spec():
+    Path("sweep.yaml").write_text("mine")
+    assert "--out" in command("init", table(diet=DIET), status=2).stderr
+    assert Path("sweep.yaml").read_text() == "mine"
+
+
+def test_names_stay_text():
+    names = ["a: b # c", "1,000", "null", "*x]", "1e3", "é\x1b[2J"]
+    command("init", table("~a: [b.csv", **dict.fromkeys(names, DIET)))
+    assert data_of().description.space.names == tuple(names)
+    assert "\x1b" not in Path("sweep.yaml").read_text()
+    names += ["", " a", "a\nb", "\x85\u2028", "True", ".5", ".inf", "-", "2020-01-01", "😀", 'a"\\']
+    assert parse(inline(names).encode(), "file").plain() == names
+
+
+@needs_reference
+@pytest.mark.parametrize("name, group", [("mice-proteins", "mouse"), ("hydraulic", "run")])
+def test_real_groups_are_found(name, group):
+    command("init", path := REFERENCE / "real" / f"{name}.npz")
+    assert written()["group"] == group
+    assert written()["factors"] == np.load(path)["factor_names"].tolist()
