@@ -29,7 +29,7 @@ def search_notes(manifest: Manifest, store: Store) -> list[str]:
         if left := record.left(search.budget):
             notes.append(f"PARTIAL: the search of {cell} has {left} configurations to go.")
         elif all(attempt.state != "complete" for attempt in record.attempts(search.budget)):
-            notes.append(f"No configuration in the search of {cell} came through.")
+            notes.append(f"No configuration in the search of {cell} trained to its end.")
     return notes
 
 

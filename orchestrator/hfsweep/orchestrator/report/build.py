@@ -1,5 +1,6 @@
 """A sweep's report, as files."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,10 +10,12 @@ from hfsweep.orchestrator.report import formats
 from hfsweep.orchestrator.report.attempts import search_table
 from hfsweep.orchestrator.report.best_trial import BestTrial, best_trials
 from hfsweep.orchestrator.report.cells import Key
+from hfsweep.orchestrator.report.glossary import correlation_sentences
 from hfsweep.orchestrator.report.illustrate import INDEX, illustrate, index_of
-from hfsweep.orchestrator.report.latex import latex
+from hfsweep.orchestrator.report.latex import Float, latex
 from hfsweep.orchestrator.report.page import render_page
-from hfsweep.orchestrator.report.summary import Summary
+from hfsweep.orchestrator.report.summary import Section, Summary
+from hfsweep.orchestrator.report.tables import CHOICE_NOTE, choice_tables
 
 
 @dataclass(frozen=True)
@@ -44,10 +47,11 @@ def build_report(summary: Summary, figures: bool = True) -> Report:
         return Report(files, {}, summary)
     files["trials.csv"] = formats.csv(results.trials.drop(columns="recipe"))
     files["scores.csv"] = formats.csv(results.scores)
-    for name, _, numbers, tables, below in summary.sections:
-        files[f"{name}.csv"] = formats.csv(numbers)
-        files[f"{name}.md"] = formats.markdown(tables, below).encode()
-        files[f"{name}.tex"] = latex(tables, below).encode()
+    for section in summary.sections:
+        name, below = section.name, summary.notes_under(section)
+        files[f"{name}.csv"] = formats.csv(section.numbers)
+        files[f"{name}.md"] = formats.markdown(section.tables, below).encode()
+        files[f"{name}.tex"] = latex(_floats(summary, section), summary.warnings).encode()
     winners = best_trials(summary) if figures else {}
     drawn = list(illustrate(summary, winners)) if manifest.report.figures else []
     files |= {INDEX: index_of(drawn)} if drawn else {}
@@ -57,3 +61,18 @@ def build_report(summary: Summary, figures: bool = True) -> Report:
         }
     files["report.html"] = render_page(summary, [figure for figure in drawn if figure.files], files)
     return Report(files, winners, summary)
+
+
+def _floats(summary: Summary, section: Section) -> list[Float]:
+    """Each table with a caption that stands alone. The results bring their chosen settings along."""
+    manifest, floats = summary.manifest, []
+    stem = re.sub(r"[^A-Za-z0-9]+", "-", manifest.name)
+    if section.name != "table":
+        stem += f"-{section.name}"
+    for number, table in enumerate(section.tables, 1):
+        columns = correlation_sentences(manifest, table.dataset)
+        label = stem + f"-{number}" * (number > 1)
+        floats.append(Float(table, label, [section.note, *columns, *summary.setup]))
+    for number, table in enumerate(choice_tables(summary.table) * (section.name == "table"), 1):
+        floats.append(Float(table, f"{stem}-settings" + f"-{number}" * (number > 1), [CHOICE_NOTE]))
+    return floats

@@ -15,6 +15,12 @@ from hfsweep.orchestrator.report.results import CELL, COLLAPSED, Results
 from hfsweep.orchestrator.report.selection import RULES, WORST, Cell, among_the_best, compare
 
 Key = tuple[str, str, str]  # dataset, correlation, method
+# The encoders that are there for scale, and do not compete.
+REFERENCES = {
+    "factors": "the ground truth used as codes",
+    "raw": "the input with each of its values as a latent",
+    "untrained": "the model before training",
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,17 @@ class Cells:
             shown = tried[tried["role"] == "shown"]
             groups[key] = shown if len(shown) else tried[:1].assign(**blank)
         return groups
+
+    @cached_property
+    def references(self) -> dict[str, str]:
+        """The methods that are reference rows, each with its encoder."""
+        if "encoder" not in self.trials:
+            return {}
+        rows = self.trials[self.trials["encoder"].isin(list(REFERENCES))]
+        return dict(zip(rows["method"], rows["encoder"], strict=True))
+
+    def contenders(self, column: tuple[str, str]) -> list[Key]:
+        return [key for key in self.columns[column] if key[2] not in self.references]
 
     def whole_grids(self) -> "Cells":
         """Each cell on the seeds that all its configurations have, for comparing those."""
@@ -122,7 +139,7 @@ class Cells:
     def table(self, score: str | None = None) -> pd.DataFrame:
         score, best = score or self.score, dict[Key, bool]()
         resolution = 0.05 if self.results.scale(score) == 100 else 0
-        for keys in self.columns.values():
+        for keys in filter(None, map(self.contenders, self.columns)):
             found = among_the_best(
                 [self.cell(key, score) for key in keys], self.results.sign(score), resolution
             )
@@ -132,7 +149,7 @@ class Cells:
         return pd.DataFrame(
             dict(zip(CELL, key, strict=True))
             | self._summary(key, score)
-            | {"among_best": best[key]}
+            | {"among_best": best.get(key, False)}
             for key in self.groups
         )
 

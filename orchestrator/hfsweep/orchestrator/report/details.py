@@ -8,9 +8,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from hfsweep.orchestrator.report.formats import Table
+from hfsweep.orchestrator.report.glossary import title_of
 from hfsweep.orchestrator.report.results import CELL, COLLAPSED
 from hfsweep.orchestrator.report.summary import Summary
-from hfsweep.orchestrator.report.tables import cell_id, choice_facts
+from hfsweep.orchestrator.report.tables import cell_id, column_name
 from hfsweep.orchestrator.store.store import Damaged
 from hfsweep.orchestrator.store.trials import Curves
 
@@ -25,12 +26,8 @@ class Curve(NamedTuple):
 
 def cell_details(summary: Summary) -> Iterator[dict[str, Any]]:
     manifest, results, cells = summary.manifest, summary.results, summary.cells
-    for row in (
-        summary.table.sort_values("n", ascending=False, kind="stable")
-        .drop_duplicates(CELL)
-        .sort_index()
-        .itertuples()
-    ):
+    scored_first = summary.table.sort_values("n", key=lambda n: n == 0, kind="stable")
+    for row in scored_first.drop_duplicates(CELL).sort_index().itertuples():
         key = row.dataset, row.correlation, row.method
         shown = (
             cells.groups[key]
@@ -44,14 +41,18 @@ def cell_details(summary: Summary) -> Iterator[dict[str, Any]]:
                 "-" if math.isnan(trial[name]) else f"{trial[name] * results.scale(name):.4g}"
                 for name in names
             ]
-            + [trial["reason"] or _flags(results.flags.get(trial_id, frozenset()))]
             for trial_id, trial in shown.to_dict("index").items()
         ]
+        remarks = {
+            trial["seed"]: trial["reason"] or _flags(results.flags.get(trial_id, frozenset()))
+            for trial_id, trial in shown.to_dict("index").items()
+        }
         details: dict[str, Any] = {
             "id": cell_id(*key),
-            "title": ", ".join(key),
-            "choice": f"{row.configuration} ({choice_facts(row)})",
-            "seeds": Table("", ["seed", "trial", *map(results.label, names), ""], seeds),
+            "title": f"{row.method} on {column_name(*key[:2])}",
+            "choice": _choice(row),
+            "remarks": [f"Seed {seed}: {text}" for seed, text in remarks.items() if text],
+            "seeds": Table("", ["seed", "trial", *map(results.label, names)], seeds),
         }
         if isinstance(best := row.best_trial, str):
             settings = manifest.recipes[manifest.trials[best][0]].parameters
@@ -67,11 +68,23 @@ def cell_details(summary: Summary) -> Iterator[dict[str, Any]]:
         yield details
 
 
+def _choice(row: Any) -> str:
+    chosen = f"The configuration is {row.configuration}"
+    among = f", chosen from {row.configurations}" * (row.configurations > 1)
+    failed = f"{row.failed_in_cell} failed, and {row.failed} of those are among the seeds below."
+    sentences = {
+        f"{chosen}{among}.": row.configuration,
+        f"It lies at the edge of the grid in {row.at_edge}.": row.at_edge,
+        f"Of this method's trials, {failed}": row.failed_in_cell,
+    }
+    return " ".join(sentence for sentence, applies in sentences.items() if applies)
+
+
 def _flags(flags: frozenset[str]) -> str:
-    at_chance = sorted(flags - {COLLAPSED})
+    at_chance = sorted(map(title_of, flags - {COLLAPSED}))
     return "; ".join(
         ["collapsed"] * (COLLAPSED in flags)
-        + [f"at chance: {', '.join(at_chance)}"] * bool(at_chance)
+        + [f"at chance in {', '.join(at_chance)}"] * bool(at_chance)
     )
 
 

@@ -2,23 +2,64 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import NamedTuple, Self
 
 import pandas as pd
 
-BOLD = "Bold: the best of a column, and those that a 95% interval does not tell from it."
+BOLD = (
+    "Bold marks the best method of a column, and those whose difference from it has zero in its "
+    "95% interval."
+)
+
+
+class Remark(NamedTuple):
+    """A word beside a number, and the sentence that explains it under a table in LaTeX."""
+
+    word: str
+    sentence: str
 
 
 class Entry(str):
-    """A table's text, with what richer formats can show of it."""
+    """A number as plain text. It keeps its parts, which HTML and LaTeX set apart."""
 
+    value: str
+    spread: str
+    remarks: Sequence[Remark]
     bold: bool
     link: str
 
-    def __new__(cls, text: str, bold: bool = False, link: str = "") -> Self:
-        entry = super().__new__(cls, text)
+    def __new__(
+        cls,
+        value: str,
+        spread: str = "",
+        remarks: Sequence[Remark] = (),
+        bold: bool = False,
+        link: str = "",
+    ) -> Self:
+        words = f"({', '.join(remark.word for remark in remarks)})" if remarks else ""
+        entry = super().__new__(cls, " ".join(filter(None, [value, spread, words])))
+        entry.value, entry.spread, entry.remarks = value, spread, remarks
         entry.bold, entry.link = bold, link
         return entry
+
+
+class Heading(str):
+    """A column's name under that of its group. Plain text leaves out a group that is the only one."""
+
+    group: str
+    name: str
+
+    def __new__(cls, group: str, name: str, is_only_group: bool = False) -> Self:
+        heading = super().__new__(cls, name if is_only_group else f"{group}: {name}")
+        heading.group, heading.name = group, name
+        return heading
+
+
+def spans(header: Sequence[str]) -> list[tuple[str, int]]:
+    """The upper line of a header: each group with its number of columns. Empty if it has none."""
+    groups = [getattr(text, "group", "") for text in header]
+    return [(group, len([*run])) for group, run in groupby(groups)] if any(groups) else []
 
 
 def is_bold(text: str) -> bool:
@@ -29,6 +70,8 @@ class Table(NamedTuple):
     title: str
     header: list[str]
     rows: list[list[str]]
+    references: int = 0  # how many of the last rows are reference rows
+    dataset: str | None = None  # if it is about one alone
 
 
 def csv(frame: pd.DataFrame) -> bytes:

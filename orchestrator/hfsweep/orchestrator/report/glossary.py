@@ -1,9 +1,37 @@
-"""One plain sentence on each score, rule and correlation that a report uses."""
+"""The usual name of each score, and a plain sentence on each score and correlation."""
+
+from collections.abc import Mapping
 
 from hfsweep.datasets import Correlation
-from hfsweep.orchestrator.report.selection import RULES
-from hfsweep.orchestrator.report.summary import Summary
+from hfsweep.orchestrator.spec.manifest import Manifest, MetricEntry
 
+TITLES = {
+    "dci_disentanglement": "DCI-D",
+    "dci_completeness": "DCI-C",
+    "dci_informativeness": "DCI-I",
+    "mig": "MIG",
+    "modularity": "Modularity",
+    "explicitness": "Explicitness",
+    "sap": "SAP",
+    "beta_vae_score": "BetaVAE score",
+    "factor_vae_score": "FactorVAE score",
+    "irs": "IRS",
+    "mcc": "MCC",
+    "mcc_spearman": "Spearman MCC",
+    "r2": "R²",
+    "info_modularity": "InfoM",
+    "info_explicitness": "InfoE",
+    "info_explicitness_in_sample": "In-sample InfoE",
+    "info_compactness": "InfoC",
+    "hfs": "HFS distance",
+    "hfs_standardized": "Standardised HFS distance",
+    "udr": "UDR",
+    "active_units": "Active units",
+    "kl": "KL",
+    "reconstruction_error": "Reconstruction error",
+    "log_likelihood": "Log-likelihood",
+    "elbo": "ELBO",
+}
 SCORES = {
     "dci_disentanglement": "How far each latent matters for one factor only, by the importances of boosted trees",
     "dci_completeness": "How far each factor is held by one latent only, by the importances of boosted trees",
@@ -34,50 +62,58 @@ SCORES = {
 }
 
 
+def title_of(score: str) -> str:
+    """As papers write it."""
+    return TITLES.get(score, score)
+
+
 def meaning_of(score: str) -> str:
     name = score.rpartition(".")[2]  # METRIC.NAME, where an earlier metric has taken the name
     return SCORES.get(name) or SCORES[name.partition("_")[0]]
 
 
-def glossary(summary: Summary) -> list[tuple[str, str]]:
-    manifest, cells, entries = summary.manifest, summary.cells, []
-    for name, metric in summary.results.metrics.items():
+def score_entries(metrics: Mapping[str, MetricEntry]) -> list[tuple[str, str]]:
+    entries = []
+    for name, metric in metrics.items():
         if ":" in metric.record["type"]:
             text = metric.summary.rstrip(".") or f"A score of the plug-in {metric.record['type']}"
         else:
             text = meaning_of(name)
         has_direction = metric.fractions or metric.lower_is_better
-        better = f"; {'lower' if metric.lower_is_better else 'higher'} is better" * has_direction
-        entries.append((name, f"{text}{better}."))
-    for rule in dict.fromkeys([cells.rule, *manifest.report.rules]):
-        entries.append(
-            (
-                f"selection {rule}",
-                f"A cell shows {RULES[rule].text.format(statistic=cells.statistic)}.",
-            )
-        )
-    columns: dict[tuple[str, str], list[str]] = {}
-    for column in manifest.columns:
-        shown, scored_on = next(iter(column.evaluations.items()))
-        on = "all rows alike" if scored_on == Correlation() else shown
-        text = f"Training draws {_in_words(column.training)}; the table scores on {on}."
-        columns.setdefault((column.correlation, text), []).append(column.dataset)
-    for (name, text), datasets in columns.items():
-        where = f" ({'; '.join(datasets)})" * (len(datasets) < len(manifest.datasets))
-        entries.append((f"{name}{where}", text))
+        better = f" {'Lower' if metric.lower_is_better else 'Higher'} is better." * has_direction
+        entries.append((f"{TITLES[name]} ({name})" if name in TITLES else name, f"{text}.{better}"))
     return entries
 
 
+def correlation_sentences(manifest: Manifest, dataset: str | None = None) -> list[str]:
+    """What each training correlation means, for one dataset or all. Empty if none is imposed."""
+    columns = [column for column in manifest.columns if dataset in (None, column.dataset)]
+    scored_on = {label: each for c in columns for label, each in [*c.evaluations.items()][:1]}
+    is_plain = all(each == Correlation() for each in scored_on.values())
+    if is_plain and all(column.training == Correlation() for column in columns):
+        return []
+    places: dict[tuple[str, str], list[str]] = {}
+    for column in columns:
+        places.setdefault((column.correlation, _in_words(column.training)), []).append(
+            column.dataset
+        )
+    everywhere = len({column.dataset for column in columns})
+    sentences = []
+    for (name, text), datasets in places.items():
+        where = f" on {', '.join(datasets)}" * (len(datasets) < everywhere)
+        sentences.append(f"Under “{name}”{where}, training {text}.")
+    return sentences + ["All scores are computed with no correlation imposed."] * is_plain
+
+
 def _in_words(correlation: Correlation) -> str:
-    text = "all rows alike"
+    text = "draws all rows equally often"
     if correlation.pairs:
-        pairs = ", ".join(
-            f"{a} {'against' if inverted else 'with'} {b}" for a, b, inverted in correlation.pairs
+        pairs = " and ".join(
+            f"{a} {'inversely with' if inverted else 'with'} {b}"
+            for a, b, inverted in correlation.pairs
         )
-        floor = f", and a floor of {correlation.floor:g} keeps every combination" * bool(
-            correlation.floor
-        )
-        text = (
-            f"rows that tie {pairs} (sigma {correlation.sigma:g}, where smaller is tighter{floor})"
-        )
-    return text + ", and never the held-out combinations" * bool(correlation.holdout)
+        floor = f", floor = {correlation.floor:g}" * bool(correlation.floor)
+        text = f"correlates {pairs} (sigma = {correlation.sigma:g}{floor})"
+    return text + ", except that it never sees the held-out combinations" * bool(
+        correlation.holdout
+    )

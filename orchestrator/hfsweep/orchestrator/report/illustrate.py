@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import re
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -13,17 +14,25 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from PIL import Image
 
 from hfsweep.core.hashing import digest, digest_of_files
 from hfsweep.orchestrator.report import formats
 from hfsweep.orchestrator.report.best_trial import readable
-from hfsweep.orchestrator.report.figures import by_setting, latents, overview, shifts
+from hfsweep.orchestrator.report.figures import by_setting, by_step, latents, overview, shifts
 from hfsweep.orchestrator.report.figures.drawing import Drawn, styled
+from hfsweep.orchestrator.report.figures.lettering import letter
 from hfsweep.orchestrator.report.summary import Summary
 
 log = logging.getLogger(__name__)
 INDEX, SUFFIXES = "figures.json", ("png", "pdf", "csv")
+DPI = 130
+NO_FONT = (
+    " No installed font has characters such as {}. Install one, such as Noto Sans CJK, and run "
+    "`hfsweep report` again."
+)
 OF_SCORES = (
+    by_step.steps,
     shifts.transfer,
     shifts.labels,
     by_setting.weights,
@@ -61,7 +70,9 @@ def illustrate(summary: Summary, winners: latents.Winners) -> Iterator[Illustrat
         try:
             yield _kept(name, inputs, earlier) or _render(name, inputs, draw)
         except Exception as error:  # the tables matter more
-            log.warning("The figure %s could not be drawn: %r", name, error)
+            log.warning(
+                "The figure %s could not be drawn, so the report leaves it out: %r", name, error
+            )
 
 
 def _jobs(
@@ -78,13 +89,12 @@ def _jobs(
         cells.baseline,
         list(cells.results.metrics),
     ]
-    yield (
-        "overview",
-        digest([settings, _hashed(summary.table)]),
-        partial(overview.overview, cells, summary.table),
-    )
+    inputs = digest([settings, _hashed(cells.trials)])
+    for score in summary.scores:
+        name = "overview" + f"-{_stem(score)}" * (score != cells.score)
+        yield name, inputs, partial(overview.overview, cells, score)
     for dataset, trials in cells.trials.groupby("dataset", sort=False):
-        stem = re.sub(r"[^A-Za-z0-9-]+", "_", dataset)
+        stem = _stem(dataset)
         while stem.lower() in stems:
             stem += "_"
         stems.add(stem.lower())
@@ -104,6 +114,10 @@ def _of_readable(
     draw: Callable[[latents.Winners], Drawn | None], winners: Callable[[], latents.Winners]
 ) -> Drawn | None:
     return draw(winners())
+
+
+def _stem(label: str) -> str:
+    return re.sub(r"[^A-Za-z0-9-]+", "_", label)
 
 
 def _name(draw: Callable[..., object], stem: str) -> str:
@@ -140,13 +154,18 @@ def _kept(name: str, inputs: str, earlier: Mapping[str, bytes]) -> Illustration 
 def _render(name: str, inputs: str, draw: Callable[[], Drawn | None]) -> Illustration:
     if not (drawn := draw()):
         return Illustration(name, inputs)
-    png, pdf = io.BytesIO(), io.BytesIO()
-    drawn.figure.savefig(png, format="png", dpi=130, bbox_inches="tight")
-    drawn.figure.set_layout_engine("none")  # once is enough, and it takes most of the time
-    drawn.figure.savefig(
-        pdf, format="pdf", dpi=200, bbox_inches="tight", metadata={"CreationDate": None}
-    )
+    png, pdf, caption = io.BytesIO(), io.BytesIO(), drawn.caption
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing")  # the caption says so
+        if lacking := letter(drawn.figure):
+            caption += NO_FONT.format(lacking[:3])
+            inputs = ""  # so that the next report draws it again
+        drawn.figure.savefig(png, format="png", dpi=DPI, bbox_inches="tight")
+        drawn.figure.set_layout_engine("none")  # once is enough, and it takes most of the time
+        drawn.figure.savefig(
+            pdf, format="pdf", dpi=200, bbox_inches="tight", metadata={"CreationDate": None}
+        )
     files = {"png": png.getvalue(), "pdf": pdf.getvalue(), "csv": formats.csv(drawn.numbers)}
-    inches = float(drawn.figure.get_figwidth())
+    inches = Image.open(png).width / DPI
     drawn.figure.clear()  # its parts refer to each other, and a large one holds hundreds of MB
-    return Illustration(name, inputs, drawn.caption, inches, files)
+    return Illustration(name, inputs, caption, inches, files)

@@ -1,151 +1,64 @@
-"""Tables as LaTeX that needs only booktabs, and fits a page of the article class."""
+"""Tables for a paper. The LaTeX needs only booktabs, and fits a page of the article class."""
 
 import math
 import re
-import unicodedata
 from collections.abc import Iterator, Sequence
-from itertools import accumulate, groupby
+from itertools import accumulate, groupby, product
+from string import ascii_lowercase
+from typing import NamedTuple
 
-from hfsweep.orchestrator.report.formats import BOLD, Table, is_bold
+from hfsweep.orchestrator.report.formats import BOLD, Entry, Remark, Table, is_bold, spans
+from hfsweep.orchestrator.report.typesetting import as_text, engine_note, escape
 
 WIDTH, GAP = 76, 2  # of a line and between columns, in digits of \small
 WIDEST_LABEL, WIDEST_CELL = 34, 28  # longer ones wrap
-HEIGHT, FRAME = 30, 5  # lines of one float, and of a table's title, header and rules
-
-SPECIAL = {c: "\\" + c for c in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after a line break it would start an optional argument, as would *
-    "]": "{]}",
-    "*": "{*}",
-}
-GREEK = [
-    "alpha",
-    "beta",
-    "gamma",
-    "delta",
-    "epsilon",
-    "zeta",
-    "eta",
-    "theta",
-    "iota",
-    "kappa",
-    "lambda",
-    "mu",
-    "nu",
-    "xi",
-    "pi",
-    "rho",
-    "sigma",
-    "tau",
-    "upsilon",
-    "phi",
-    "chi",
-    "psi",
-    "omega",
-    "Gamma",
-    "Delta",
-    "Theta",
-    "Lambda",
-    "Xi",
-    "Pi",
-    "Sigma",
-    "Upsilon",
-    "Phi",
-    "Psi",
-    "Omega",
-]
-SYMBOLS = {
-    "PLUS-MINUS SIGN": "pm",
-    "MULTIPLICATION SIGN": "times",
-    "MICRO SIGN": "mu",
-    "INFINITY": "infty",
-}
-SYMBOLS |= {
-    "LESS-THAN OR EQUAL TO": "le",
-    "GREATER-THAN OR EQUAL TO": "ge",
-    "ALMOST EQUAL TO": "approx",
-}
-SYMBOLS |= {"RIGHTWARDS ARROW": "to", "GREEK SMALL LETTER FINAL SIGMA": "varsigma"}
-SYMBOLS |= {
-    f"GREEK {'SMALL' if name.islower() else 'CAPITAL'} LETTER {name.upper().replace('MBD', 'MD')}": name
-    for name in GREEK
-}
-SPECIAL |= {unicodedata.lookup(name): f"$\\{macro}$" for name, macro in SYMBOLS.items()}
-SPECIAL |= {"\u2212": "$-$", "\u03bf": "o"}
-# What pdfLaTeX reads in its default encoding: these, and ASCII letters under these accents.
-KNOWN = set("ßæÆœŒøØłŁ°²³¹§©\u2013\u2014\u2018\u2019\u201c\u201d\u2026\u0131")
-ACCENTS = dict(
-    zip(
-        "\u0300\u0301\u0302\u0303\u0304\u0306\u0307\u0308\u030a\u030b\u030c\u0323\u0327",
-        "`'^~=u.\"rHvdc",
-        strict=True,
-    )
-)
-ATOM = rf"(?:\\(?:{'|'.join(dict.fromkeys(SYMBOLS.values()))}|ell|varepsilon|varphi)(?![a-zA-Z])|[A-Za-z0-9=+\-.,()/])"
-SCRIPT = rf"(?:{ATOM}|\{{{ATOM}+\}})"
-MATH = re.compile(
-    rf"(\$(?:{ATOM}(?:_{SCRIPT})?(?:\^{SCRIPT})? ?)+\$)"
-)  # nothing that could run or break
+HEIGHT, FRAME = 30, 4  # lines of one float, and of a table's header and rules
+MARKS = [*ascii_lowercase, *map("".join, product(ascii_lowercase, repeat=2))]
 
 
-def escape(text: str) -> str:
-    """Simple formulas such as $\\beta_1$ are kept; all else is text."""
-    parts = MATH.split(unicodedata.normalize("NFC", text))
-    return "".join(
-        part
-        if index % 2 and re.search(r"[\\_^]|^\$\w\$$", part)
-        else "".join(map(_character, part))
-        for index, part in enumerate(parts)
-    )
+class Float(NamedTuple):
+    table: Table
+    label: str  # what follows `tab:`
+    caption: Sequence[str]  # the sentences after the table's title
 
 
-def _character(character: str) -> str:
-    base, *marks = list(unicodedata.normalize("NFD", character))
-    if marks and base.isascii() and base.isalpha() and set(marks) <= ACCENTS.keys():
-        for mark in marks:
-            base = f"\\{ACCENTS[mark]}{{{base}}}"
-        return base
-    return SPECIAL.get(character, character)
-
-
-def engine_note(source: str) -> str:
-    """Empty if pdfLaTeX will do."""
-    others = [c for c in dict.fromkeys(source) if not c.isascii() and c not in KNOWN]
-    if not others:
-        return ""
-    return (
-        f"The LaTeX has characters such as {''.join(others[:3])}, so compile it with XeLaTeX or LuaLaTeX "
-        "and a font that has them (fontspec; xeCJK for Chinese, Japanese and Korean)."
-    )
-
-
-def latex(tables: Sequence[Table], notes: Sequence[str]) -> str:
-    floats: list[list[str]] = [[]]
-    used = 0
-    for height, lines in (part for table in tables for part in _tabulars(table)):
-        if used and used + height > HEIGHT + FRAME:
-            floats.append([])
-            used = 0
-        floats[-1] += lines
-        used += height
-    has_bold = any(is_bold(text) for table in tables for row in table.rows for text in row)
-    caption, body = escape(" ".join([*notes, *[BOLD] * has_bold])), []
-    for index, lines in enumerate(floats):
-        body += [r"\begin{table}", r"\centering\small\setlength{\tabcolsep}{4pt}", *lines]
-        body += [rf"\caption{{{'Continued.' if index else caption}}}", r"\end{table}"]
-        body += [r"\clearpage"] * (index % 12 == 11)  # LaTeX holds few floats at once
+def latex(floats: Sequence[Float], warnings: Sequence[str] = ()) -> str:
+    """The warnings are for the author, so they become comments."""
+    body = []
+    for number, lines in enumerate(lines for each in floats for lines in _environments(each)):
+        body += [r"\begin{table}", r"\centering", *lines, r"\end{table}"]
+        body += [r"\clearpage"] * (number % 12 == 11)  # LaTeX holds few floats at once
     source = "\n".join([*body, ""])
-    return (
-        "".join(
-            f"% {line}\n" for line in (r"Needs \usepackage{booktabs}.", engine_note(source)) if line
-        )
-        + source
-    )
+    comments = [r"Needs \usepackage{booktabs}.", engine_note(source)]
+    comments += [f"Check before you publish: {warning}" for warning in warnings]
+    return "".join(f"% {line}\n" for text in comments for line in text.splitlines()) + source
+
+
+def _environments(whole: Float) -> Iterator[list[str]]:
+    """The inside of a `table` environment, or of several if the table is too long for a page."""
+    table, entries = whole.table, [text for row in whole.table.rows for text in row]
+    remarks = dict.fromkeys(r for text in entries if isinstance(text, Entry) for r in text.remarks)
+    marks = dict(zip(remarks, MARKS, strict=False))
+    title = f"Results on {table.title}" if table.title == table.dataset else table.title
+    caption = [f"{title}.", *whole.caption, *[BOLD] * any(map(is_bold, entries))]
+    pages: list[list[str]] = [[]]
+    used = 0
+    for height, lines in _tabulars(table, marks):
+        if used and used + height > HEIGHT + FRAME:
+            pages.append([])
+            used = 0
+        pages[-1] += lines
+        used += height
+    legend = [rf"\textsuperscript{{{m}}}\,{escape(r.sentence)}" for r, m in marks.items()]
+    for index, lines in enumerate(pages):
+        text = f"{title}, continued." if index else " ".join(caption)
+        label = "" if index else rf"\label{{tab:{whole.label}}}"
+        yield [
+            rf"\caption{{{escape(text)}}}{label}",
+            r"\smallskip\small\setlength{\tabcolsep}{4pt}",
+            *lines,
+            *([r"{\footnotesize", *legend, r"\par}"] if legend else []),
+        ]
 
 
 def _width(text: str) -> float:
@@ -155,44 +68,77 @@ def _width(text: str) -> float:
         is_wide = character in "mw±+=" or character.isupper() or not character.isascii()
         return 1.65 if is_wide else 1.05
 
-    return sum(map(of, text)) * (1.15 if is_bold(text) else 1)
+    if isinstance(text, Entry):  # its spread is in smaller type, and one digit may pad it
+        value = _width(text.value) * (1.15 if text.bold else 1)
+        return 1 + value + 0.88 * _width(f" {text.spread}") + 1.4 * len(text.remarks)
+    return sum(map(of, as_text(getattr(text, "name", text))))
 
 
-def _tabulars(table: Table) -> Iterator[tuple[int, list[str]]]:
-    """A table that is too wide or too long is cut into several, each with its labels and its height."""
+def _side_by_side(widths: Sequence[float], line: float) -> list[list[int]]:
+    """The columns of each piece of a table. Every piece repeats the first, which holds the labels."""
+    pieces, used = list[list[int]](), math.inf
+    for at in range(1, len(widths)):
+        if used + widths[at] + GAP > line:
+            pieces.append([0])
+            used = widths[0] + GAP
+        pieces[-1].append(at)
+        used += widths[at] + GAP
+    return pieces
+
+
+def _tabulars(table: Table, marks: dict[Remark, str]) -> Iterator[tuple[int, list[str]]]:
+    """A table that is too wide or too long is cut into pieces, each of which comes with its height."""
     widths = [max(map(_width, column)) for column in zip(table.header, *table.rows, strict=True)]
     limits = [WIDEST_LABEL, *[WIDEST_CELL] * (len(widths) - 1)]
-    groups, used = list[list[int]](), float(WIDTH)
-    for at in range(1, len(widths)):
-        needed = min(widths[at], limits[at]) + GAP
-        if used + needed > WIDTH:
-            groups.append([0])
-            used = min(widths[0], limits[0]) + GAP
-        groups[-1].append(at)
-        used += needed
-    for columns in groups:
+    cuts = [_side_by_side([*map(min, widths, limits)], line) for line in range(WIDTH + 1)]
+    digits = [max(map(_whole_digits, column)) for column in zip(*table.rows, strict=True)]
+    first_reference = len(table.rows) - table.references
+    for columns in min(cuts, key=len):  # the narrowest of the fewest pieces are the most even
         kinds = "".join(
-            rf"p{{{limits[at] / 2:g}em}}" if widths[at] > limits[at] else "c" if at else "l"
-            for at in columns
+            rf"p{{{limits[at] / 2:g}em}}" if widths[at] > limits[at] else "l" for at in columns
         )
+        rows = [
+            r"\midrule " * (0 < index == first_reference)
+            + " & ".join(_entry(row[at], marks, digits[at]) for at in columns)
+            + r" \\"
+            for index, row in enumerate(table.rows)
+        ]
         heights = [
             max(math.ceil(_width(row[at]) / limits[at]) for at in columns) for row in table.rows
         ]
-        pages = zip(accumulate(heights), table.rows, heights, strict=True)
+        begin = [rf"\begin{{tabular}}{{{kinds}}}", r"\toprule"]
+        begin += [*_header([table.header[at] for at in columns]), r"\midrule"]
+        pages = zip(accumulate(heights), rows, heights, strict=True)
         for _, page in groupby(pages, lambda each: (each[0] - 1) // HEIGHT):
-            _, part, own_heights = zip(*page, strict=True)
-            rows = [table.header, *part]
-            header, *body = (" & ".join(_entry(row[at]) for at in columns) + r" \\" for row in rows)
-            title = rf"\textbf{{{escape(table.title)}}}\par\smallskip"
-            begin, end = rf"\begin{{tabular}}{{{kinds}}}", r"\end{tabular}\par\medskip"
-            yield (
-                FRAME + sum(own_heights),
-                [title, begin, r"\toprule", header, r"\midrule", *body, r"\bottomrule", end],
-            )
+            _, body, own_heights = zip(*page, strict=True)
+            end = [r"\bottomrule", r"\end{tabular}\par\smallskip"]
+            yield FRAME + sum(own_heights), [*begin, *body, *end]
 
 
-def _entry(text: str) -> str:
-    indented = r"\quad " * text.startswith(" ") + re.sub(
-        r"(?<![^ }])-(?=\d)", "$-$", escape(text.strip())
-    )
-    return rf"\textbf{{{indented}}}" if is_bold(text) else indented
+def _header(header: Sequence[str]) -> Iterator[str]:
+    if groups := spans(header):
+        yield " & ".join(rf"\multicolumn{{{n}}}{{c}}{{{escape(g)}}}" for g, n in groups) + r" \\"
+        ends = zip(groups, accumulate(n for _, n in groups), strict=True)
+        yield "".join(rf"\cmidrule(lr){{{end - n + 1}-{end}}}" for (g, n), end in ends if g)
+    names = [header[0].capitalize(), *(getattr(text, "name", text) for text in header[1:])]
+    yield " & ".join(map(escape, names)) + r" \\"
+
+
+def _whole_digits(text: str) -> int:
+    found = re.match(r"[+-]?(\d+)\.", text) if isinstance(text, Entry) else None
+    return len(found[1]) if found else 0
+
+
+def _entry(text: str, marks: dict[Remark, str], digits: int) -> str:
+    if not isinstance(text, Entry):
+        return r"\quad " * text.startswith(" ") + escape(text.strip())
+    value, spread = (re.sub(r"(?<!e)-(?=\d)", "$-$", escape(t)) for t in (text.value, text.spread))
+    padding = "0" * (digits - (_whole_digits(text) or digits))  # lines the decimal points up
+    letters = ",".join(sorted(marks[remark] for remark in text.remarks))
+    parts = [
+        rf"\phantom{{{padding}}}" if padding else "",
+        rf"\textbf{{{value}}}" if text.bold else "--" if value == "-" else value,
+        rf"\,{{\scriptsize {spread}}}" if spread else "",
+        rf"\textsuperscript{{{letters}}}" if letters else "",
+    ]
+    return "".join(parts)

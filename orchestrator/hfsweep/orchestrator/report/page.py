@@ -2,22 +2,25 @@
 
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from jinja2 import Template
 
 from hfsweep.orchestrator.report.details import cell_details
-from hfsweep.orchestrator.report.formats import BOLD, Table
-from hfsweep.orchestrator.report.glossary import glossary
+from hfsweep.orchestrator.report.formats import BOLD, Table, spans
+from hfsweep.orchestrator.report.glossary import correlation_sentences, score_entries
 from hfsweep.orchestrator.report.illustrate import Illustration
-from hfsweep.orchestrator.report.latex import engine_note
+from hfsweep.orchestrator.report.notes import listed, mark_notes
+from hfsweep.orchestrator.report.opening import opening
 from hfsweep.orchestrator.report.results import CELL
 from hfsweep.orchestrator.report.summary import Summary
-from hfsweep.orchestrator.report.tables import choice_tables
+from hfsweep.orchestrator.report.tables import CHOICE_NOTE, choice_tables
+from hfsweep.orchestrator.report.typesetting import as_text, engine_note
 
-MAX_FAILURES = 200
+MOST_REASONS, MOST_TRIALS = 20, 10  # of failures; trials.csv has them all
 PAGE_BYTES = 7_500_000  # so that it can be mailed
 TYPES = {"png": "image/png", "pdf": "application/pdf", "csv": "text/csv", "tex": "text/plain"}
 
@@ -26,9 +29,6 @@ def render_page(
     summary: Summary, figures: Sequence[Illustration], files: Mapping[str, bytes]
 ) -> bytes:
     manifest, trials = summary.manifest, summary.results.trials
-    columns = ["trial_id", *CELL, "configuration", "seed", "reason"]
-    failed = trials.loc[trials["reason"] != "", columns]
-    rows = failed.head(MAX_FAILURES).astype(str).to_numpy().tolist()
     setups = Counter(summary.results.setups.values()).most_common()
     embedded = {
         f"{section.name}.{suffix}" for section in summary.sections for suffix in ("csv", "tex")
@@ -47,32 +47,41 @@ def render_page(
         lstrip_blocks=True,
     )
     leading = [f for f in figures if f.name.partition("-")[0] == manifest.report.lead]
+    dots = [f for f in figures if f.name.partition("-")[0] == "overview" and f not in leading]
     content: dict[str, Any] = {
         "name": manifest.name,
         "spec": manifest.spec,
         "sections": summary.sections,
-        "bold": BOLD * bool(summary.table["among_best"].any()),
         "engine": engine_note(files["table.tex"].decode()),
         "choices": choice_tables(summary.table),
-        "glossary": glossary(summary),
+        "choice_note": CHOICE_NOTE,
+        "opening": opening(summary),
+        "notes": [
+            summary.sections[0].note,
+            *correlation_sentences(manifest),
+            *summary.setup,
+            BOLD * bool(summary.table["among_best"].any()),
+            *mark_notes(summary.table),
+        ],
+        "warnings": summary.warnings,
+        "glossary": score_entries(summary.results.metrics),
         "cells": list(cell_details(summary)),
-        "failures": Table(
-            f"{len(rows):,} of {len(failed):,}, once for each cell; trials.csv has them all",
-            columns,
-            rows,
-        ),
+        "failures": list(_failures(trials)),
         "versions": Table(
-            "What the trials were trained with",
+            "",
             ["software and device", "trials"],
             [[s, f"{n:,}"] for s, n in setups],
         ),
         "leading": leading,
-        "figures": [figure for figure in figures if figure not in leading],
+        "dots": dots,
+        "figures": [figure for figure in figures if figure not in (*leading, *dots)],
         "embedded": embedded,
         "address": address,
+        "spans": spans,
+        "text": as_text,
     }
     room = PAGE_BYTES - len(template.render(content).encode())
-    for figure in [*leading, *sorted(content["figures"], key=_size)]:
+    for figure in [*leading, *dots, *sorted(content["figures"], key=_size)]:
         if _size(figure) <= room:
             room -= _size(figure)
             embedded |= {f"{figure.name}.{suffix}" for suffix in figure.files or {}}
@@ -82,3 +91,14 @@ def render_page(
 
 def _size(figure: Illustration) -> int:
     return sum(map(len, (figure.files or {}).values())) * 4 // 3 + 500
+
+
+def _failures(trials: pd.DataFrame) -> Iterator[tuple[str, str, Table]]:
+    """Each reason, commonest first, with the methods and the trials that it stopped."""
+    failed, columns = trials[trials["reason"] != ""], ["trial_id", *CELL, "configuration", "seed"]
+    for reason in failed["reason"].value_counts().index[:MOST_REASONS]:
+        own = failed[failed["reason"] == reason]
+        rows = own[columns].head(MOST_TRIALS).astype(str).to_numpy().tolist()
+        count = own["trial_id"].nunique()
+        who = f"{count:,} trial{'s' * (count > 1)} of {listed(own['method'].unique().tolist())}"
+        yield reason, who, Table("", columns, rows)

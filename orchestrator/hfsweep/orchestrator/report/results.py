@@ -16,13 +16,15 @@ from hfsweep.core.errors import InputError
 from hfsweep.metrics import Metric
 from hfsweep.metrics.base import named_apart
 from hfsweep.orchestrator.planning.notices import state_notices
+from hfsweep.orchestrator.report.glossary import title_of
 from hfsweep.orchestrator.spec.manifest import Manifest, MetricEntry, Request
 from hfsweep.orchestrator.store.store import Damaged, Store
 
 CELL = ["dataset", "correlation", "method"]
+FactorScores = dict[str, dict[str, float]]  # by score and factor
 COLLAPSED = "(collapsed)"
 DAMAGE_NOTICE = (
-    "Some files in the store are damaged, and left out here; `hfsweep run` makes them anew."
+    "Some files in the store are damaged, and are left out here. `hfsweep run` makes them again."
 )
 
 
@@ -37,13 +39,14 @@ class Results:
         default_factory=dict
     )  # by trial: COLLAPSED, scores at chance
     applicable: Mapping[str, frozenset[str]] = field(default_factory=dict)  # scores, by recipe
+    by_factor: Mapping[str, FactorScores] = field(default_factory=dict)  # by trial
 
     def scale(self, score: str) -> int:
         """Scores from 0 to 1 are shown times 100, as published."""
         return 100 if score not in self.metrics or self.metrics[score].fractions else 1
 
     def label(self, score: str) -> str:
-        return f"{score} x 100" if self.scale(score) == 100 else score
+        return title_of(score) + " × 100" * (self.scale(score) == 100)  # noqa: RUF001
 
     def sign(self, score: str) -> int:
         return -1 if score in self.metrics and self.metrics[score].lower_is_better else 1
@@ -93,7 +96,9 @@ def read_results(manifest: Manifest, store: Store) -> Results:
         for key, recipe in manifest.recipes.items()
     }
     table = reader.trial_table(names)
-    return Results(table, scores, metrics, reader.setups, notices, reader.flags, applicable)
+    return Results(
+        table, scores, metrics, reader.setups, notices, reader.flags, applicable, reader.by_factor
+    )
 
 
 class _Reader:
@@ -103,6 +108,7 @@ class _Reader:
         self.scores: dict[str, dict[Request, dict[str, float]]] = {key: {} for key in self.states}
         self.setups: dict[str, str] = {}
         self.flags: dict[str, frozenset[str]] = {}
+        self.by_factor: dict[str, FactorScores] = {}
         self.notices: set[str] = set()
         self._reasons: dict[str, str] = {}
         self._comparing: dict[str, Metric] = {}
@@ -125,7 +131,8 @@ class _Reader:
                 )
                 for name in given.keys() - scores[request].keys():
                     self.notices.add(
-                        f"{name} is the score of {owners[name]}; {metric}'s is {metric}.{name}."
+                        f"Two metrics have a score named {name}. That name is {owners[name]}'s here, "
+                        f"and {metric}'s score is called {metric}.{name}."
                     )
 
     def read_recipe(self, recipe_id: str) -> None:
@@ -148,6 +155,8 @@ class _Reader:
             )
         for request, trial_ids in product(recipe.target.requests, kinds.values()):
             files = self._score_files(trial_ids, request)
+            shown = recipe.target.steps, recipe.target.requests[0].evaluation
+            is_shown = (request.step, request.evaluation) == shown
             details = [file["details"] for file in files.values()]
             metric = self._comparing.get(request.metric)
             compared = metric.compare(details) if metric and files else [{} for _ in files]
@@ -157,11 +166,11 @@ class _Reader:
                     *file["details"].get("at_chance", ()),
                     *[COLLAPSED] * file["details"].get("collapsed", False),
                 ]
-                if flags and (request.step, request.evaluation) == (
-                    recipe.target.steps,
-                    recipe.target.requests[0].evaluation,
-                ):
+                if is_shown and flags:
                     self.flags[trial_id] = self.flags.get(trial_id, frozenset()).union(flags)
+                if is_shown:  # of two metrics that give one name, the first keeps it
+                    own = file["details"].get("factor_scores", {})
+                    self.by_factor[trial_id] = own | self.by_factor.get(trial_id, {})
             self.notices |= {
                 f"{arm.dataset}: {n}" for each in details for n in each.get("notices", ())
             }

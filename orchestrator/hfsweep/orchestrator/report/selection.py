@@ -16,7 +16,9 @@ WORST = -1e300
 class Rule:
     """How a cell chooses among its configurations. This one takes the best statistic of all seeds."""
 
-    text = "the configuration with the best {statistic}, chosen on the test scores that are shown"
+    text = (
+        "the configuration with the best {statistic}, chosen on the test scores that are reported"
+    )
     criterion: str | None = None  # the score that it chooses by, if that is not the table's
 
     def shown_from(self, configurations: int, seeds: int) -> int:
@@ -33,7 +35,7 @@ class TuningSeeds(Rule):
     """A contest has chosen already, and the cell holds its winner alone. Only lists of files come
     with several configurations: they cannot be given further seeds, so half of theirs choose."""
 
-    text = "the configuration with the best mean on tuning seeds, trained anew on the seeds that are shown"
+    text = "the configuration that had the best mean on separate tuning seeds, trained again on the reported seeds"
 
     def shown_from(self, configurations: int, seeds: int) -> int:
         return seeds // 2 if configurations > 1 else 0
@@ -42,7 +44,7 @@ class TuningSeeds(Rule):
 class HeldOutSeeds(Rule):
     text = (
         "the configuration with the best {statistic} on the first half of the seeds, "
-        "shown on the other half"
+        "reported on the other half"
     )
 
     def shown_from(self, configurations: int, seeds: int) -> int:
@@ -50,7 +52,7 @@ class HeldOutSeeds(Rule):
 
 
 class PerSeed(Rule):
-    text = "for each seed its best configuration, chosen on the test scores that are shown"
+    text = "the best configuration for each seed, chosen on the test scores that are reported"
 
     def merits(self, cell: "Cell", merit: Array) -> Array:
         return merit

@@ -1,5 +1,6 @@
 """A sweep's tables and the notes under them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -7,7 +8,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from hfsweep.core.errors import InputError, choose
-from hfsweep.orchestrator.report import pooling
+from hfsweep.orchestrator.report import notes, pooling
 from hfsweep.orchestrator.report import tables as laid_out
 from hfsweep.orchestrator.report.attempts import (
     also_tried,
@@ -16,6 +17,7 @@ from hfsweep.orchestrator.report.attempts import (
     race_tables,
     search_notes,
 )
+from hfsweep.orchestrator.report.by_factor import factor_scores, scores_to_show
 from hfsweep.orchestrator.report.cells import Cells
 from hfsweep.orchestrator.report.formats import Table
 from hfsweep.orchestrator.report.published import with_published
@@ -24,7 +26,13 @@ from hfsweep.orchestrator.spec.manifest import Manifest
 from hfsweep.orchestrator.spec.sections import HEADLINE
 from hfsweep.orchestrator.store.store import Store
 
-RACE_NOTE = "Each round ranks its configurations by their mean on its tuning seeds, and the best third go on."
+RACE_NOTE = (
+    "Each round ranks its configurations by their mean on tuning seeds, and the best third go on."
+)
+TUNING_NOTE = (
+    "Each method has its number of configurations in brackets. A “within” column counts those that "
+    "come that near its best. The others say how much the score changes if that rule chooses, and not the oracle."
+)
 LATER_COLUMNS = [
     "mean",
     "sd",
@@ -34,6 +42,7 @@ LATER_COLUMNS = [
     "among_best",
     "at_edge",
     "near_repeats",
+    "reference",
 ]  # of table.csv
 
 
@@ -44,7 +53,7 @@ class Section(NamedTuple):
     heading: str
     numbers: pd.DataFrame
     tables: list[Table]
-    notes: list[str]
+    note: str  # what the entries are
 
 
 @dataclass(frozen=True)
@@ -55,8 +64,17 @@ class Summary:
     cells: Cells
     scores: list[str]  # of the table
     table: pd.DataFrame  # a row for each cell and score; none while searches have not ended
-    notes: list[str]
+    setup: list[str]  # how the comparison was made, and whether it is finished
+    warnings: list[str]  # for the author, and so not in a paper's caption
     complete: bool  # every trial is done and has all its scores
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """All that stands under the results."""
+        return self.notes_under(self.sections[0]) if self.sections else self.setup
+
+    def notes_under(self, section: Section) -> list[str]:
+        return [section.note, *self.setup, *notes.mark_notes(self.table), *self.warnings]
 
     @cached_property
     def gains(self) -> pd.DataFrame:
@@ -66,45 +84,59 @@ class Summary:
     def sections(self) -> list[Section]:
         if self.table.empty:
             return []
-        cells, report, forms = self.cells, self.manifest.report, laid_out.number_forms(self.table)
-        scored = laid_out.score_tables(self.table, cells.statistic)
-        title = "difference from the baseline" if report.baseline else "gain from HFS"
-        best = f" The best baseline is each column's best of {', '.join(report.baseline)}."
-        units = ", ".join(map(self.results.label, self.scores))
-        of_gains = [
-            f"{units}: differences of {cells.statistic}s." + best * (len(report.baseline) > 1),
-            *self.notes[1:],
-        ]
-        of_gains[0] += " With five seeds or fewer, the intervals are too narrow." * bool(
-            report.intervals == "percentile" and laid_out.usual_seeds(self.table) <= 5
-        )
-        gains = laid_out.gain_tables(self.gains, forms, title)
+        cells, race = self.cells, race_table(self.manifest)
+        scored = laid_out.score_tables(self.table, cells.statistic, cells.references)
+        note = f"{notes.statistic_note(cells, self.table)} {self._units}"
         found = [
-            Section("table", "Results", self.table, scored, self.notes),
-            Section("gains", title[0].upper() + title[1:], self.gains, gains, of_gains),
+            Section("table", "Results", self.table, scored, note),
+            self._gains(),
+            self._factors(),
+            *self._over_columns(),
+            Section("race", "Race", race, race_tables(self.manifest, race), RACE_NOTE),
         ]
-        of_means = [
-            f"{units}: means over columns of the {cells.statistic}s over seeds.",
-            *self.notes[2:],
-        ]
+        return [section for section in found if section.tables]
+
+    def _gains(self) -> Section:
+        cells, report, forms = self.cells, self.manifest.report, laid_out.number_forms(self.table)
+        title = "difference from the baseline" if report.baseline else "gain from HFS"
+        note = (
+            f"Each entry is a difference between {cells.statistic}s over seeds. {self._units}"
+        )
+        if len(report.baseline) > 1:
+            note += f" The best baseline is each column's best of {notes.listed([*report.baseline], 99)}."
+        if report.intervals == "percentile" and laid_out.usual_seeds(self.table) <= 5:
+            note += " With five seeds or fewer, the intervals are too narrow."
+        tables = laid_out.gain_tables(self.gains, forms, title, cells.references)
+        return Section("gains", title[0].upper() + title[1:], self.gains, tables, note)
+
+    def _factors(self) -> Section:
+        cells, numbers = self.cells, factor_scores(self.cells)
+        scores = scores_to_show(cells, self.scores, set(numbers["score"]))
+        shown = pd.DataFrame({"score": scores}, dtype=object).merge(numbers.astype({"score": object}))
+        tables = laid_out.factor_tables(shown, cells.statistic, cells.references)
+        note = f"Each entry is the {cells.statistic} over seeds. {notes.units(cells, scores)}"
+        return Section("by-factor", "Each factor", numbers, tables, note)
+
+    def _over_columns(self) -> Iterator[Section]:
+        cells, report, forms = self.cells, self.manifest.report, laid_out.number_forms(self.table)
         if report.pooled:
             pooled = pd.concat([pooling.pooled_scores(cells, score) for score in self.scores])
-            found.append(
-                Section("pooled", "Pooled", pooled, laid_out.pooled_tables(pooled, forms), of_means)
-            )
+            tables = laid_out.pooled_tables(pooled, forms, cells.references)
+            note = f"Each entry averages the columns' {cells.statistic}s over seeds. {self._units}"
+            yield Section("pooled", "Means over datasets", pooled, tables, note)
         if report.rules or report.tolerance:
             tuning = pooling.tuning(cells, report.rules, report.tolerance)
-            found.append(
-                Section("tuning", "Tuning", tuning, laid_out.tuning_tables(tuning, forms), of_means)
-            )
-        race = race_table(self.manifest)
-        found.append(Section("race", "Race", race, race_tables(self.manifest, race), [RACE_NOTE]))
-        return [section for section in found if section.tables]
+            note = f"{TUNING_NOTE} {notes.units(cells, [cells.score])}"
+            yield Section("tuning", "Tuning", tuning, laid_out.tuning_tables(tuning, forms), note)
+
+    @property
+    def _units(self) -> str:
+        return notes.units(self.cells, self.scores)
 
     @property
     def tables(self) -> list[Table]:
-        """Those that the terminal shows. A race's rounds are too long for it."""
-        return [t for section in self.sections if section.name != "race" for t in section.tables]
+        """Those that the terminal shows. The others are too long for it."""
+        return [t for s in self.sections if s.name not in ("race", "by-factor") for t in s.tables]
 
 
 def summarize(manifest: Manifest, store: Store) -> Summary:
@@ -124,50 +156,33 @@ def summarize(manifest: Manifest, store: Store) -> Summary:
         edges,
     )
     if not manifest.arms:
-        return Summary(manifest, store, results, cells, scores, pd.DataFrame(), unfinished, False)
+        empty = pd.DataFrame()
+        return Summary(manifest, store, results, cells, scores, empty, unfinished, [], False)
+    later = {contest.cell: len(contest.later()) for contest in manifest.contests}
+    table = _table(manifest, cells, scores)
+    table["unfinished"] += [later.get(key, 0) for key in table[CELL].itertuples(False, None)]
+    unfinished += [*contest_notes(manifest), *notes.progress_notes(trials, sum(later.values()))]
+    setup = [*notes.setup_notes(manifest, cells, table), *unfinished]
+    if note := report.note.strip():
+        setup.append(note)
+    warnings = [*problems, *results.notices, *manifest.cautions]
+    all_done = bool(((trials["status"] == "done") & (trials["reason"] == "")).all())
+    complete = all_done and not unfinished
+    return Summary(manifest, store, results, cells, scores, table, setup, warnings, complete)
+
+
+def _table(manifest: Manifest, cells: Cells, scores: list[str]) -> pd.DataFrame:
+    metrics = cells.results.metrics
     table = with_published(pd.concat(map(cells.table, scores), ignore_index=True), manifest)
     table["near_repeats"] = [
-        manifest.datasets[dataset].near_repeats
-        and score in results.metrics
-        and results.metrics[score].needs_test
+        manifest.datasets[dataset].near_repeats and score in metrics and metrics[score].needs_test
         for dataset, score in zip(table["dataset"], table["score"], strict=True)
     ]
-    table = table[[*table.columns.drop(LATER_COLUMNS), *LATER_COLUMNS]]
+    table["reference"] = table["method"].isin(list(cells.references))
+    # A cell has one best model, in every file and in MLflow: that of the first score that it has.
+    table["best_trial"] = table.groupby(CELL)["best_trial"].transform("first")
     table["configurations"] += also_tried(manifest, table)
-    later = {contest.cell: len(contest.later()) for contest in manifest.contests}
-    table["unfinished"] += [later.get(key, 0) for key in table[CELL].itertuples(False, None)]
-    unfinished += contest_notes(manifest)
-    notes = [
-        *laid_out.table_notes(
-            table, trials, list(map(results.label, scores)), statistic, sum(later.values())
-        ),
-        *_evaluation_notes(manifest),
-        *laid_out.label_notes(trials),
-        *unfinished,
-        *problems,
-        *results.notices,
-        *manifest.cautions,
-    ]
-    if note := report.note.strip():
-        notes.append(note)
-    all_done = bool(((trials["status"] == "done") & (trials["reason"] == "")).all())
-    return Summary(
-        manifest,
-        store,
-        results,
-        cells,
-        scores,
-        table,
-        notes,
-        all_done and not unfinished and not any(later.values()),
-    )
-
-
-def _evaluation_notes(manifest: Manifest) -> list[str]:
-    shown = dict.fromkeys(next(iter(column.evaluations)) for column in manifest.columns)
-    if list(shown) == ["none"]:
-        return []
-    return [f"The columns say what training drew; the scores are on {' or '.join(shown)}."]
+    return table[[*table.columns.drop(LATER_COLUMNS), *LATER_COLUMNS]]
 
 
 def _table_scores(manifest: Manifest, names: list[str]) -> tuple[list[str], list[str]]:

@@ -6,13 +6,14 @@ import pandas as pd
 
 from hfsweep.core.errors import InputError, choose
 from hfsweep.orchestrator.report import formats
+from hfsweep.orchestrator.report.opening import opening
 from hfsweep.orchestrator.report.results import CELL
 from hfsweep.orchestrator.report.summary import Summary
 from hfsweep.orchestrator.report.trained import TrainedModel
 
 
 class SweepResults:
-    """What `run` and `open_sweep` give. In a notebook it shows its table.
+    """The results of a sweep, as `run` and `open_sweep` return them. A notebook shows its tables.
 
     >>> spec = {"sweep": "tiny", "data": "toy-mixture", "train": {"steps": 2}, "metrics": "mcc"}
     >>> spec |= {"report": {"figures": False}}
@@ -31,17 +32,17 @@ class SweepResults:
 
     @property
     def trials(self) -> pd.DataFrame:
-        """A row for each trial and method, with its settings and scores, as in `trials.csv`."""
+        """A data frame with a row for each trial and method, with its settings and scores, as in `trials.csv`."""
         return self.summary.results.trials.drop(columns="recipe", errors="ignore")
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each cell and score, as in `table.csv`."""
+        """A data frame with a row for each dataset, correlation, method and score, as in `table.csv`."""
         return self.summary.table.copy()
 
     @property
     def scores(self) -> pd.DataFrame:
-        """Every score at every kept step and on every distribution, as in `scores.csv`."""
+        """A data frame of every score, at every kept step and on every distribution, as in `scores.csv`."""
         return self.summary.results.scores.copy()
 
     def best(
@@ -52,14 +53,14 @@ class SweepResults:
         correlation: str | None = None,
         dataset: str | None = None,
     ) -> TrainedModel:
-        """The table's winner: the best of the seeds that the best cell shows.
+        """Return the best model: the best seed of the method that leads the table.
 
-        For the table's score, this is the trial that MLflow tags as that cell's `winner`.
+        For the table's first score, this is `best_trial` in `table.csv`, and MLflow tags it `winner`.
 
         Args:
-            score: What ranks the cells, and the seeds within one. Default: the table's score.
-            method: Look only at this method. An outside representation is given only if it is
-                named here, or if nothing was trained.
+            score: The score that ranks the methods and their seeds. The default is the table's first.
+            method: Look only at this method. A method that trains nothing, such as PCA, is
+                returned only if you name it here, or if the sweep trained nothing.
             correlation: Look only at this correlation.
             dataset: Look only at this dataset.
         """
@@ -74,29 +75,30 @@ class SweepResults:
             keys = [key for key in keys if key in trained] or keys
         winners = {key: trial for key in keys if (trial := cells.best_trial(key, name))}
         if not winners:
-            raise InputError(f"none of these cells shows the score {name} yet")
+            raise InputError(
+                f"no trial that you asked for has the score {name} yet; run the sweep to its end"
+            )
         best = max(
             winners, key=lambda key: results.sign(name) * float(cells.cell(key, name).center())
         )
         return TrainedModel(manifest, self.summary.store, winners[best])
 
     def trial(self, trial_id: str) -> TrainedModel:
-        """One of its trials, by the id that `trials` and the report give."""
+        """Return the model of one trial, by the id that `trials` and the report show."""
         trials = self.summary.manifest.trials
         if (
             trial_id not in trials
             and (trial_id := self.summary.store.current_id(trial_id)) not in trials
         ):
-            raise InputError(f"{self.name} has no trial {trial_id!r}")
+            raise InputError(f"{self.name} has no trial {trial_id!r}; `trials` lists its ids")
         return TrainedModel(self.summary.manifest, self.summary.store, trial_id)
 
     def __repr__(self) -> str:
-        return "\n\n".join(
-            [*map(formats.plain, self.summary.tables), "\n".join(self.summary.notes)]
-        )
+        tables, notes = map(formats.plain, self.summary.tables), self.summary.notes
+        return "\n\n".join([*tables, "\n".join(notes), " ".join(opening(self.summary))])
 
     def _repr_html_(self) -> str:
-        parts = []
+        parts = [f"<p>{escape(' '.join(opening(self.summary)))}</p>"]
         for table in self.summary.tables:
             frame = pd.DataFrame(table.rows, columns=table.header)
             parts += [f"<b>{escape(table.title)}</b>", frame.to_html(index=False)]

@@ -1,47 +1,94 @@
-"""The cells laid out as in the paper's Table 1: methods down, correlations across."""
+"""The numbers laid out as in the paper's Table 1: methods down, and training correlations across."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import pandas as pd
 
 from hfsweep.core.hashing import digest
-from hfsweep.orchestrator.report.formats import Entry, Table
-from hfsweep.orchestrator.report.selection import RULES
+from hfsweep.orchestrator.report.formats import Entry, Heading, Remark, Table
+from hfsweep.orchestrator.report.glossary import title_of
 
 INTERVAL = "[95% interval]"
+AS_IT_IS = "none"  # the correlation of a dataset on which none is imposed
+CHOICE_NOTE = "The brackets say how many configurations each was chosen from."
+AT_CHANCE = Remark("at chance", "No better than codes that know nothing of the factors.")
+NEAR_REPEATS = Remark("near repeats", "Test rows nearly repeat the rows that were fitted on.")
+EDGE = Remark("edge", "A chosen value is the lowest or highest that was tried.")
+PARTIAL = Remark("partial", "Some trials are unfinished.")
+
+Lines = Callable[[Any], dict[str, str]]  # from a row of numbers to its text, by the line's label
 
 
 def cell_id(dataset: str, correlation: str, method: str) -> str:
     return f"cell-{digest([dataset, correlation, method], 10)}"
 
 
+def column_name(dataset: str, correlation: str) -> str:
+    return dataset if correlation == AS_IT_IS else f"{dataset} ({correlation})"
+
+
+def _table(title: str, frame: pd.DataFrame, lines: Lines, references: Collection[str]) -> Table:
+    """The frame's `group` and `column` name each row's place. Reference rows come last."""
+    rows: dict[tuple[str, str], dict[tuple[str, str], str]] = {}
+    for cell in frame.itertuples():
+        for label, text in lines(cell).items():
+            rows.setdefault((cell.method, label), {})[cell.group, cell.column] = text
+    methods, groups = list(frame["method"].unique()), list(frame["group"].unique())
+    places = dict.fromkeys(zip(frame["group"], frame["column"], strict=True))
+    columns = sorted(places, key=lambda place: groups.index(place[0]))
+    datasets = frame["dataset"].unique() if "dataset" in frame else []
+    order = sorted(rows, key=lambda row: (row[0] in references, methods.index(row[0])))
+    return Table(
+        title,
+        ["method", *(Heading(group, name, len(groups) == 1) for group, name in columns)],
+        [[row[1], *(rows[row].get(column, "") for column in columns)] for row in order],
+        sum(method in references for method, _ in order),
+        datasets[0] if len(datasets) == 1 else None,
+    )
+
+
 def _by_dataset(
-    frame: pd.DataFrame, title: str, lines: Callable[[Any], dict[str, str]]
+    frame: pd.DataFrame, suffix: str, lines: Lines, references: Collection[str] = ()
 ) -> list[Table]:
-    """`lines` gives a cell's text for each of the rows that it is part of."""
-    tables, several = [], frame["score"].nunique() > 1
+    tables = []
     for dataset, part in frame.groupby("dataset", sort=False):
-        rows: dict[tuple[str, str], dict[tuple[str, str], str]] = {}
-        for cell in part.itertuples():
-            for label, text in lines(cell).items():
-                rows.setdefault((cell.method, label), {})[cell.correlation, cell.score] = text
-        methods = list(part["method"].unique())
-        columns = [(c, s) for c in part["correlation"].unique() for s in part["score"].unique()]
-        ordered = sorted(rows.items(), key=lambda row: methods.index(row[0][0]))
-        body = [
-            [label, *(texts.get(column, "") for column in columns)] for (_, label), texts in ordered
-        ]
-        header = [f"{name}: {score}" if several else name for name, score in columns]
-        tables.append(Table(f"{dataset}{title}", ["method", *header], body))
+        scores, correlations = part["score"].map(title_of), part["correlation"]
+        if (correlations == AS_IT_IS).all():
+            part = part.assign(group="", column=scores)
+        elif scores.nunique() == 1:
+            part = part.assign(group=scores, column=correlations)
+        else:
+            part = part.assign(group=correlations, column=scores)
+        tables.append(_table(f"{dataset}{suffix}", part, lines, references))
     return tables
 
 
-def _spread(middle: float, low: float, high: float, form: str = ".1f") -> str:
-    if pd.isna(middle):
-        return "-"
-    return f"{middle:{form}}" + ("" if pd.isna(low) else f" [{low:{form}}, {high:{form}}]")
+def _laid_out(
+    frame: pd.DataFrame, suffix: str, lines: Lines, references: Collection[str]
+) -> list[Table]:
+    """A table for each dataset. If each has a single correlation, they stand side by side instead."""
+    correlations = frame.groupby("dataset")["correlation"].nunique()
+    if len(correlations) == 1 or correlations.max() > 1:
+        return _by_dataset(frame, suffix, lines, references)
+    names = list(map(column_name, frame["dataset"], frame["correlation"]))
+    return [
+        _table(f"{title_of(score)} on each dataset{suffix}", part, lines, references)
+        for score, part in frame.assign(group="", column=names).groupby("score", sort=False)
+    ]
+
+
+def _number(value: float, form: str) -> str:
+    return "-" if pd.isna(value) else f"{value:{form}}"
+
+
+def _range(low: float, high: float, form: str) -> str:
+    return "" if pd.isna(low) else f"[{low:{form}}, {high:{form}}]"
+
+
+def _ranged(middle: float, low: float, high: float, form: str, *remarks: Remark) -> Entry:
+    return Entry(_number(middle, form), _range(low, high, form), remarks)
 
 
 def number_forms(cells: pd.DataFrame) -> dict[str, str]:
@@ -51,140 +98,129 @@ def number_forms(cells: pd.DataFrame) -> dict[str, str]:
 
 
 def usual_seeds(cells: pd.DataFrame) -> int:
-    """The n that the note gives; a cell with another says so itself."""
+    """The number of seeds that the note gives. An entry with another number says so itself."""
     counts = cells["n"][cells["n"] > min(1, cells["n"].max() - 1)]
     return int(counts.mode().max())
 
 
-def score_tables(cells: pd.DataFrame, statistic: str = "median") -> list[Table]:
+def _remarks(cell: Any, usual_n: int) -> list[Remark]:
+    seeds = f"Over {cell.n} seeds." if cell.n > 1 else "A single run."
+    failed, collapsed = cell.failed_in_cell, cell.collapsed
+    applies = {
+        Remark(f"n={cell.n}", seeds): 0 < cell.n != usual_n,
+        Remark(f"{failed} failed", f"{failed} of the method's trials failed."): failed,
+        Remark(
+            f"{collapsed} collapsed", f"No latent varies in {collapsed} of the runs."
+        ): collapsed,
+        AT_CHANCE: 2 * cell.at_chance > cell.n > 0,
+        NEAR_REPEATS: cell.near_repeats,
+        EDGE: cell.at_edge,
+        PARTIAL: cell.unfinished,
+    }
+    return [remark for remark, does in applies.items() if does]
+
+
+def score_tables(cells: pd.DataFrame, statistic: str, references: Collection[str]) -> list[Table]:
     usual_n, forms = usual_seeds(cells), number_forms(cells)
 
     def lines(cell: Any) -> dict[str, str]:
-        remarks, form = [f"n={cell.n}"] * (0 < cell.n != usual_n), forms[cell.score]
-        remarks += [f"{cell.failed_in_cell} failed"] * bool(cell.failed_in_cell)
-        remarks += [f"{cell.collapsed} collapsed"] * bool(cell.collapsed)
-        remarks += ["at chance"] * (2 * cell.at_chance > cell.n > 0)
-        remarks += ["near repeats"] * getattr(cell, "near_repeats", False)
-        remarks += ["edge"] * bool(cell.at_edge)
-        remarks += ["partial"] * bool(cell.unfinished)
-        text = _spread(cell.median, cell.q25 if cell.n > 1 else math.nan, cell.q75, form)
-        if statistic == "mean" and cell.n:
-            text = f"{cell.mean:{form}}" + f" ± {cell.sd:{form}}" * (cell.n > 1)
-        text = f"{text} ({', '.join(remarks)})" if remarks else text
-        link = cell_id(cell.dataset, cell.correlation, cell.method)
-        found: dict[str, str] = {
-            cell.method: Entry(text, cell.among_best, link) if cell.applicable else "n/a"
-        }
-        if pd.notna(getattr(cell, "published_median", None)):
-            found["  published"] = _spread(
-                cell.published_median, cell.published_q25, cell.published_q75
-            )
+        form = forms[cell.score]
+        spread = f"± {cell.sd:{form}}" if statistic == "mean" else _range(cell.q25, cell.q75, form)
+        entry = Entry(
+            _number(getattr(cell, statistic), form),
+            spread if cell.n > 1 else "",
+            _remarks(cell, usual_n),
+            bold=cell.among_best,
+            link=cell_id(cell.dataset, cell.correlation, cell.method),
+        )
+        found: dict[str, str] = {cell.method: entry if cell.applicable else "n/a"}
+        if pd.notna(published := getattr(cell, "published_median", math.nan)):
+            found["  published"] = _ranged(published, cell.published_q25, cell.published_q75, ".1f")
         return found
 
-    return _by_dataset(cells, "", lines)
-
-
-def choice_facts(cell: Any) -> str:
-    """Its count of failures is the table's."""
-    facts = f"1 of {cell.configurations}, n={cell.n}, {cell.failed_in_cell} failed"
-    facts += f", {cell.failed} of them among those shown" * bool(cell.failed_in_cell)
-    return facts + f", at the edge in {cell.at_edge}" * bool(cell.at_edge)
+    return _laid_out(cells, "", lines, references)
 
 
 def choice_tables(cells: pd.DataFrame) -> list[Table]:
+    """The configuration that each method is shown with, for those that had a choice."""
+
     def lines(cell: Any) -> dict[str, str]:
-        return {cell.method: f"{cell.configuration} ({choice_facts(cell)})".strip()}
+        among = f"(1 of {cell.configurations})" * (cell.configurations > 1)
+        return {cell.method: f"{cell.configuration} {among}".strip()}
 
-    return _by_dataset(
-        cells[cells["score"] == cells["score"].iloc[0]], ": chosen configurations", lines
+    chosen = cells[cells["configuration"] != ""].drop_duplicates(
+        ["dataset", "correlation", "method"]
     )
+    if chosen.empty:
+        return []
+    if chosen.groupby("dataset")["correlation"].nunique().max() == 1:
+        parts = [("Chosen settings", chosen)]
+        chosen["column"] = list(map(column_name, chosen["dataset"], chosen["correlation"]))
+    else:
+        by_dataset = chosen.assign(column=chosen["correlation"]).groupby("dataset", sort=False)
+        parts = [(f"{dataset}: chosen settings", part) for dataset, part in by_dataset]
+    return [_table(title, part.assign(group=""), lines, ()) for title, part in parts]
 
 
-def gain_tables(comparisons: pd.DataFrame, forms: dict[str, str], title: str) -> list[Table]:
+def gain_tables(
+    comparisons: pd.DataFrame, forms: dict[str, str], title: str, references: Collection[str]
+) -> list[Table]:
     def lines(cell: Any) -> dict[str, str]:
         form = f"+z{forms[cell.score]}"
-        text = _spread(cell.difference, cell.low, cell.high, form) + " (edge)" * cell.at_edge
-        found = {f"{cell.method} minus {cell.base}": text}
+        text = _ranged(cell.difference, cell.low, cell.high, form, *[EDGE] * cell.at_edge)
+        found: dict[str, str] = {f"{cell.method} minus {cell.base}": text}
         if cell.larger_grid > cell.budget:
             equal = cell.equal_budget_difference, cell.equal_budget_low, cell.equal_budget_high
-            found[f"  at equal budget ({cell.budget} each)"] = _spread(*equal, form)
+            found[f"  at equal budget ({cell.budget} each)"] = _ranged(*equal, form)
         return found
 
     if comparisons.empty or comparisons["difference"].isna().all():
         return []
-    return _by_dataset(comparisons, f": {title} {INTERVAL}", lines)
+    return _laid_out(comparisons, f": {title} {INTERVAL}", lines, references)
 
 
-def pooled_tables(pooled: pd.DataFrame, forms: dict[str, str]) -> list[Table]:
+def factor_tables(
+    numbers: pd.DataFrame, statistic: str, references: Collection[str]
+) -> list[Table]:
+    """One for each dataset and correlation, with its factors across."""
+
+    def lines(row: Any) -> dict[str, str]:
+        return {row.method: Entry(_number(getattr(row, statistic), "z.1f"))}
+
+    if numbers.empty:
+        return []
+    placed = numbers.assign(group=numbers["score"].map(title_of), column=numbers["factor"])
+    return [
+        _table(f"{column_name(*column)}: each factor's score", part, lines, references)
+        for column, part in placed.groupby(["dataset", "correlation"], sort=False)
+    ]
+
+
+def pooled_tables(
+    pooled: pd.DataFrame, forms: dict[str, str], references: Collection[str]
+) -> list[Table]:
     def lines(row: Any) -> dict[str, str]:
         label = f"{row.method} minus {row.base}" if row.base else row.method
-        text = _spread(row.value, row.low, row.high, "+z" * bool(row.base) + forms[row.score])
-        return {label: text + f" (edge in {row.at_edge})" * bool(row.at_edge)}
+        form = "+z" * bool(row.base) + forms[row.score]
+        edge = Remark(f"edge in {row.at_edge}", f"{EDGE.sentence[:-1]}, in {row.at_edge} columns.")
+        return {label: _ranged(row.value, row.low, row.high, form, *[edge] * bool(row.at_edge))}
 
     if pooled.empty:
         return []
     kinds = pooled["base"].map(lambda base: "Mean difference" if base else "Mean score")
-    return _by_dataset(pooled.assign(dataset=kinds), f" over the datasets {INTERVAL}", lines)
+    suffix = f" over the datasets {INTERVAL}"
+    tables = _by_dataset(pooled.assign(dataset=kinds), suffix, lines, references)
+    return [table._replace(dataset=None) for table in tables]
 
 
 def tuning_tables(tuning: pd.DataFrame, forms: dict[str, str]) -> list[Table]:
     def lines(row: Any) -> dict[str, str]:
-        form = ".1f" if row.correlation.startswith("within") else f"+z{forms[row.score]}"
-        return {f"{row.method} ({row.configurations})": _spread(row.value, row.low, row.high, form)}
+        form = ".1f" if row.measure.startswith("within") else f"+z{forms[row.score]}"
+        return {f"{row.method} ({row.configurations})": _ranged(row.value, row.low, row.high, form)}
 
     if tuning.empty:
         return []
-    title = "Good configurations, and each rule minus the oracle"
-    frame = tuning.assign(dataset=title, correlation=tuning["measure"])
-    return _by_dataset(frame, f": means over all columns {INTERVAL}", lines)
-
-
-def table_notes(
-    cells: pd.DataFrame, trials: pd.DataFrame, labels: list[str], statistic: str, later: int
-) -> list[str]:
-    rule = cells["selection"].iloc[0]
-    spread = (
-        "mean ± standard deviation" if statistic == "mean" else "median [25th, 75th percentile]"
+    title = (
+        f"Good configurations, and each rule minus the oracle: means over all columns {INTERVAL}"
     )
-    same = f" All scores are of the trials chosen for {cells['score'].iloc[0]}." * (len(labels) > 1)
-    how = RULES[rule].text.format(statistic=statistic)
-    if cells["configurations"].max() == 1 and rule != "held-out-seeds":
-        how = "each cell has one configuration, so nothing is chosen here"
-    notes = [
-        f"{', '.join(labels)}: {spread} over seeds (n={usual_seeds(cells)}).",
-        f"Selection: {rule}; {how}.{same}",
-    ]
-    if cells["n"].max() == 1 and cells["method"].nunique() > 1:
-        notes.append(
-            "Nothing is bold, because one seed cannot tell a better method from a lucky one. "
-            "Set `seeds` to 3 or more."
-        )
-    statuses = trials.drop_duplicates("trial_id")["status"]
-    if unfinished := (~statuses.isin(["done", "failed"])).sum() + later:
-        notes.append(f"PARTIAL: {unfinished:,} of {len(statuses) + later:,} trials are unfinished.")
-    if cells["near_repeats"].any():
-        notes.append(
-            "near repeats: test rows nearly repeat rows that the metric was fitted on, so the score "
-            "may be too high. Name the rows that belong together as the dataset's `group`."
-        )
-    if (cells["at_edge"] != "").any():
-        notes.append(
-            "edge: the chosen configuration has the lowest or highest value that was tried of a "
-            "setting, so a wider grid may do better."
-        )
-    if cells["failed_in_cell"].any():
-        notes.append("Failed trials are counted in their cell, and rank last when choosing.")
-    if not cells["applicable"].all():
-        notes.append("n/a: not applicable, as this method or dataset lacks what the metric needs.")
-    return notes
-
-
-def label_notes(trials: pd.DataFrame) -> list[str]:
-    if "train.labels" not in trials:
-        return []
-    supervised = trials.dropna(subset="train.labels").groupby("method", sort=False)["train.labels"]
-    seen = [
-        f"{method} ({', '.join(str(count).removesuffix('.0') for count in counts.unique())} rows)"
-        for method, counts in supervised
-    ]
-    return [f"Saw labels in training: {'; '.join(seen)}."] if seen else []
+    return [_table(title, tuning.assign(group="", column=tuning["measure"]), lines, ())]

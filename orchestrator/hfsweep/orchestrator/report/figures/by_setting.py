@@ -7,6 +7,7 @@ import pandas as pd
 from hfsweep.metrics.pictures import heatmap
 from hfsweep.orchestrator.report.cells import Cells
 from hfsweep.orchestrator.report.figures.drawing import Drawn, legend, line_style, log_ticks, panels
+from hfsweep.orchestrator.report.glossary import title_of
 
 TAUS = ["hfs_soft.tau1", "hfs_soft.tau2"]
 MAX_PANELS = 10
@@ -46,9 +47,8 @@ def weights(cells: Cells) -> Drawn | None:
     ][:MAX_PANELS]
     if not profiles:
         return None
-    across, correlations = min(len(profiles), 5), list(cells.trials["correlation"].unique())
+    across, correlations = min(len(profiles), 4), list(cells.trials["correlation"].unique())
     figure, axes = panels(math.ceil(len(profiles) / across) * len(scores), across, 2.7, 2.3)
-    figure.set_figwidth(figure.get_figwidth() + 1.2)
     for index, profile in enumerate(profiles):
         column = axes[index // across * len(scores) :, index % across]
         for panel, name in zip(column, scores, strict=False):
@@ -75,7 +75,8 @@ def weights(cells: Cells) -> Drawn | None:
     return Drawn(
         figure,
         pd.concat(profiles),
-        "Median and quartiles over seeds against each setting, with the other settings at their best.",
+        "The score against each setting that was varied, with the other settings at their best. Lines are "
+        "medians and bands are quartiles, over all seeds that a value was trained on, tuning seeds included.",
     )
 
 
@@ -88,7 +89,6 @@ def temperatures(cells: Cells) -> Drawn | None:
     others = _profile(cells, cells.trials[cells.trials[TAUS[0]].isna()], ["method"], [cells.score])
     correlations = list(cells.trials["correlation"].unique())
     figure, (axes,) = panels(1, len(correlations), 2.8, 2.6, sharey=True)
-    figure.set_figwidth(figure.get_figwidth() + 1.2)
     for panel, correlation in zip(axes, correlations, strict=True):
         for index, (tau, line) in enumerate(
             numbers[numbers["correlation"] == correlation].groupby(TAUS[0])
@@ -110,7 +110,8 @@ def temperatures(cells: Cells) -> Drawn | None:
     return Drawn(
         figure,
         pd.concat([numbers, others]),
-        "The soft form's median by its two temperatures, each at its best gamma, beside the other methods.",
+        "The median score of soft HFS against its two temperatures, each at its best gamma. The horizontal "
+        "lines are the other methods.",
     )
 
 
@@ -127,12 +128,15 @@ def metric_correlations(cells: Cells) -> Drawn | None:
         panel,
         numbers.to_numpy(),
         list(numbers.index),
-        others,
+        list(map(title_of, others)),
         "{:+.2f}",
         cmap="PuOr_r",
         vmin=-1,
         vmax=1,
     )
-    panel.set(title="Rank correlation with the HFS metric", ylabel="trained on")
-    caption = "Spearman correlation over all trials. Below zero, a more factorised support goes with a better score."
+    panel.set(title="Rank correlation with the HFS distance", ylabel="trained on")
+    caption = (
+        "Spearman's correlation between the HFS distance and each score, over all trials. Below zero, a "
+        "more factorised support goes with a better score."
+    )
     return Drawn(figure, numbers.reset_index(), caption)

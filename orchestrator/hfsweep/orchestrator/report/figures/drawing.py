@@ -15,6 +15,7 @@ from hfsweep.core.types import Array
 
 # Okabe and Ito's colours, which the colour-blind can tell apart; markers differ too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+GREY = "#777777"
 MOST_FEATURES = 400  # of a heat map; a longer vector shows every so many
 MARKERS = "osD^vP*X<>"
 STYLE: Any = {
@@ -118,3 +119,4 @@ def legend(figure: Figure, title: str) -> None:
     lines = {str(line.get_label()): line for axes in figure.axes for line in axes.get_lines()}
     named = {label: line for label, line in lines.items() if not label.startswith("_child")}
     figure.legend(list(named.values()), list(named), loc="outside right upper", title=title)
+    figure.set_figwidth(figure.get_figwidth() + 0.6 + 0.075 * max(map(len, [title, *named])))

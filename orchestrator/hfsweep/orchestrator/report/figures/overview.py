@@ -1,4 +1,4 @@
-"""The table as a picture."""
+"""The table as a picture, with each seed as a dot."""
 
 import math
 
@@ -6,38 +6,50 @@ import numpy as np
 import pandas as pd
 
 from hfsweep.orchestrator.report.cells import Cells
-from hfsweep.orchestrator.report.figures.drawing import Drawn, legend, line_style, panels
+from hfsweep.orchestrator.report.figures.drawing import COLOURS, GREY, Drawn, panels
+from hfsweep.orchestrator.report.results import CELL
+from hfsweep.orchestrator.report.tables import column_name
 
-MOST_PANELS = 12
+MOST_PANELS, MOST_ACROSS = 24, 4
 
 
-def overview(cells: Cells, table: pd.DataFrame) -> Drawn | None:
-    numbers = table[table["score"] == cells.score].dropna(subset="median")
-    datasets, methods = (list(numbers[name].unique()) for name in ("dataset", "method"))
-    if len(numbers) < 2 or len(datasets) > MOST_PANELS:
+def seed_scores(cells: Cells, score: str) -> pd.DataFrame:
+    """A row for each seed that the table's entries are made of."""
+    rows = []
+    for key in cells.groups:
+        cell = cells.cell(key, score)
+        values = cell.shown()[cell.choices()[1]]
+        trials = zip(cells.shown_trials(key, score), values, strict=True)
+        rows += [(*key, trial_id, score, value) for trial_id, value in trials]
+    return pd.DataFrame(rows, columns=[*CELL, "trial_id", "score", "value"]).dropna(subset="value")
+
+
+def overview(cells: Cells, score: str) -> Drawn | None:
+    numbers = seed_scores(cells, score)
+    columns = numbers.groupby(["dataset", "correlation"], sort=False)
+    if len(numbers) < 2 or len(columns) > MOST_PANELS:
         return None
-    across = len(datasets) if len(datasets) <= 3 else math.ceil(len(datasets) ** 0.5)
-    width = max(3.4, 0.12 * numbers.groupby("dataset").size().max())
-    figure, axes = panels(math.ceil(len(datasets) / across), across, width, 2.6, sharey=True)
-    figure.set_figwidth(figure.get_figwidth() + 1.4)
-    for panel, (dataset, part) in zip(
-        axes.flat, numbers.groupby("dataset", sort=False), strict=False
-    ):
-        columns = list(part["correlation"].unique())
-        for method, rows in part.groupby("method", sort=False):
-            index, middle = methods.index(method), rows[cells.statistic]
-            x = rows["correlation"].map(columns.index) + 0.75 * ((index + 0.5) / len(methods) - 0.5)
-            spread = (middle - rows["sd"], middle + rows["sd"])
-            ends = spread if cells.statistic == "mean" else (rows["q25"], rows["q75"])
-            style = line_style(index) | {"linestyle": "none"}
-            panel.vlines(x, *ends, color=style["color"], linewidth=1)
-            panel.plot(x, middle, label=method, **style)
-        for boundary in np.arange(1, len(columns)) - 0.5:
-            panel.axvline(boundary, color="0.88", linewidth=0.8)
-        panel.set_xticks(range(len(columns)), columns, rotation=30 * (len(columns) > 5))
-        panel.set(title=dataset, xlabel="trained on", ylabel=cells.results.label(cells.score))
+    methods = sorted(numbers["method"].unique(), key=cells.references.__contains__)
+    down = math.ceil(len(columns) / MOST_ACROSS)
+    height = 0.6 + 0.24 * len(methods)
+    figure, axes = panels(down, math.ceil(len(columns) / down), 2.7, height, sharey=True)
+    for panel, (column, part) in zip(axes.flat, columns, strict=False):
+        for method, values in part.groupby("method")["value"]:
+            line, count = methods.index(method), len(values)
+            colour = GREY if method in cells.references else COLOURS[0]
+            heights = line + 0.5 * (
+                (np.arange(count) + 0.5) / count - 0.5
+            )  # equal seeds stay apart
+            panel.plot(values, heights, "o", color=colour, alpha=0.7, markersize=4.5, mew=0)
+            if count > 1:
+                panel.vlines(values.agg(cells.statistic), line - 0.38, line + 0.38, "black", lw=1.2)
+        panel.set_yticks(range(len(methods)), methods)
+        panel.set(title=column_name(*column), xlabel=cells.results.label(score))
+        panel.set_ylim(len(methods) - 0.4, -0.6)
+        panel.grid(axis="y", color="0.92")
+        panel.set_axisbelow(True)
     for panel in axes.flat:
         panel.set_visible(panel.has_data())
-    legend(figure, "")
-    spread_name = "standard deviation" if cells.statistic == "mean" else "quartiles"
-    return Drawn(figure, numbers, f"Each cell's {cells.statistic} and {spread_name} over seeds.")
+    caption = f"Each dot is one seed, and the black bar is their {cells.statistic}."
+    caption += " Reference rows are grey." * bool(cells.references)
+    return Drawn(figure, numbers, caption + " Each panel has its own scale." * (len(columns) > 1))

@@ -74,7 +74,8 @@ def transfer(cells: Cells) -> Drawn | None:
     return Drawn(
         figure,
         numbers,
-        f"{cells.statistic.title()} scores x 100 under a shift of correlation. Selection in each square: {cells.rule}.",
+        f"The {cells.statistic} score, times 100, of models that were trained under one correlation and "
+        f"scored under another. Each square chooses its configuration by the rule {cells.rule}.",
     )
 
 
@@ -99,7 +100,6 @@ def labels(cells: Cells) -> Drawn | None:
     figure, axes = panels(
         len(cells.single_bases), numbers["correlation"].nunique(), 2.5, 2.4, sharey=True
     )
-    figure.set_figwidth(figure.get_figwidth() + 1.2)
     for row, (method, of_method) in zip(axes, numbers.groupby("method", sort=False), strict=True):
         row[0].set_ylabel(f"{method}: relative gain (%)")
         for panel, (correlation, part) in zip(
@@ -115,5 +115,6 @@ def labels(cells: Cells) -> Drawn | None:
     return Drawn(
         figure,
         numbers,
-        f"Gain in {cells.statistic} accuracy on the factors over the base method, by the number of labels.",
+        f"How much each method improves on its base method's {cells.statistic} accuracy on the factors, "
+        "against the number of labels that the classifier saw.",
     )
