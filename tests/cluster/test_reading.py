@@ -12,8 +12,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from hfsweep.orchestrator import run
-from hfsweep.orchestrator.report.formats import Entry, Table
-from hfsweep.orchestrator.report.latex import latex
+from hfsweep.orchestrator.report.formats import Entry, Remark, Table
+from hfsweep.orchestrator.report.latex import Float, latex
 from support.processes import Started, answers
 from support.sweeps import AWKWARD, HFSWEEP, awkward, report_of, wait_for
 
@@ -31,14 +31,12 @@ SPEC = {
 def test_the_latex_compiles_and_fits_the_page():
     report_of(awkward(), figures=False).save_to(Path())
     labels = [r"$\beta$-VAE", "λ Ω café Łódź ± µ", "a long label " * 7, *map(str, range(50))]
-    rows = [
-        [label, *[Entry("100.0 [100.0, 100.0] (2 failed)", True), "88.8 [88.8, 88.8]"] * 7]
-        for label in labels
-    ]
+    best = Entry("100.0", "[100.0, 100.0]", [Remark("2 failed", "Two failed.")], bold=True)
+    rows = [[label, *[best, Entry("-8.8", "[-88.8, 88.8]")] * 7] for label in labels]
     Path("wide.tex").write_text(
-        latex([Table("wide", ["method", *["pairs2-v1: mcc"] * 14], rows)], ["A note."])
+        latex([Float(Table("wide", ["method", *["pairs2-v1"] * 14], rows), "wide", ["A note."])])
     )
-    inputs = r"\input{table}\input{gains}\input{wide}"
+    inputs = r"\input{table}\input{gains}\input{by-factor}\input{wide}"
     Path("paper.tex").write_text(
         rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{inputs}\end{{document}}"
     )

@@ -13,9 +13,9 @@ from hfsweep.metrics.ranking import UDR
 from hfsweep.orchestrator import run
 from hfsweep.orchestrator.report import illustrate, pooling
 from hfsweep.orchestrator.report.cells import Cells
-from hfsweep.orchestrator.report.latex import engine_note, escape
 from hfsweep.orchestrator.report.results import Results
 from hfsweep.orchestrator.report.selection import median
+from hfsweep.orchestrator.report.typesetting import engine_note, escape
 from support.vectors import tiny
 
 RNG = np.random.default_rng(0)
@@ -151,7 +151,7 @@ def test_flags_and_failure_counts():
     assert "at chance" in noise and "1 collapsed" in flat and "2 failed" in vae
     assert set(
         re.findall(r"(\d+) failed", Path("runs/sweeps/small/report/report.html").read_text())
-    ) == {"0", "2"}
+    ) == {"2"}
 
 
 @pytest.mark.usefixtures("no_mlflow")

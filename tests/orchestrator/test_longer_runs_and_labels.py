@@ -54,7 +54,7 @@ def test_plan_says_why_trials_start_again(first, then, why):
 
 def test_the_report_names_the_methods_that_saw_labels():
     results = tiny("train.labels=20", methods={"vae": {"kl": {}}, "few": {"few_labels": {}}})
-    assert "Saw labels in training: few (20 rows)." in repr(results)
+    assert "saw labels in training: few (20 rows)." in repr(results)
 
 
 @pytest.mark.parametrize(

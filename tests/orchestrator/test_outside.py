@@ -93,7 +93,7 @@ def test_one_table_under_two_scores_with_differences_from_a_baseline():
     ]
     assert gain["low"] < gain["difference"] == pytest.approx(100 - mcc["tied", "vae"])
     assert [row[0] for row in gains.rows] == [
-        f"{name} minus vae" for name in methods if name != "vae"
+        f"{name} minus vae" for name in ("pca", "ica", "files", "theirs", "untrained", "factors")
     ]
     runs = mlflow_runs("sqlite:///runs/mlflow.db", "outside")[1]
     assert runs.keys() == {*results.trials["trial_id"], "summary"}

@@ -70,7 +70,7 @@ def test_a_partial_sweep_says_so():
     without_ray(small("seeds=1"))
     printed = command("report", "spec.yaml", "--out", "my report", status=1).stdout
     assert "PARTIAL: 2 of 4 trials are unfinished" in printed
-    assert "partial)" in Path("my report/table.tex").read_text()
+    assert "2 of 4 trials are unfinished" in Path("my report/table.tex").read_text()
     assert list(load_results("spec.yaml")["status"]) == ["done", "waiting"] * 2
 
 

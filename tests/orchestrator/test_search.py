@@ -92,7 +92,7 @@ def test_a_search_in_which_all_fail_says_so_and_can_be_retried(monkeypatch):
         broken.setattr(Pack, "device_step", lambda pack: 1 / 0)
         results = tiny("search.budget=2", **SEARCH)
     assert (results.complete, results.table.empty) == (False, True)
-    assert "came through" in repr(results)
+    assert "trained to its end" in repr(results)
     assert run(TINY | SEARCH, ["search.budget=2"], in_process=True, retry_failed=True).complete
 
 

@@ -89,9 +89,11 @@ def report(
 
 
 def _print_summary(summary: "Summary") -> None:
+    from hfsweep.orchestrator.report.opening import opening  # slow to import
+
     for table in summary.tables:
-        print_table(*table)
-    print("\n".join(summary.notes), flush=True)
+        print_table(table.title, table.header, table.rows)
+    print("\n".join([*summary.notes, "", *opening(summary)]), flush=True)
 
 
 @app.command()

@@ -99,9 +99,7 @@ class Summary:
     def _gains(self) -> Section:
         cells, report, forms = self.cells, self.manifest.report, laid_out.number_forms(self.table)
         title = "difference from the baseline" if report.baseline else "gain from HFS"
-        note = (
-            f"Each entry is a difference between {cells.statistic}s over seeds. {self._units}"
-        )
+        note = f"Each entry is a difference between {cells.statistic}s over seeds. {self._units}"
         if len(report.baseline) > 1:
             note += f" The best baseline is each column's best of {notes.listed([*report.baseline], 99)}."
         if report.intervals == "percentile" and laid_out.usual_seeds(self.table) <= 5:
@@ -112,7 +110,9 @@ class Summary:
     def _factors(self) -> Section:
         cells, numbers = self.cells, factor_scores(self.cells)
         scores = scores_to_show(cells, self.scores, set(numbers["score"]))
-        shown = pd.DataFrame({"score": scores}, dtype=object).merge(numbers.astype({"score": object}))
+        shown = pd.DataFrame({"score": scores}, dtype=object).merge(
+            numbers.astype({"score": object})
+        )
         tables = laid_out.factor_tables(shown, cells.statistic, cells.references)
         note = f"Each entry is the {cells.statistic} over seeds. {notes.units(cells, scores)}"
         return Section("by-factor", "Each factor", numbers, tables, note)
