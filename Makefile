@@ -4,7 +4,7 @@ BIN := .venv/bin
 RUNNABLE := .venv/runnable
 READY := .venv/installed
 
-.PHONY: demo ui test test-cluster test-on-ray test-in-process test-wheel lint docs reference gpu-check cluster cluster-down
+.PHONY: demo ui test test-cluster test-on-ray test-in-process test-wheel test-features lint docs reference gpu-check cluster cluster-down
 
 demo: $(RUNNABLE)
 	$(BIN)/hfsweep run sweeps/demo.yaml
@@ -33,6 +33,13 @@ test-on-ray:
 
 test-in-process:
 	nice -n 15 env $(CLUSTER_TESTS) $(IN_PROCESS)
+
+# Two pretrained models, which it downloads. It needs micromamba.
+test-features: .venv/features/installed
+	.venv/features/bin/python -m pytest -m pretrained tests/orchestrator/test_pretrained.py
+
+.venv/features/installed: tests/features.sh | $(READY)
+	tests/features.sh $(abspath $(@D))
 
 test-wheel: $(READY)
 	tests/wheel.sh

@@ -4,11 +4,12 @@ import io
 import sys
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePosixPath
+from typing import Any
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.hashing import digest_of_files
@@ -21,6 +22,15 @@ _unpacked: dict[str, tempfile.TemporaryDirectory[str]] = {}
 def is_users(reference: str) -> bool:
     """Whether a stored component's class is a user's, and so needs a snapshot to be restored."""
     return ":" in reference and not reference.startswith("hfsweep.")
+
+
+def references_in(record: Mapping[str, Any]) -> Iterator[str]:
+    """The classes and functions that a stored component names, and those of the ones inside it."""
+    for key, value in record.items():
+        if isinstance(value, Mapping):
+            yield from references_in(value)
+        elif key in ("type", "function") and isinstance(value, str):
+            yield value
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any, ClassVar, Literal
@@ -12,6 +12,7 @@ import numpy as np
 from hfsweep.core.component import Component
 from hfsweep.core.errors import choose
 from hfsweep.core.hashing import digest, hash_of
+from hfsweep.core.plugin_source import SourceFile
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import FactorSpace
 
@@ -217,3 +218,35 @@ class Source(Component):
 
     def label(self) -> str:
         return self.short_name()
+
+    def has_paper_defaults(self) -> bool:
+        """Whether the paper's training settings suit it. If not, they are chosen from its size."""
+        return self.built_in() or bool(self.describe().family)
+
+    @property
+    def origin(self) -> "Source":
+        """The dataset that the spec names, before any `subset` or `features`."""
+        return self
+
+    @property
+    def raw(self) -> "Source":
+        """The same rows and labels before any `features`, which are slow to compute."""
+        return self
+
+    def functions(self) -> dict[str, tuple[SourceFile, ...]]:
+        """The user's functions that it calls, each with the files that a worker must import."""
+        return {}
+
+    def original_shape(self) -> Shape:
+        """The shape of an image that `originals` gives. Its sides are 0 if they are not fixed."""
+        return self.describe().shape
+
+    def originals(self, rows: Array) -> Iterator[Array]:
+        """The images of these rows, which must be in rising order, at the best resolution at hand."""
+        data = self.load()
+        for start in range(0, len(rows), 256):
+            yield from data.observations(rows[start : start + 256])
+
+    def originals_id(self) -> str:
+        """A hash of all that `originals` can give."""
+        return digest([self.declared(), self.fingerprint and self.fingerprint.observations], 32)

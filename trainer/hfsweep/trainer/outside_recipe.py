@@ -32,11 +32,11 @@ class OutsideRecipe(Recipe):
 
     @property
     def components(self) -> tuple[Component, ...]:
-        return (self.dataset, self.model) if self.outside.runs_model else (self.dataset,)
+        return (self.dataset.origin, *[self.model] * self.outside.runs_model)
 
     @property
     def functions(self) -> dict[str, tuple[SourceFile, ...]]:
-        return self.outside.functions()
+        return self.dataset.functions() | self.outside.functions()
 
     def parameters(self) -> dict[str, Any]:
         return self.outside.settings()

@@ -113,12 +113,12 @@ class Recipe:
     @property
     def components(self) -> tuple[Component, ...]:
         """Those whose code it runs."""
-        return self.dataset, self.model, *self.terms
+        return self.dataset.origin, self.model, *self.terms
 
     @property
     def functions(self) -> dict[str, tuple[SourceFile, ...]]:
         """The user's functions that it calls, each with its files."""
-        return {}
+        return self.dataset.functions()
 
     def parameters(self) -> dict[str, Any]:
         """Its settings under flat names, such as `kl.beta`."""

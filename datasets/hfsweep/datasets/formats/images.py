@@ -13,6 +13,7 @@ import pyarrow as pa
 from PIL import ExifTags, Image, ImageFile, ImageOps
 
 from hfsweep.core.errors import InputError
+from hfsweep.core.threads import in_threads
 from hfsweep.core.types import Array
 from hfsweep.datasets.formats.arrays import StoredArray
 from hfsweep.datasets.formats.column import Column
@@ -116,11 +117,12 @@ def pictures(count: int, opener: Opener, place: Callable[[int], str]) -> Picture
 
     def pixels(row: int) -> Array:
         with opened(row) as image:
-            has_low_bytes, upright = _has_low_bytes(image), ImageOps.exif_transpose(image)
-            if upright.mode.startswith(("I", "F")):
-                return np.stack([np.asarray(upright)] * len(mode), -1)
-            own = mode + "A" * upright.has_transparency_data
-            high = np.atleast_3d(np.asarray(upright.convert(own)))
+            has_low_bytes = _has_low_bytes(image)
+            ImageOps.exif_transpose(image, in_place=True)
+            if image.mode.startswith(("I", "F")):
+                return np.stack([np.asarray(image)] * len(mode), -1)
+            own = mode + "A" * image.has_transparency_data
+            high = np.atleast_3d(np.asarray(image if image.mode == own else image.convert(own)))
         if not has_low_bytes:
             return high
         with opened(row) as image:  # Pillow gives one byte of 16-bit colours, so read the other
@@ -132,7 +134,7 @@ def pictures(count: int, opener: Opener, place: Callable[[int], str]) -> Picture
         "images",
         (count, *(sizes.pop() if len(sizes) == 1 else (0, 0)), len(mode) + clear),
         np.dtype(np.float32 if deep else np.uint8),
-        lambda: (pixels(row)[None] for row in range(count)),
+        lambda: (image[None] for image in in_threads(pixels, range(count))),
         place=place,
         stacks=tuple(stacks),
     )

@@ -85,7 +85,7 @@ def codes_of_rows(source: Source, path: Path, array: str | None = None) -> Array
             for key in (name.casefold(), f"factor{at}" * by_place)
             if key in given and not given[key].is_empty
         }
-        factors = source.load().factors if theirs and source.is_ready() else None
+        factors = source.raw.load().factors if theirs and source.raw.is_ready() else None
         for at, column in theirs.items() if factors is not None else ():
             classes = read_factors(
                 [column.name], [replace(column, may_mix=column.decimal != ",").labels()]

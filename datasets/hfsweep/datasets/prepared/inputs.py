@@ -35,6 +35,7 @@ def as_observations(
 ) -> Array:
     """Raw rows as a dataset of that shape holds them. A data frame's columns are picked by name.
 
+    Images keep their size if the shape's sides are 0.
     Input that `is_new` may be on another scale than that which `intake` was chosen for.
     """
     if features and hasattr(given, "columns"):
@@ -101,6 +102,7 @@ def _images(
     ):
         raise _wrong_shape(rows, shape)  # the latter is one image, without an axis of rows
     block = rows if rows.shape[1:] == shape else channels_last(rows)
+    shape = shape if shape[0] else (*block.shape[1:3], shape[2])
     colours = block.shape[3] - (intake.background is not None and block.shape[3] in (2, 4))
     if not ({colours, shape[2]} <= {1, 3} or colours == shape[2] or colours + 1 == shape[2] <= 4):
         raise _wrong_shape(rows, shape)

@@ -1,13 +1,16 @@
 """A dataset given by its path. It counts by its content, wherever it lies."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import numpy as np
 from pydantic import Field
 
 from hfsweep.core.errors import InputError, prefixed
@@ -15,13 +18,15 @@ from hfsweep.core.hashing import digest
 from hfsweep.core.types import Array
 from hfsweep.datasets.formats.images import files_below
 from hfsweep.datasets.meaning.inspection import inspected
-from hfsweep.datasets.meaning.names import RowNames
+from hfsweep.datasets.meaning.names import PATHS, RowNames
 from hfsweep.datasets.meaning.observations import Meaning, interpret
 from hfsweep.datasets.meaning.reading import Reading
 from hfsweep.datasets.prepared import converted
+from hfsweep.datasets.prepared.cache import prepare_once
 from hfsweep.datasets.prepared.checksums import checksum, checksum_of_all
+from hfsweep.datasets.prepared.inputs import as_observations
 from hfsweep.datasets.sampling.repeats import with_near_repeats
-from hfsweep.datasets.source import Dataset, Description, Fingerprint, Source
+from hfsweep.datasets.source import Dataset, Description, Fingerprint, Shape, Source
 from hfsweep.datasets.sources.benchmarks import Benchmark, official_benchmark
 
 
@@ -62,6 +67,42 @@ class DataFile(Source, Reading):
 
     def row_names(self) -> RowNames:
         return {} if self._benchmark else converted.converted_row_names(self._key)
+
+    def has_paper_defaults(self) -> bool:
+        return bool(self.describe().family)
+
+    def original_shape(self) -> Shape:
+        shape = self.describe().shape
+        return shape if self._benchmark or self.size not in (None, "keep") else (0, 0, shape[2])
+
+    def originals(self, rows: Array) -> Iterator[Array]:
+        """Unless the spec gives a `size`, they are read from the files again, and not resized."""
+        if (shape := self.original_shape())[0]:
+            yield from super().originals(rows)
+            return
+        about, start = self.describe(), 0
+        is_wanted = np.isin(np.arange(about.rows), rows)
+        with TemporaryDirectory() as scratch, self._interpreted(Path(scratch)) as meaning:
+            for block in meaning.observations.blocks():
+                wanted = is_wanted[start : (start := start + len(block))]
+                block = block if wanted.all() else block[wanted]
+                yield from as_observations(block, shape, about.intake, is_new=False)
+
+    def originals_id(self) -> str:
+        def write(folder: Path) -> None:
+            if self.path.is_dir():  # hashing the files is far quicker than decoding them
+                content = checksum_of_all([self.path / name for name in self.row_names()[PATHS]])
+            else:
+                total = hashlib.sha256()
+                for image in self.originals(np.arange(self.describe().rows)):
+                    total.update(repr(image.shape).encode() + image.tobytes())
+                content = total.hexdigest()
+            (folder / "id").write_text(content)
+
+        if self.original_shape()[0]:
+            return super().originals_id()
+        content = (prepare_once(f"checksums/originals-{self._key}", write) / "id").read_text()
+        return digest([super().originals_id(), content], 32)
 
     @property
     def label_table(self) -> Path | None:

@@ -8,6 +8,7 @@ import numpy as np
 from hfsweep.datasets import Correlation, Dataset, Source
 from hfsweep.datasets.meaning.inspection import outline
 from hfsweep.datasets.sampling.pools import fit_and_test_rows
+from hfsweep.datasets.sources.derived import Derived
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.metrics import Representation
 from hfsweep.metrics.cautions import correlation_cautions, latent_cautions
@@ -18,15 +19,15 @@ from hfsweep.trainer import Recipe
 
 def understood(source: Source) -> list[str]:
     about = source.describe()
-    return outline(about, source.load().values if about.space.real else None)
+    return outline(about, source.raw.load().values if about.space.real else None)
 
 
 def cautions(source: Source, scored_on: Iterable[Correlation]) -> list[str]:
     about = source.describe()
-    found, is_own = list(about.cautions), isinstance(source, DataFile)
+    found, is_own = list(about.cautions), isinstance(source.origin, DataFile)
     for distribution in dict.fromkeys(scored_on) if len(about.space.names) > 1 else ():
-        if (is_own or distribution != Correlation()) and source.is_ready():
-            found += correlation_cautions(_truth(source.load(), distribution), metrics=())
+        if (is_own or distribution != Correlation()) and source.raw.is_ready():
+            found += correlation_cautions(_truth(source.raw.load(), distribution), metrics=())
     return found
 
 
@@ -51,7 +52,7 @@ def explained(sweep: Sweep, store: Store) -> Sweep:
     notes, warnings = [], []
     for label, source in sweep.datasets.items():
         about = source.describe()
-        if isinstance(source, DataFile) or not source.built_in():
+        if isinstance(source, DataFile | Derived) or not source.built_in():
             notes += [f"{label}: {note}." for note in understood(source)]
         shown = [
             next(iter(each.values())) for key, each in sweep.evaluations.items() if key[0] == label

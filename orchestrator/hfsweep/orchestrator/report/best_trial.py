@@ -19,6 +19,7 @@ from hfsweep.orchestrator.report.cells import Key
 from hfsweep.orchestrator.report.results import CELL
 from hfsweep.orchestrator.report.summary import Summary
 from hfsweep.orchestrator.report.trained import TrainedModel
+from hfsweep.trainer.features.use import network_of
 from hfsweep.trainer.vae import as_input
 
 log = logging.getLogger(__name__)
@@ -64,9 +65,12 @@ class BestTrial(TrainedModel):
 
     @property
     def plugins(self) -> Snapshot:
-        """The source that its model needs, if that is a plug-in. A package that holds other files
+        """The source that its model or its `features` need. A package that holds other files
         than source is left out, as they may be private."""
-        if is_users(self.record.description()["model"]["type"]) and self._manifest.plugins:
+        described = self.record.description()
+        seen_through = network_of(described)
+        names = [described["model"]["type"], *([seen_through[0].name] if seen_through else [])]
+        if any(map(is_users, names)) and self._manifest.plugins:
             with suppress(FileNotFoundError):  # a spec that has not run has none stored
                 snapshot = self._store.snapshot(self._manifest.plugins)
                 if all(name.endswith(".py") for name in snapshot.files):
@@ -149,7 +153,10 @@ class BestTrial(TrainedModel):
         return [strip - strip[STOPS // 2] if strip.ndim == 2 else strip for strip in strips]
 
     def drawable(self, observations: Array) -> Array:
-        """Vectors are standardised, so that all features share one scale of colours."""
+        """A network's features are shown as the nearest real images. Other vectors are
+        standardised, so that all features share one scale of colours."""
+        if self.has_features:
+            return self.nearest_images(observations)
         if observations.ndim > 2:
             return observations
         return self.vae.standardize(as_input(observations)).numpy()

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from hfsweep.core.errors import InputError
@@ -18,16 +19,26 @@ from hfsweep.datasets.prepared.exposure import BYTES, UNIT, in_words
 from hfsweep.datasets.prepared.inputs import WIDE, leeway
 from hfsweep.datasets.source import Intake, Shape, is_image
 from hfsweep.trainer import VAE
+from hfsweep.trainer.features.framing import FILTERS
+from hfsweep.trainer.features.network import Network
 
 SUFFIX, ABOUT = ".pt2", "about.json"
 
 
 def save_encoder(
-    model: nn.Module, shape: Shape, intake: Intake, about: Mapping[str, Any], file: Path
+    model: nn.Module,
+    shape: Shape,
+    intake: Intake,
+    about: Mapping[str, Any],
+    file: Path,
+    seen_through: tuple[Network, Shape] | None = None,
 ) -> None:
     model = copy.deepcopy(model).requires_grad_(False)  # so that its codes go straight to numpy
     if isinstance(model, VAE):
         del model.decoder
+    if seen_through:
+        network, shape = seen_through
+        model = nn.Sequential(network.framed(), network.open().module, model)
     if is_image(shape):
         prepare: nn.Module = Images(shape, intake)
         example = torch.full(
@@ -76,8 +87,9 @@ class Images(nn.Module):
         pixels = _as_double(raw).permute(0, 3, 1, 2)
         low, high = self._scale(raw, pixels)
         pixels = self._rounded(((pixels - low) * (255 / (high - low))).clip(0, 255))
-        down, across = self._resampling(pixels)
-        pixels = self._rounded(down @ self._rounded(pixels @ across.T)).clip(0, 255)
+        if self.size[0]:
+            down, across = self._resampling(pixels)
+            pixels = self._rounded(down @ self._rounded(pixels @ across.T)).clip(0, 255)
         return pixels.half().float() / 255  # as the converted data is stored
 
     def _rounded(self, pixels: Tensor) -> Tensor:
@@ -116,7 +128,7 @@ class Images(nn.Module):
             at = pixels.new_ones(self.size[axis]).cumsum(0)[:, None] - 0.5
             at = at - ((new - filled)[axis] / 2).round()
             x = (centres[axis] - (old - taken)[axis] / 2 - at * step) / step.clip(min=1)
-            weights = x.sinc() * (x / 3).sinc() * (x.abs() < 3)
+            weights = FILTERS[Image.Resampling.LANCZOS](x)
             is_inside = (at > 0) & (at < filled[axis])
             matrices.append(torch.where(is_inside, weights / weights.sum(1, keepdim=True), 0))
         return matrices

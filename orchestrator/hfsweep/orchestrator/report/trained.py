@@ -1,9 +1,10 @@
 """A finished trial, for use: its model, and the data that it was scored on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 import numpy as np
 import torch
@@ -14,6 +15,7 @@ from torch import nn
 from hfsweep.core.component import restore
 from hfsweep.core.errors import InputError
 from hfsweep.core.hashing import digest
+from hfsweep.core.snapshot import references_in
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets import Dataset, Sampler, Source
@@ -26,8 +28,11 @@ from hfsweep.orchestrator.store.models import model_of, outside_module_of
 from hfsweep.orchestrator.store.outputs import Outputs
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import VAE
+from hfsweep.trainer.features.use import features_of, nearest_rows, network_of
+from hfsweep.trainer.scaling import moments
 from hfsweep.trainer.vae import as_input
 
+T = TypeVar("T")
 AT_ONCE = 256  # rows
 
 
@@ -81,8 +86,40 @@ class TrainedModel:
         return cast(VAE, self.model)
 
     def encode(self, observations: Any) -> Array:
-        """The posterior's means for raw rows or images, which are prepared as the training data was."""
-        return encode_rows(self.model, observations, self.record.description())
+        """The codes of raw rows or images, which are prepared as the training data was.
+
+        A model that was trained on `features` takes an array of images, a list of images or
+        image files of any sizes, or rows of features.
+        """
+        model = self.model
+        with self._network_code():
+            return encode_rows(model, observations, self.record.description())
+
+    @property
+    def has_features(self) -> bool:
+        """Whether it was trained on a frozen network's `features` in place of pixels."""
+        return network_of(self.record.description()) is not None
+
+    def nearest_images(self, features: ArrayLike) -> Array:
+        """For rows of `features`, such as `decode` gives, the dataset's images that are most like them."""
+        if not self.has_features:
+            raise InputError(
+                f"{self._arm.dataset} has no `features`, so there is nothing to look up"
+            )
+        data, images, spread = self._searched
+        return images.observations(nearest_rows(data, np.asarray(features), spread))
+
+    @cached_property
+    def _searched(self) -> tuple[Dataset, Dataset, Array]:
+        """The features, their images, and each feature's deviation."""
+        data, images = self._loaded(lambda source: (source.load(), source.raw.load()), True)
+        spread = moments(data, np.full(len(data.factors), 1 / len(data.factors)))[1]
+        return data, images, spread.numpy()
+
+    def _network_code(self) -> AbstractContextManager[None]:
+        found = network_of(self.record.description())
+        names = references_in(found[0].model_dump()) if found else ()
+        return self._store.plugins_of(self._manifest, names)
 
     def export(self, path: str | Path, *, force: bool = False) -> None:
         """Write the encoder, with its input scaling, as a file that needs torch but not hfsweep.
@@ -103,7 +140,11 @@ class TrainedModel:
         about |= {"pixel_range": intake.pixel_range} if is_image(shape) else {}
         outputs = Outputs("encoder", self.trial_id, force=force, option="force=True")
         with outputs.writing(file) as partial:
-            exporting.save_encoder(self.model, shape, intake, about, partial)
+            model = self.model
+            with self._network_code():
+                exporting.save_encoder(
+                    model, shape, intake, about, partial, network_of(description)
+                )
 
     def decode(self, codes: ArrayLike) -> Array:
         """Codes [n, latents] -> observations in the form that `encode` takes."""
@@ -122,14 +163,17 @@ class TrainedModel:
 
     def dataset(self, download: bool = True) -> Dataset:
         """The data that it was trained on."""
+        return self._loaded(lambda source: source.load(), download)
+
+    def _loaded(self, load: Callable[[Source], T], download: bool) -> T:
         entry = self._manifest.datasets[self._arm.dataset]
-        with self._store.plugins_of(self._manifest, [entry.record["type"]]):
+        with self._store.plugins_of(self._manifest, references_in(entry.record)):
             source = restore(Source, entry.record)
             if digest(source) != entry.id and not is_former_id(source, entry.id):
                 raise InputError(f"{self._arm.dataset} has changed since this trial was trained")
             if not (download or source.is_ready()):
                 raise InputError(f"{self._arm.dataset} is not downloaded")
-            return source.load()
+            return load(source)
 
 
 def intake_of(description: Mapping[str, Any]) -> Intake:
@@ -139,6 +183,8 @@ def intake_of(description: Mapping[str, Any]) -> Intake:
 
 def encode_rows(model: nn.Module, raw: Any, description: Mapping[str, Any]) -> Array:
     shape, features = tuple(description["image_shape"]), description.get("features", ())
+    if seen_through := network_of(description):
+        raw = features_of(raw, *seen_through, intake_of(description))
     rows = as_observations(raw, shape, intake_of(description), features)
     with torch.inference_mode():
         parts = [

@@ -7,14 +7,20 @@ from hfsweep.core.component import find, installed
 from hfsweep.core.errors import InputError
 from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.prepared.cache import data_home
+from hfsweep.datasets.sources.derived import Subset, Subsetting
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.orchestrator.settings import in_job
 from hfsweep.orchestrator.spec.defaults import Defaults, defaults_for
 from hfsweep.orchestrator.spec.distributions import read_distribution, read_evaluations, settings_in
 from hfsweep.orchestrator.spec.extends import Defaulting
 from hfsweep.orchestrator.spec.item import Item
+from hfsweep.trainer.features.source import Features, Featuring
 
 OWN_KEYS = ("dataset", "name", "correlation", "evaluate_on")
+DERIVING = (
+    *Subsetting.model_fields,
+    *Featuring.model_fields,
+)  # unless a dataset has such a setting
 
 
 @dataclass(frozen=True)
@@ -85,13 +91,34 @@ def read_source(item: Item) -> Source:
             cls = find(Source, text)
     else:
         raise no_such_file(named)
+    settings = [field.alias or key for key, field in cls.model_fields.items() if key not in given]
     if isinstance(item.value, dict):
-        settings = [
-            field.alias or key for key, field in cls.model_fields.items() if key not in given
-        ]
-        entries = item.entries([*OWN_KEYS, *settings])
+        entries = item.entries([*OWN_KEYS, *settings, *DERIVING])
     if cls is DataFile and "labels" in entries:
         in_folder = given["path"] / entries["labels"].text
         if not in_folder.is_file() and (table := find_file(entries["labels"])):
             given["labels"] = table
-    return item.build(cls, {k: v for k, v in entries.items() if k not in OWN_KEYS}, **given)
+    source = item.build(cls, {k: v for k, v in entries.items() if k in settings}, **given)
+    return _derived(source, item, {k: v for k, v in entries.items() if k not in settings})
+
+
+def _derived(source: Source, item: Item, entries: dict[str, Item]) -> Source:
+    """The `subset` is taken first, so that features are computed for its rows alone."""
+    some, seen = (
+        item.build(cls, {key: entries[key] for key in cls.model_fields if key in entries})
+        for cls in (Subsetting, Featuring)
+    )
+    if "subset_seed" in entries and not some.subset:
+        raise entries["subset_seed"].error("this needs a `subset`, which says how many rows to use")
+    if "input_size" in entries and ":" not in (seen.features or ""):
+        raise entries["input_size"].error(
+            "this applies only to `features: module:function`, as a pretrained model knows its own size"
+        )
+    if some.subset:
+        source = Subset(base=source, count=some.subset, seed=some.subset_seed)
+    if seen.features:
+        with entries["dataset"].blamed():
+            source.describe()
+        with (named := entries["features"]).blamed():
+            source = Features.of(source, find_file(named) or seen.features.strip(), seen.input_size)
+    return source

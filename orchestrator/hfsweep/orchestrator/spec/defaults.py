@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from hfsweep.datasets import Source
-from hfsweep.datasets.sources.files import DataFile
 from hfsweep.orchestrator.spec.extends import Defaulting
 from hfsweep.orchestrator.spec.model_fit import default_model
 from hfsweep.trainer import Training
@@ -45,8 +44,7 @@ class Defaults:
 
 def defaults_for(source: Source, choice: Defaulting) -> Defaults:
     about, model = source.describe(), default_model(source.describe().shape)
-    is_own = (isinstance(source, DataFile) or not source.built_in()) and not about.family
-    if choice.defaults == "paper" or not is_own:
+    if choice.defaults == "paper" or source.has_paper_defaults():
         return Defaults(model)
     rows = about.training_rows or about.rows
     steps = min(PAPER.steps, 1000 * math.ceil(PASSES * rows / PAPER.batch_size / 1000))

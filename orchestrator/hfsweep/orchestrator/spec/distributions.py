@@ -56,7 +56,7 @@ def read_distribution(
     for each in _each(entries, "confounder"):
         pairs += confounded(space, _factor(each, each.label(), space))
     # The authors of any other dataset have put its classes in an order.
-    if is_own := isinstance(source, DataFile) and not description.family:
+    if is_own := isinstance(source.origin, DataFile) and not description.family:
         for name in sorted({name for pair in pairs for name in pair[:2]}):
             _require_order(item, name, space)
     holdout = [_region(each, space, is_own) for each in _each(entries, "holdout")]

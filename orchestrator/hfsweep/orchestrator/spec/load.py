@@ -36,6 +36,7 @@ from hfsweep.orchestrator.spec.python import from_python
 from hfsweep.orchestrator.spec.search import Search, Searching
 from hfsweep.orchestrator.spec.sweep import Arm, Reporting, Resources, Sweep
 from hfsweep.trainer import Recipe
+from hfsweep.trainer.features.source import Features
 
 MAX_TRIALS = 1_000_000
 _added: list[str] = []  # to sys.path
@@ -303,7 +304,9 @@ def _search(
 def _pinned(item: Item, columns: list[Column]) -> dict[str, Any]:
     """A data entry that means the same from any folder."""
     entry = {key: value.plain() for key, value in entry_keys(item).items()}
-    if isinstance(source := columns[0].source, DataFile):
+    if isinstance(seen := columns[0].source, Features) and seen.network.is_folder:
+        entry["features"] = str(Path(seen.network.name).absolute())
+    if isinstance(source := columns[0].source.origin, DataFile):
         entry["dataset"] = str(source.path.absolute())
         entry |= {"labels": str(source.label_table.absolute())} if source.label_table else {}
     return entry

@@ -20,6 +20,7 @@ from hfsweep.orchestrator.report.trained import encode_rows, intake_of
 from hfsweep.orchestrator.store.models import model_of
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import VAE
+from hfsweep.trainer.features.use import network_of
 
 PLUGINS = "plugins.zip"  # beside the trial, if its model is a plug-in
 
@@ -59,6 +60,9 @@ def _signature(winner: BestTrial) -> Any:
     shape, features = winner.vae.shape, winner.record.description().get("features", ())
     are_bytes = is_image(shape) and intake_of(winner.record.description()).is_8_bit
     rows = TensorSpec(np.dtype(np.uint8 if are_bytes else np.float32), (-1, *shape))
+    if seen_through := network_of(description := winner.record.description()):
+        dtype = np.dtype(np.uint8 if intake_of(description).is_8_bit else np.float32)
+        rows = TensorSpec(dtype, (-1, -1, -1, seen_through[1][2]))
     codes = TensorSpec(np.dtype(np.float32), (-1, winner.parameters["model.latents"]))
     inputs: list[ColSpec | TensorSpec] = [ColSpec("double", name) for name in features]
     return ModelSignature(Schema(inputs or [rows]), Schema([codes]))
@@ -77,10 +81,12 @@ def _picture(strips: list[Array]) -> Image.Image:
 class Encoder:
     vae: VAE
     description: dict[str, Any]  # of its trial
+    plugins: Snapshot
 
     def predict(self, images: Any, params: Any = None) -> Array:
         """The posterior's means for raw rows or images, which are prepared as the training data was."""
-        return encode_rows(self.vae, images, self.description)
+        with self.plugins.importable():  # a function may give the network for `features`
+            return encode_rows(self.vae, images, self.description)
 
     def get_raw_model(self) -> VAE:
         return self.vae
@@ -92,5 +98,6 @@ def _load_pyfunc(path: str) -> Encoder:
     trial_id = min(store.trial_ids())  # one that won again after a migration is there under two ids
     record = store.trial(trial_id)
     file = Path(path, PLUGINS)
-    with (Snapshot.from_zip(file.read_bytes()) if file.exists() else Snapshot({})).importable():
-        return Encoder(model_of(record), record.description())
+    plugins = Snapshot.from_zip(file.read_bytes()) if file.exists() else Snapshot({})
+    with plugins.importable():
+        return Encoder(model_of(record), record.description(), plugins)

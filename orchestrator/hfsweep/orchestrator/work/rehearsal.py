@@ -34,7 +34,7 @@ def rehearsals(goals: Iterable[Goal]) -> dict[str, list[Rehearsal]]:
     for goal in {goal.trial.recipe.id: goal for goal in goals}.values():
         if not (recipe := goal.trial.recipe).is_trained:  # reading the spec has tried it
             continue
-        for part in (recipe.dataset, recipe.model, *recipe.terms):
+        for part in (recipe.dataset.origin, recipe.model, *recipe.terms):
             if not part.built_in():
                 recipes.setdefault(type(part), {})[recipe.id] = recipe
         for request in goal.target.requests:

@@ -168,7 +168,9 @@ def _stage(sweep: "Sweep", folder: Path) -> None:
             }
         if isinstance(value, list):
             return [with_files_shipped(inner, key) for inner in value]
-        is_file = key in ("dataset", "labels", "codes") and Path(str(value)).is_absolute()
+        is_file = (
+            key in ("dataset", "labels", "codes", "features") and Path(str(value)).is_absolute()
+        )
         return ship(Path(value)) if is_file else value
 
     (folder / "spec.yaml").write_text(to_yaml(with_files_shipped(sweep.spec)), "utf-8")

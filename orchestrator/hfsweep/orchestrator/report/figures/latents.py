@@ -61,6 +61,13 @@ def _decodable(winners: Winners) -> Winners:
     return {key: winner for key, winner in winners.items() if winner.has_decoder}
 
 
+def _nearest(winners: Winners) -> str:
+    return any(winner.has_features for winner in winners.values()) * (
+        " The models were trained on a network's features, so each picture is the real image "
+        "whose features are nearest to the decoded ones."
+    )
+
+
 def traversals(winners: Winners) -> Drawn | None:
     def draw(panel: Axes, winner: BestTrial) -> Rows:
         show_grid(
@@ -75,7 +82,7 @@ def traversals(winners: Winners) -> Drawn | None:
         "Each cell's best seed. For each factor, the latent that tells most about it is moved "
         "across its range. For vectors, each line is how the features change at one stop."
     )
-    return _each_cell(_decodable(winners), (3.3, 2.2), draw, caption)
+    return _each_cell(_decodable(winners), (3.3, 2.2), draw, caption + _nearest(winners))
 
 
 def importance(winners: Winners) -> Drawn | None:
@@ -188,4 +195,4 @@ def gallery(winners: Winners) -> Drawn | None:
         ]
 
     caption = "Each cell's best seed: reconstructions, a line between two codes, and samples of the unit Gaussian."
-    return _each_cell(_decodable(winners), (3.4, 1.65), draw, caption)
+    return _each_cell(_decodable(winners), (3.4, 1.65), draw, caption + _nearest(winners))

@@ -1,0 +1,122 @@
+"""Datasets that are made from another one, such as a random subset of its rows."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Annotated, Any
+
+import numpy as np
+from pydantic import BeforeValidator, Field, NonNegativeInt, PlainSerializer
+
+from hfsweep.core.component import Config, restore
+from hfsweep.core.errors import InputError
+from hfsweep.core.hashing import digest
+from hfsweep.core.streams import stream
+from hfsweep.core.types import Array
+from hfsweep.datasets.source import TEST, TRAIN, Dataset, Description, Fingerprint, Shape, Source
+
+Recorded = Annotated[
+    Source,
+    BeforeValidator(lambda given: restore(Source, given) if isinstance(given, dict) else given),
+    PlainSerializer(lambda source: source.record()),
+]
+
+
+class Derived(Source):
+    """Its content follows from that of its `base` and from what `declared` says."""
+
+    base: Recorded
+
+    @classmethod
+    def reference(cls) -> str:
+        return f"{cls.__module__}:{cls.__qualname__}"
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint | None:
+        return self.base.fingerprint
+
+    def declared(self) -> dict[str, Any]:
+        return {"kind": self.name, "revision": self.revision, "of": self.base.declared()}
+
+    @property
+    def origin(self) -> Source:
+        return self.base.origin
+
+    def label(self) -> str:
+        return self.base.label()
+
+
+class Subsetting(Config):
+    subset: int | None = Field(
+        None, ge=2, description="Use only this many rows, chosen at random. Default: all rows."
+    )
+    subset_seed: NonNegativeInt = Field(0, description="The seed that chooses the `subset`.")
+
+
+class Subset(Derived):
+    """Some of a dataset's rows, chosen uniformly. A larger subset holds every smaller one."""
+
+    name = "subset"
+    count: int
+    seed: int = 0
+
+    def declared(self) -> dict[str, Any]:
+        return super().declared() | {"settings": [self.count, self.seed]}
+
+    def describe(self) -> Description:
+        return self._description
+
+    def load(self) -> Dataset:
+        data, rows = self.base.load(), self._rows
+        arrays = {
+            name: each[rows] for name, each in vars(data).items() if isinstance(each, np.ndarray)
+        }
+        return replace(
+            data,
+            **arrays,
+            description=self._description,
+            observations=lambda own: data.observations(rows[own]),
+        )
+
+    def factors(self) -> Array:
+        return self.load().factors
+
+    def is_ready(self) -> bool:
+        return self.base.is_ready()
+
+    def has_paper_defaults(self) -> bool:
+        return self.base.has_paper_defaults()
+
+    def row_names(self) -> Mapping[str, Sequence[str]]:
+        every = self.base.row_names()
+        return {key: [names[row] for row in self._rows] for key, names in every.items()}
+
+    def original_shape(self) -> Shape:
+        return self.base.original_shape()
+
+    def originals(self, rows: Array) -> Iterator[Array]:
+        return self.base.originals(self._rows[rows])
+
+    def originals_id(self) -> str:
+        return digest([self.base.originals_id(), self.count, self.seed], 32)
+
+    @cached_property
+    def _rows(self) -> Array:
+        if self.count > (rows := self.base.describe().rows):
+            raise InputError(
+                f"{self.label()} has only {rows:,} rows; make the `subset` smaller, or remove it"
+            )
+        return np.sort(stream(self.seed, "subset").permutation(rows)[: self.count])
+
+    @cached_property
+    def _description(self) -> Description:
+        about, rows, training = self.base.describe(), self._rows, None
+        if about.training_rows and (whole := self.base.load().split) is not None:
+            training = int((whole[rows] == TRAIN).sum())
+            if not training or (TEST in whole and TEST not in whole[rows]):
+                raise InputError(
+                    f"a `subset` of {self.count:,} rows leaves a part of the split empty; make it larger"
+                )
+        note = f"these are a random subset of its {about.rows:,} rows"
+        note += ", and the following notes count all of those" * bool(about.notes)
+        return replace(about, rows=self.count, training_rows=training, notes=(note, *about.notes))
