@@ -69,7 +69,7 @@ def test_only_a_real_edit_of_a_plugin_or_its_helpers_changes_the_ids():
 def test_an_edit_runs_at_once_says_what_it_sets_aside_and_keeps_the_earlier_report():
     first = tiny(methods=MINE).trials
     Path("helper.py").write_text("SCALE = 9")
-    notice = "helper.py changed, which sets aside 2 finished trials"
+    notice = "helper.py changed, so 2 finished trials"
     assert notice in command("plan", write_tiny(methods=MINE)).stdout
     assert notice in command("run", "spec.yaml", "--in-process").stderr
     assert list(open_sweep("small").trials["mcc"]) == list(

@@ -79,7 +79,7 @@ def test_only_misread_data_is_trained_again_and_every_model_loads_as_before(
     misread = then["dataset"] == "deep.npz"  # its pixels were cut to 8 bits
     assert len(weights() - before) == misread.sum() and before <= weights()
     assert open_sweep(name).trials["sap"].notna().all()  # ccb4ee5's are computed again
-    assert ("sets aside" in done.stderr) == misread.any()
+    assert ("no longer part" in done.stderr) == misread.any()
     now = open_sweep(name).trials
     for key, state in models.items():
         torch.testing.assert_close(load_model(key).state_dict(), state, rtol=0, atol=0)

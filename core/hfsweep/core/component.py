@@ -150,7 +150,10 @@ def find(base: type[C], reference: str) -> type[C]:
             f"cannot import {reference}: {type(error).__name__}: {error}{place}"
         ) from error
     if not (isinstance(found, type) and issubclass(found, base)) or inspect.isabstract(found):
-        raise InputError(f"{reference} is not a complete subclass of {base.__name__}")
+        raise InputError(
+            f"{reference} is not a complete subclass of {base.__name__}. Derive it from that "
+            "class, and define its abstract methods."
+        )
     if not found.built_in():
         if is_interactive(found):  # the values that it names may have changed
             _plugins.pop(found, None)

@@ -123,7 +123,8 @@ def _code_and_names(function: FunctionType) -> tuple[object, dict[str, object]]:
         named |= {name: cell.cell_contents for name, cell in cells}
     except ValueError:
         raise InputError(
-            f"{function.__qualname__} names a variable that has no value yet"
+            f"{function.__qualname__} uses a variable that has no value yet. Define that "
+            "variable before you run the sweep."
         ) from None
     try:
         tree = ast.parse(textwrap.dedent(inspect.getsource(function.__code__)))

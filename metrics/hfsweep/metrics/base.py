@@ -130,16 +130,21 @@ class Metric(Component):
             return data, []
         if not self.takes_missing and (complete := data.complete()) is not data:
             if len(complete.codes) < 2 or (self.needs_test and not len(complete.codes_test)):
-                raise InputError(f"{name} needs rows that have every factor")
+                raise InputError(
+                    f"{name} needs rows that have a value for every factor, and there are too "
+                    "few. Leave out the factor that is missing most often."
+                )
             data = complete.head(*sizes)
             notices.append(f"{name} is scored on the rows that have every factor.")
         if dropped := [each for each in given.factor_names if each not in data.factor_names]:
             notices.append(
-                f"Left out, as constant or missing in the scored rows: {', '.join(dropped)}."
+                "These factors are left out, because they are constant or missing in the "
+                f"scored rows: {', '.join(dropped)}."
             )
         if self.bins_latents and _has_outliers(data.codes):
             notices.append(
-                f"A few outlying rows fill the range of a latent's bins, so {name} sees little of the rest."
+                "A few outlying rows stretch a latent's range, so most rows fall into the "
+                f"same bins and {name} may be too low."
             )
         if not self.uses_values:
             return data, notices + _thin_classes(data)
@@ -166,8 +171,8 @@ def _thin_classes(data: Representation) -> list[str]:
         counts = np.diff(np.searchsorted(np.sort(fit[once]), [classes, classes + 1]), axis=0)
         if thin := int((counts < FEW_ROWS).sum()):
             notices.append(
-                f"{name}: {thin} of its {len(classes)} classes have under {FEW_ROWS} rows to fit on, "
-                "so its scores are unsure."
+                f"{name}: {thin} of its {len(classes)} classes have under {FEW_ROWS} rows to "
+                "fit on, so its scores are unreliable."
             )
     return notices
 

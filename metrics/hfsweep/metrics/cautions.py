@@ -42,6 +42,7 @@ def latent_cautions(latents: int, factors: int) -> list[str]:
     if not factors or latents <= max(16, 4 * factors):
         return []
     return [
-        f"there are {latents:,} latents for {factors:,} factors: spare latents move DCI and let MCC "
-        "pick by chance, so compare only with representations of the same size"
+        f"there are {latents:,} latents for {factors:,} factors. Since spare latents shift "
+        "DCI and give MCC more chances of a lucky match, compare only with representations "
+        "of the same size"
     ]

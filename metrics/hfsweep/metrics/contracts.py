@@ -27,5 +27,11 @@ def check_metric(metric: Metric) -> None:
             raise AssertionError(
                 f"it fails on {'varied' if codes.any() else 'constant'} codes: {error}"
             ) from error
-        require(first == second, "two runs differ: seed its random numbers")
-        require(np.array_equal(codes, before), "it changes the codes, which other metrics share")
+        require(
+            first == second,
+            "two runs differ on the same codes. Give its random numbers a fixed seed.",
+        )
+        require(
+            np.array_equal(codes, before),
+            "it changes the codes, which other metrics share. Work on a copy of them.",
+        )

@@ -33,7 +33,8 @@ class Downstream(Metric):
         counts = [count for count in self.labels if count <= len(data.codes)]
         if not counts:
             raise InputError(
-                f"downstream: all of `labels` exceed the {len(data.codes)} rows to fit on"
+                f"downstream: all numbers in `labels` exceed the {len(data.codes)} rows to "
+                "fit on. Add a smaller one."
             )
         by_factor: dict[str, list[float]] = {}
         for count in counts:

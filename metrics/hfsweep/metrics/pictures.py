@@ -20,7 +20,10 @@ def draw_matrices(details: Mapping[str, Mapping[str, Any]]) -> Figure:
     """From the `details` of DCI and MIG, whichever are there."""
     shown = [name for name in MATRICES if name in details]
     if not shown:
-        raise InputError("the matrices come from the metrics dci and mig; ask for one of them")
+        raise InputError(
+            "the plot shows the matrices of the metrics dci and mig. Add one of them to the "
+            "metrics."
+        )
     rows, columns = np.shape(details[shown[0]][MATRICES[shown[0]][0]])
     size = len(shown) * min(1.6 + 0.5 * columns, 20), min(1.6 + 0.3 * rows, 20)
     figure = Figure(figsize=size, layout="constrained")

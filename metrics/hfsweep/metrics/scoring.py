@@ -70,10 +70,15 @@ def score(
         codes, factors, codes_test, factors_test, factor_names, unordered, order, cyclic
     )
     if held_out and given is None:
-        raise InputError("held_out needs codes_test: the rows that the model was not trained on")
+        raise InputError(
+            "held_out needs codes_test, the codes of the rows that the model was not trained on."
+        )
     rows = replace(rows, held_out=held_out)
     if groups is not None and (given is not None or len(as_array(groups)) != len(rows.codes)):
-        raise InputError("groups needs a value for each row of codes, and no codes_test")
+        raise InputError(
+            "groups needs a value for each row of codes, and cannot be given together with "
+            "codes_test."
+        )
     fit, test = _pools(len(rows.codes), given, seed, None if groups is None else as_array(groups))
     as_given = replace(rows, threads=threads).of_rows(fit, test)
     apart = as_given
@@ -139,7 +144,8 @@ def resolve_metrics(metrics: Iterable[str | Metric], **settings: Any) -> list[Me
     for metric in chosen:
         if by_name.setdefault(metric.short_name(), metric) != metric:
             raise InputError(
-                f"{metric.short_name()} is given twice; score with each in a call of its own"
+                f"{metric.short_name()} is given twice. To compare two of its settings, score "
+                "with each in a call of its own."
             )
     return list(by_name.values())
 
@@ -198,7 +204,7 @@ def _pools(
         fit, test = order[order < given], order[order >= given]
     if len(fit) < MIN_ROWS:
         raise InputError(
-            f"too few rows: {len(fit)} to fit on, where at least {MIN_ROWS} are needed"
+            f"there are too few rows: {len(fit)} to fit on, where at least {MIN_ROWS} are needed."
         )
     return fit, test
 
@@ -237,7 +243,7 @@ def checked_codes(codes: ArrayLike, factors: ArrayLike | None, suffix: str) -> t
     shapes = f"codes{suffix} is {list(values.shape)} and factors{suffix} is {list(labels.shape)}"
     wide = values.shape[1] >= MIN_ROWS and (factors is None or values.shape[1] in labels.shape)
     if wide and (0 < len(values) < MIN_ROWS or len(values) != len(labels)):
-        raise InputError(f"{shapes}, which looks transposed; rows must be samples")
+        raise InputError(f"{shapes}, which looks transposed. Give one row for each sample.")
     if len(values) != len(labels):
         turned = labels.shape[1] == len(values)
         raise InputError(

@@ -41,7 +41,9 @@ class Loop:
         self._began = self._heard_at = time.monotonic()
         self._shown_at = self._saved_at = 0.0
 
-    def stop(self, message: str = "Stopping at a checkpoint. Run again to go on.") -> None:
+    def stop(
+        self, message: str = "Stopping at a checkpoint. Run the sweep again to continue."
+    ) -> None:
         """Safe in a signal handler."""
         self._stop_message = self._stop_message or message
 
@@ -80,7 +82,10 @@ class Loop:
         recipes = [goal.trial.recipe for key, goal in goals.items() if states[key].untrained]
         new = {r.shape: r for r in recipes if r.shape not in self._best_sizes}
         if new and self._executor.device == "cuda":
-            self._display.say("Finding the fastest pack sizes; they are remembered for this card.")
+            self._display.say(
+                "Measuring how many trials this GPU trains fastest together. This is done only "
+                "once."
+            )
             if self._tracker:
                 self._tracker.start()
         found = self._executor.pack_sizes([*new.values()], lambda: bool(self._stop_message))

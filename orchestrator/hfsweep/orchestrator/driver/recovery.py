@@ -19,30 +19,42 @@ class Recovery:
     def after(self, task: Task, loss: Loss, checkpoint: int) -> list[Task]:
         """The tasks to try next. With none, a failure is recorded, or the work left for another run."""
         if loss.kind == "node":
-            self._say("A worker was lost with its node; its work resumes from its checkpoint.")
+            self._say(
+                "A worker was lost with its node. Its trials resume from their last checkpoints."
+            )
             return [task]
         keys = [(loss.kind, trial.id, checkpoint) for trial in task.trials]
         self._losses.update(keys)
         times = min(self._losses[key] for key in keys)
         if loss.kind == "machine":
-            self._say(f"A worker failed, which is no trial's fault: {loss.detail}")
+            self._say(
+                "A worker failed because of its machine, so no trial counts as failed: "
+                f"{loss.detail}"
+            )
             return [task] if times < ATTEMPTS else []
         if loss.kind == "exit" and times == 1:  # someone may have killed it
-            self._say("A worker was lost; its work resumes from its checkpoint.")
+            self._say("A worker was lost. Its trials resume from their last checkpoints.")
             return [replace(task, suspect=True)]
         if halves := replace(task, suspect=True).halves():
             what = "hung" if loss.kind == "hang" else "was lost again"
-            self._say(f"A worker {what}; halving its work to find the cause.")
+            self._say(
+                f"A worker {what}. Its work is split in two, to find the trial or metric that "
+                "causes this."
+            )
             return list(halves)
         self._blame(task, loss)
         return []
 
     def _blame(self, task: Task, loss: Loss) -> None:
         reason = (
-            "it ended its process: an exit, a crash in compiled code, or the out-of-memory killer"
+            "it ended its process, by calling exit, crashing in compiled code, or running "
+            "out of memory"
         )
         if loss.kind == "hang":
-            reason = f"it hung: no progress for {self._stall_seconds:g} s (resources.stall_seconds)"
+            reason = (
+                f"it hung: no progress was made for {self._stall_seconds:g} s. If it is only "
+                "slow, raise `resources.stall_seconds`"
+            )
         (trial,) = task.trials
         if isinstance(task, ScoreTask):
             (request,) = task.requests

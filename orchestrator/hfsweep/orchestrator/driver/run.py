@@ -63,7 +63,7 @@ class Driver:
             self._current_tracker().show(self._progress.status())
             self._current_tracker().finish(report)
             if self._repair_found_damage():
-                self._display.say("Run it again to make them anew.")
+                self._display.say("Run the sweep again to replace those files.")
                 summary = replace(summary, complete=False)
         return summary, self._progress.status().at_rest()
 
@@ -72,15 +72,17 @@ class Driver:
         sweep, self._progress = self._sweep, self._grid_progress()
         tracking_uri(self._store)
         if self._options.in_process and sweep.resources.workers > 1:
-            raise InputError("`resources.workers` needs Ray; set it to 1 to run in process")
+            raise InputError(
+                "`resources.workers` needs Ray. Set it to 1, or run without --in-process."
+            )
         if self._is_local and self._progress.needs_training:
             require_slot(sweep.resources, [this_machine()], "this machine")
         without_files = [cls.__name__ for cls in sweep.plugins if is_interactive(cls)]
         without_files += [n for r in sweep.recipes for n, files in r.functions.items() if not files]
         if without_files and not self._options.in_process:
             raise InputError(
-                f"{without_files[0]} has no file that Ray's workers could import; pass "
-                "in_process=True, or move it into a module"
+                f"{without_files[0]} has no file that Ray's workers could import. Pass "
+                "in_process=True, or move it into a module."
             )
         states, goals = self._progress.states, self._progress.goals
         unfinished = [

@@ -37,10 +37,11 @@ def require_slot(resources: Resources, nodes: Sequence[Node], where: str) -> Non
     if count_slots(resources, nodes):
         return
     cpus, gpus = (max((node.get(kind, 0) for node in nodes), default=0) for kind in ("CPU", "GPU"))
-    advice = "Add workers, or lower `resources`"
+    advice = "Add nodes, or ask for less under `resources` in the spec"
     if resources.gpu and not gpus:
         advice = "Submit it to a cluster with GPUs, or train on CPUs with --set resources.gpu=0"
     raise InputError(
-        f"a pack needs {resources.workers} x ({resources.cpus} CPU and {resources.gpu:g} GPU on one "
-        f"node), but a node of {where} has at most {cpus:g} CPU and {gpus:g} GPU. {advice}."
+        f"training needs {resources.workers} x ({resources.cpus} CPU and {resources.gpu:g} "
+        f"GPU on one node), but a node of {where} has at most {cpus:g} CPU and {gpus:g} GPU. "
+        f"{advice}."
     )

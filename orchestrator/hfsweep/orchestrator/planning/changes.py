@@ -16,8 +16,9 @@ class SetAside:
 
     def notice(self) -> str:
         return (
-            f"{' and '.join(self.causes) or 'The spec'} changed, which sets aside {self.trials:,} finished "
-            f"trials. They stay in the store, and their report is kept as the sweep {self.name}."
+            f"{' and '.join(self.causes) or 'The spec'} changed, so {self.trials:,} finished "
+            "trials are no longer part of this sweep. They stay in the store, and their "
+            f"report is kept as the sweep {self.name}."
         )
 
     def keep(self, store: Store) -> None:

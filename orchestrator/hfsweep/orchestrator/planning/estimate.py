@@ -45,17 +45,17 @@ class Estimate:
         return asdict(self)
 
     def text(self) -> str:
-        how = "at the speed that bench measured"
+        how = "at the speed that `hfsweep bench` measured"
         if not self.benchmarked:
-            how = "by a few timed steps; for a GPU, run `hfsweep bench` there first"
+            how = "judging by a few timed steps (for a GPU, run `hfsweep bench` there first)"
         lines = [
-            f"{self.sweep}: {self.trials:,} trials in {self.cells:,} cells",
+            f"{self.sweep}: {self.trials:,} trials in {self.cells:,} table cells",
             f"  {self.done:,} done, {self.failed:,} failed, {self.to_train:,} to train "
             f"({self.model_steps:,} model-steps), {self.to_score:,} to score",
             f"  {self.later:,} of them follow once the tuning seeds have shown which configurations go on"
             * bool(self.later),
-            f"  and first {self.to_search:,} configurations to search, which only the time includes"
-            * bool(self.to_search),
+            f"  {self.to_search:,} configurations are searched first; of these figures, only "
+            "the time includes them" * bool(self.to_search),
             f"  disk: about {self.disk_bytes / 1e9:,.2f} GB in the store when finished",
             f"  time: about {_in_words(self.hours)} of training on one {self.device}, {how}",
         ]
@@ -142,17 +142,18 @@ def _contenders(sweep: Sweep) -> list[Recipe]:
 def _continuing_notices(starts: Collection[HeadStart], untrained: Sequence[Recipe]) -> list[str]:
     notices = []
     if count := sum(bool(start.step) for start in starts):
-        notices.append(f"{count:,} trials go on from shorter ones.")
+        notices.append(f"{count:,} trials go on from shorter ones that are in the store.")
     for obstacle, count in Counter(start.obstacle for start in starts if start.obstacle).items():
         notices.append(
-            f"{count:,} trials cannot go on from shorter ones, and start again: {obstacle}."
+            f"{count:,} trials cannot go on from shorter ones and start again, because {obstacle}."
         )
     trains = [recipe for recipe in untrained if recipe.train.schedule == "constant"]
     if unkept := [recipe for recipe in trains if not recipe.train.keep_optimizer]:
         sizes = {shape: _state_bytes(r) for shape, r in {r.shape: r for r in unkept}.items()}
         notices.append(
-            f"`train.keep_optimizer` would take {sum(sizes[r.shape] for r in unkept) / 1e6:,.1f} MB more, "
-            f"and save these {sum(r.train.steps for r in unkept):,} model-steps if `steps` is raised later."
+            "If you may raise `train.steps` later, set `train.keep_optimizer`. It takes "
+            f"{sum(sizes[r.shape] for r in unkept) / 1e6:,.1f} MB more, and a longer run "
+            f"then need not repeat these {sum(r.train.steps for r in unkept):,} model-steps."
         )
     return notices
 

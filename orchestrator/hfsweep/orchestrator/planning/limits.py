@@ -19,8 +19,10 @@ def require_memory(sweep: Sweep) -> None:
         parts = least_memory(recipe)
         if sum(parts.values()) > limit:
             raise InputError(
-                f"{sweep.name}: one trial needs over {sum(parts.values()) / 1e9:,.0f} GB of memory, mostly for "
-                f"{max(parts, key=parts.__getitem__)} at batch {recipe.train.batch_size:,}; make that smaller"
+                f"{sweep.name}: one trial needs over {sum(parts.values()) / 1e9:,.0f} GB of "
+                f"memory, mostly for {max(parts, key=parts.__getitem__)} at batch "
+                f"{recipe.train.batch_size:,}. Use a smaller model or a smaller "
+                "`train.batch_size`."
             )
 
 
@@ -32,6 +34,7 @@ def disk_notice(store: Store, needed: int) -> str | None:
     if needed <= free:
         return None
     return (
-        f"Warning: the rest needs about {needed / 1e9:,.1f} GB, but the store's disk has "
-        f"{free / 1e9:,.1f} GB free. Set HFSWEEP_STORE, or make room with `hfsweep rm`."
+        f"Warning: the remaining trials need about {needed / 1e9:,.1f} GB, but the store's "
+        f"disk has {free / 1e9:,.1f} GB free. Set HFSWEEP_STORE to another disk, or make room "
+        "with `hfsweep rm`."
     )

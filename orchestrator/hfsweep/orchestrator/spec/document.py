@@ -27,7 +27,10 @@ def read_document(path: Path) -> Item:
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
     if len(content) > MAX_BYTES:
-        raise InputError(f"{path}: a spec may not be over 1 MB")
+        raise InputError(
+            f"{path}: a spec may not be over 1 MB. Is this a data file? `hfsweep init` writes a "
+            "spec for one."
+        )
     return parse(content, str(path))
 
 
@@ -35,7 +38,7 @@ def overridden(document: Item, assignment: str) -> Item:
     """With `train.steps=100` applied."""
     path, equals, text = assignment.partition("=")
     if not equals:
-        raise InputError(f"--set {assignment}: expected KEY=VALUE, such as train.steps=100")
+        raise InputError(f"--set {assignment}: write this as KEY=VALUE, such as train.steps=100.")
     return document.with_value(path.strip().split("."), parse(text, "--set", path.strip()))
 
 
@@ -66,7 +69,7 @@ def parse(content: bytes | str, file: str, key: str = "") -> Item:
         entries: dict[str, Item] = {}
         for name, inner in node.value:
             if not isinstance(name, ScalarNode):
-                raise place.error("a key must be a plain name")
+                raise place.error("a key must be a plain name, and not a list or a mapping.")
             if str(name.tag).endswith(":merge"):
                 for base in reversed(convert(inner, key, name.start_mark.line).each()):
                     merged |= base.entries()
@@ -76,7 +79,10 @@ def parse(content: bytes | str, file: str, key: str = "") -> Item:
             )
             if name.value in entries:
                 first = entries[name.value].line
-                raise item.error(f"duplicate key {name.value!r}, first given in line {first}")
+                raise item.error(
+                    f"duplicate key {name.value!r}, first given in line {first}. Remove one of "
+                    "them."
+                )
             entries[name.value] = item
         return replace(place, value=merged | entries)
 
@@ -84,10 +90,15 @@ def parse(content: bytes | str, file: str, key: str = "") -> Item:
         with warnings.catch_warnings(action="ignore"):
             root = yaml.compose(content)
         if root and _expanded_size(root, {}) > MAX_VALUES:
-            raise InputError(f"{file}: its aliases expand to over {MAX_VALUES:,} values")
+            raise InputError(
+                f"{file}: its aliases expand to over {MAX_VALUES:,} values, which is too many for "
+                "a spec."
+            )
         return convert(root, key, root.start_mark.line) if root else Item(None, "", file, 0, key)
     except RecursionError:
-        raise InputError(f"{file}: nested too deeply, or an alias refers to itself") from None
+        raise InputError(
+            f"{file}: the YAML is nested too deeply, or an alias refers to itself."
+        ) from None
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         problem = (

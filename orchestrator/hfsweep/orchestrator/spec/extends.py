@@ -45,7 +45,9 @@ def extended(document: Item, folder: Path, above: tuple[Path, ...] = ()) -> Item
         beside = folder / named.text
         other = beside if beside.is_file() else locate(named.text)
         if other.resolve() in above:
-            raise InputError("specs extend each other in a circle")
+            raise InputError(
+                "these specs extend each other in a circle. Remove `extends` from one of them."
+            )
     base = extended(read_document(other), other.parent, (*above, other.resolve())).entries()
     for key in SECTIONS:
         if key in own and key in base and all(isinstance(d[key].value, dict) for d in (own, base)):

@@ -39,7 +39,7 @@ class Item:
 
     def label(self) -> str:
         if isinstance(self.value, dict | list):
-            raise self.error("expected a name")
+            raise self.error("expected a name here, and not a list or a mapping.")
         return self.checked_label(self.text)
 
     def checked_label(self, text: str) -> str:
@@ -50,7 +50,7 @@ class Item:
     def each(self) -> list["Item"]:
         """A list's items; anything else stands for a list of one."""
         if self.value == []:
-            raise self.error("the list is empty")
+            raise self.error("the list is empty. Give it an entry, or remove the key.")
         return self.value if isinstance(self.value, list) else [self]
 
     def entries(self, allowed: Iterable[str] | None = None, kind: str = "key") -> dict[str, "Item"]:
@@ -89,7 +89,8 @@ class Item:
         if isinstance(self.value, list):
             if not head.isdecimal() or int(head) >= len(self.value):
                 raise new.error(
-                    f"{self.key} is a list; name a position from 0 to {len(self.value) - 1}"
+                    f"{self.key} is a list, so name a position from 0 to "
+                    f"{len(self.value) - 1} after it."
                 )
             items = list(self.value)
             items[int(head)] = items[int(head)].with_value(rest, new)

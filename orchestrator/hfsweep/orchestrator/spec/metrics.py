@@ -27,7 +27,8 @@ def metrics_for(columns: list[Column], item: Item | None) -> tuple[Metric, ...]:
             kind = f", {len(data.space.unordered)} in no order" if data.space.unordered else ""
             others = ("dci", "mig") if len(data.space.names) > 1 else LABEL_FREE
             raise item.error(
-                f"{column.dataset} has {len(data.space.names)} factors{kind}; add one of {', '.join(others)}"
+                f"none of these metrics can score {column.dataset}, which has "
+                f"{len(data.space.names)} factors{kind}; add one of {', '.join(others)}."
             )
     return metrics
 
@@ -38,8 +39,9 @@ def check_rows(column: Column, metrics: tuple[Metric, ...]) -> None:
     tested = [m.short_name() for m in metrics if m.needs_test and m.applies_to(data.space)]
     if tested and data.rows < FEWEST_ROWS:
         raise column.item.error(
-            f"{column.dataset} has {data.rows} rows, and {tested[0]} needs {FEWEST_ROWS} or more to "
-            f"fit and test on; or choose among the metrics {', '.join(LABEL_FREE)}"
+            f"{column.dataset} has {data.rows} rows, and {tested[0]} needs {FEWEST_ROWS} or "
+            "more to fit and test on. Use more rows, or choose among the metrics "
+            f"{', '.join(LABEL_FREE)}."
         )
 
 
@@ -70,7 +72,7 @@ def read_metrics(item: Item) -> tuple[Metric, ...]:
                 cls = find(Metric, name)
             metric = settings.build(cls)
             if metrics.setdefault(cls.short_name(), metric) != metric:
-                raise settings.error(f"{name} is given twice")
+                raise settings.error(f"{name} is given twice. Remove one of them.")
     if not metrics:
         raise item.error("name at least one metric")
     return tuple(metrics.values())

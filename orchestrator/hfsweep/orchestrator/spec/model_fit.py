@@ -33,7 +33,7 @@ def check_model_fits(model: Model, shape: Shape, dataset: str) -> None:
     resize = ", or set the dataset's `size`" if is_image(shape) else ""
     raise InputError(
         f"{model.short_name()} does not fit the {in_words(shape)} of {dataset}{reason}; "
-        f"choose {fitting}{resize}"
+        f"choose one of the models {fitting}{resize}."
     )
 
 

@@ -19,7 +19,9 @@ def from_python(spec: Mapping[Any, Any]) -> Item:
     def plain(value: Any) -> Any:
         if isinstance(value, type) and issubclass(value, Component):
             if classes.setdefault(name := register(value), value) is not value:
-                raise InputError(f"spec: two different classes are named {name}")
+                raise InputError(
+                    f"spec: two different classes are named {name}. Rename one of them."
+                )
             return name
         if isinstance(value, Component):  # as a metric, or as a method's only term
             return {plain(type(value)): value.model_dump(mode="json", exclude_defaults=True)}
@@ -35,8 +37,8 @@ def from_python(spec: Mapping[Any, Any]) -> Item:
             return fspath(value)
         if not isinstance(value, str | int | float | None):
             raise InputError(
-                f"spec: it cannot hold a {type(value).__name__}; save data as an .npz, CSV or "
-                "Parquet file, and give its path"
+                f"spec: a spec cannot hold a {type(value).__name__}. Save data as an .npz, "
+                "CSV or Parquet file, and give its path."
             )
         return value
 

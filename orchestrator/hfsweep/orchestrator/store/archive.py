@@ -53,7 +53,9 @@ def with_pilots(manifest: Manifest, store: Store) -> list[Manifest]:
 def export_sweeps(chain: list[Manifest], store: Store, file: Path, force: bool) -> int:
     """Gives the number of trials. The file appears whole."""
     if file.suffix.lower() in (".zip", ".zst", ".7z"):
-        raise InputError(f"{file}: an archive is a .tar, .tar.gz, .tar.bz2 or .tar.xz file")
+        raise InputError(
+            f"{file}: an archive's name must end in .tar, .tar.gz, .tar.bz2 or .tar.xz."
+        )
     wanted = {key for manifest in chain for key in manifest.trials}
     for held in filter(None, (holdings(store.sweep(each.name), store) for each in chain)):
         wanted |= held.trials
@@ -75,7 +77,10 @@ def _contents(
 ) -> Iterator[tuple[str, bytes]]:
     for trial_id in trial_ids:
         if damaged := store.trial(trial_id).damaged_files():
-            raise InputError(f"{damaged[0]} of trial {trial_id} is damaged; run the sweep first")
+            raise InputError(
+                f"{damaged[0]} of trial {trial_id} is damaged. Run the sweep again to replace it, "
+                "and then export it."
+            )
     yield FORMAT_FILE, json.dumps({"format": FORMAT}).encode()
     for snapshot in {manifest.plugins for manifest in chain if manifest.plugins}:
         yield f"plugins/{snapshot}.zip", store.snapshot(snapshot).to_zip()
@@ -110,7 +115,9 @@ def import_sweeps(
 
         top = read("")
         if (version := json.loads(top[FORMAT_FILE])["format"]) > FORMAT:
-            raise InputError(f"{file} has a newer format; upgrade hfsweep")
+            raise InputError(
+                f"{file} has a newer format than this release can read. Please upgrade hfsweep."
+            )
         chain = [manifest_from_bytes(upgrade.upgraded_manifest(top[MANIFEST]))]
         while (pilot := (PILOT * len(chain)).rstrip("/")) in folders:
             chain.append(manifest_from_bytes(upgrade.upgraded_manifest(read(pilot)[MANIFEST])))
@@ -119,12 +126,16 @@ def import_sweeps(
             _check_ids(manifest, file)
         chain[0] = replace(chain[0], name=name or chain[0].name)
         if chain[0].name in (manifest.name for manifest in chain[1:]):
-            raise InputError(f"its pilot is named {chain[0].name}; give this sweep another --name")
+            raise InputError(
+                f"the archive also holds this sweep's pilot, which is named {chain[0].name}. "
+                "Choose another --name."
+            )
         record = store.check(create=True).sweep(chain[0].name)
         present = record.manifest()
         if record.exists() and (not present or present.trials != chain[0].trials):
             raise InputError(
-                f"the store has another sweep named {record.name}; give this one --name"
+                f"the store already has another sweep named {record.name}. Import this one "
+                "with another --name."
             )
         for each in {manifest.name for manifest in chain}:
             leases.enter_context(store.sweep(each).idle())
@@ -193,7 +204,10 @@ def _check_ids(manifest: Manifest, file: Path) -> None:
     ]
     is_name = manifest.name.strip() and manifest.name.isprintable()
     if not is_name or not all(re.fullmatch("[0-9a-f]+", each) for each in ids):
-        raise InputError(f"{file} names something that is no id")
+        raise InputError(
+            f"{file} has an invalid id or sweep name in it, so it was not imported. Export it "
+            "again."
+        )
 
 
 def _checked_members(archive: tarfile.TarFile, file: Path) -> dict[str, dict[str, tarfile.TarInfo]]:
@@ -204,7 +218,10 @@ def _checked_members(archive: tarfile.TarFile, file: Path) -> dict[str, dict[str
         if member.isdir() and ".." not in path and not path.startswith("/"):
             continue
         if not (member.isreg() and not member.issparse() and MEMBER.fullmatch(path)):
-            raise InputError(f"{file} holds {member.name!r}, which is no plain file of a sweep")
+            raise InputError(
+                f"{file} holds {member.name!r}, which is no plain file of a sweep, so it was not "
+                "imported. Export it again."
+            )
         folder, _, name = path.rpartition("/")
         folders.setdefault(folder, {})[name] = member
     return folders
@@ -220,4 +237,6 @@ def _opened(file: Path) -> Iterator[tarfile.TarFile]:
     except InputError:
         raise
     except (*UNREADABLE, tarfile.TarError, IndexError, BadGzipFile, lzma.LZMAError):
-        raise InputError(f"{file} is not a whole archive from `hfsweep export`") from None
+        raise InputError(
+            f"{file} is not a whole archive from `hfsweep export`. Copy or export it again."
+        ) from None

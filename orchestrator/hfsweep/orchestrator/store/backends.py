@@ -94,11 +94,17 @@ class BucketFiles(Files):
         from pyarrow import fs  # slow to import
 
         if "@" in urlsplit(uri).netloc:  # the address is printed and logged
-            raise InputError("HFSWEEP_STORE must not hold credentials; set the AWS_* variables")
+            raise InputError(
+                "HFSWEEP_STORE must not hold credentials, because it is shown in logs. Put them "
+                "in the AWS_* variables instead."
+            )
         try:
             self._system, self._root = fs.FileSystem.from_uri(uri)
         except (ValueError, OSError) as error:
-            raise InputError(f"cannot open the store {uri}: {error}") from None
+            raise InputError(
+                f"cannot open the store {uri}: {error}. HFSWEEP_STORE must be a folder or an "
+                "s3:// address."
+            ) from None
         self._select = fs.FileSelector
 
     def read(self, path: str) -> bytes:

@@ -45,7 +45,10 @@ class Folder:
             return parser(content)
         except UNREADABLE:
             self.damaged.add(path := f"{self.path}/{name}")
-            raise Damaged(f"{path} in the store is damaged; `hfsweep run` makes it anew") from None
+            raise Damaged(
+                f"{path} in the store is damaged. Run the sweep again with `hfsweep run` to "
+                "replace it."
+            ) from None
 
     def read_json(self, name: str, keys: Iterable[str] = ()) -> dict[str, Any]:
         def parser(content: bytes) -> dict[str, Any]:

@@ -27,7 +27,10 @@ def load_model(trial_id: str, step: int | None = None, store: object = None) -> 
 def model_of(record: TrialRecord, step: int | None = None) -> VAE:
     weights, description = record.weights(step), record.description()
     if description.get("train", {}) is None:
-        raise InputError(f"trial {record.id} is an outside representation, with no VAE")
+        raise InputError(
+            f"trial {record.id} is an outside representation (`encoder` or `codes`), so it has no "
+            "VAE to load."
+        )
     vae = VAE(restore(Model, description["model"]), tuple(description["image_shape"]))
     vae.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
     return vae.eval()

@@ -25,13 +25,14 @@ class Outputs:
         taken = [path for path in paths if path.exists()]
         for path in taken:
             if not path.is_file():
-                raise InputError(f"{path} is a folder or a device; give the path of a file")
+                raise InputError(f"{path} is a folder or a device. Give the path of a file.")
         marks = {} if self._force else {str(path): _mark(path) for path in taken}
         ours = self._ledger.read_text().split() if marks and self._ledger.exists() else []
         if others := [path for path, mark in marks.items() if mark not in ours]:
             raise InputError(
-                f"this would replace {', '.join(others)}, which hfsweep did not write for this "
-                f"purpose, or which has been edited; choose another path, or pass {self._option}"
+                f"this would replace {', '.join(others)}, which hfsweep did not write for "
+                "this purpose, or which has been edited since. Choose another path, or pass "
+                f"{self._option} to replace it."
             )
 
     @contextmanager
@@ -51,7 +52,7 @@ class Outputs:
     def write_all(self, folder: Path, files: Mapping[str, bytes]) -> None:
         """Nothing is written if one of the files may not be."""
         if folder.exists() and not folder.is_dir():
-            raise InputError(f"{folder} is a file; give the path of a folder")
+            raise InputError(f"{folder} is a file. Give the path of a folder.")
         self.require_free(*(folder / name for name in files))
         for name, content in files.items():
             with self.writing(folder / name) as partial:

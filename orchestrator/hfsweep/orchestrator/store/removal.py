@@ -32,8 +32,9 @@ def others_holdings(record: SweepRecord, store: Store) -> dict[str, Holdings]:
         if other.name != record.name:
             if (held := holdings(other, store)) is None:
                 raise InputError(
-                    f"nothing says which trials the sweep {other.name} uses; run or report its spec "
-                    "first, or remove it first"
+                    f"the store has no record of which trials the sweep {other.name} uses, so "
+                    "it may need these too. Run or report its spec first, or remove that "
+                    "sweep first."
                 )
             found[other.name] = held
     return found
@@ -44,8 +45,9 @@ def require_unneeded(record: SweepRecord, store: Store) -> None:
     others = [s.manifest() for s in store.sweeps() if s.name != record.name and not s.is_dated]
     if names := ", ".join(each.name for each in others if each and pilot_of(each) == record.name):
         raise InputError(
-            f"{record.name} is the pilot of {names}, which could not run without it; remove "
-            f"{names} first, or free most of the space with `hfsweep rm {record.name} --weights`"
+            f"{record.name} is the pilot of {names}, which cannot run without the settings "
+            f"that it chose. Remove {names} first, or free most of the space with `hfsweep rm "
+            f"{record.name} --weights`."
         )
 
 

@@ -72,4 +72,11 @@ class Status:
             f"  {trial_id}: {reason}" for trial_id, reason in list(self.failures.items())[:most]
         ]
         hidden = len(self.failures) - most
-        return [*lines, f"  and {hidden:,} more; trials.csv has them all"] if hidden > 0 else lines
+        return (
+            [
+                *lines,
+                f"  There are {hidden:,} more failures. The report's trials.csv lists them all.",
+            ]
+            if hidden > 0
+            else lines
+        )

@@ -71,12 +71,18 @@ class Store:
             if version is None and create:
                 upgrade.write_format(self.files)
             elif version and version > FORMAT:
-                raise InputError(f"the store {self.location} has format {version}; upgrade hfsweep")
+                raise InputError(
+                    f"the store {self.location} has format {version}, which a newer release "
+                    "wrote. Please upgrade hfsweep to open it."
+                )
             elif version and (version < FORMAT or (create and isinstance(self.files, Overlay))):
                 self.files = upgrade.upgraded(self._backend(), self.location, create)
             renaming.finish_renaming(self.files)
         except OSError as error:
-            raise InputError(f"cannot use the store {self.location}: {error}") from None
+            raise InputError(
+                f"cannot use the store {self.location}: {error}. Check that path, or set "
+                "HFSWEEP_STORE to another."
+            ) from None
         if create:
             self.identity  # noqa: B018  # made now, it knows that no later sweep has unmarked runs
         return self
@@ -106,7 +112,9 @@ class Store:
 
     def trial(self, trial_id: str) -> TrialRecord:
         if not trial_id.isalnum():
-            raise InputError(f"{trial_id!r} is no trial's id")
+            raise InputError(
+                f"{trial_id!r} is not a trial's id. The report's trials.csv lists the ids."
+            )
         return TrialRecord(self.folder(f"trials/{trial_id}"))
 
     def current_id(self, trial_id: str) -> str:
@@ -240,8 +248,8 @@ class Store:
         own = list(filter(is_users, references))
         if own and not manifest.trusted:
             raise InputError(
-                f"this needs the imported plug-in {own[0]}; read it, then import the archive "
-                "again with --trust-plugins"
+                f"this needs the imported plug-in {own[0]}, which is someone else's code. "
+                "Read it, and if you trust it, import the archive again with --trust-plugins."
             )
         if own and manifest.plugins:
             with suppress(FileNotFoundError):  # a spec that has not run has none stored

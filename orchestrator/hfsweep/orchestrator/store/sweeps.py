@@ -128,7 +128,10 @@ class SweepRecord:
         """Its lease, for a command that does not wait for a running sweep."""
 
         def refuse(holder: str) -> None:
-            raise InputError(f"{holder} is running {self.name}; stop it first")
+            raise InputError(
+                f"{holder} is running {self.name}. Wait for it to end, or stop it first with "
+                "`hfsweep stop`."
+            )
 
         return self.lease(refuse)
 

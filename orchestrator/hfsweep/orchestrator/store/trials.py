@@ -115,9 +115,15 @@ class TrialRecord:
         """At a kept step; by default the last."""
         kept = self.kept_steps()
         if not kept:
-            raise InputError(f"the store has no weights of trial {self.id}")
+            raise InputError(
+                f"the store has no weights of trial {self.id}. It may not have finished, or "
+                "`hfsweep rm --weights` may have deleted them."
+            )
         if step is not None and step not in kept:
-            raise InputError(f"trial {self.id} kept its weights at steps {kept}, not at {step}")
+            raise InputError(
+                f"trial {self.id} kept its weights at steps {kept}, not at {step}. Ask for one of "
+                "those, or add the step to `train.keep_steps` in a new run."
+            )
         return self._folder.parse(WEIGHTS(step or kept[-1]), formats.tensors_from_bytes)
 
     def resumable_steps(self, steps: int) -> list[int]:

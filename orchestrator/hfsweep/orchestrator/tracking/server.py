@@ -55,7 +55,10 @@ def tracking_uri(store: Store) -> str:
     if uri := os.environ.get("MLFLOW_TRACKING_URI"):
         return uri
     if store.remote:
-        raise InputError(f"the store {store.location} is remote, so set MLFLOW_TRACKING_URI")
+        raise InputError(
+            f"the store {store.location} is remote, so it cannot hold MLflow's database. Set "
+            "MLFLOW_TRACKING_URI to an MLflow server."
+        )
     return _uri_of(store.mlflow_database)
 
 
@@ -193,7 +196,7 @@ def serve(store: Store, port: int, sweep: str | None = None) -> NoReturn:
         [choose("sweep", sweep, ours)] if sweep else sorted(ours, key=last_run, reverse=True)
     ):
         print(f"{name}: http://127.0.0.1:{port}{_page_of(ours[name].experiment_id)}")
-    print("Starting MLflow's UI; Ctrl-C ends it.", flush=True)
+    print("Starting MLflow's UI. Press Ctrl-C to end it.", flush=True)
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     options += ["--default-artifact-root", store.mlflow_artifacts]
     options += ["--uvicorn-opts", "--log-level warning"]

@@ -120,7 +120,10 @@ class Tracker:
                 pause = 0 if self._write_next() else IDLE_SECONDS
             except Exception:
                 address = without_secrets(self._uri)
-                self._say(f"MLflow at {address} is not answering; training goes on.")
+                self._say(
+                    f"MLflow at {address} is not answering, but training goes on and the "
+                    "store keeps every result."
+                )
                 self._writer, pause = None, RETRY_SECONDS
 
     def _write_next(self) -> bool:

@@ -75,7 +75,8 @@ class Writer:
         else:
             curves = f"{self.experiment.page}/runs/{self.experiment.runs[record.id].id}"
             labels[tags.NOTE] = (
-                f"This trial serves several cells. [Its first run]({curves}) has the loss curves."
+                f"This trial is in several table cells. [Its first run]({curves}) has the "
+                "loss curves."
             )
         is_new = key not in self.experiment.runs
         started = round(1000 * outcome["finished"]) - duration if duration and training else None

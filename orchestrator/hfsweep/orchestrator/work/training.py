@@ -70,7 +70,10 @@ class Trainer:
             pack = None  # type: ignore[assignment]  # its memory is needed for the halves
             if half := len(cohort) // 2:
                 groups += [cohort[half:], cohort[:half]]
-                notice = f"Halving a pack of {len(cohort)} after {reason.partition(':')[0]}."
+                notice = (
+                    f"{len(cohort)} trials that were training together met an error "
+                    f"({reason.partition(':')[0]}). They go on in two halves."
+                )
                 yield Update(changed=[trial.id for trial in cohort], notice=notice)
             else:
                 record_failure(self.store, cohort[0], reason, trace)
@@ -175,7 +178,7 @@ class _Run:
         diverged = sorted(pack.diverged.keys() & self._members.keys())
         if len(diverged) > 1 and pack.device.type == "cuda":
             # Some grouped kernels pad with zeros, and 0 x NaN could cross between members.
-            raise FloatingPointError("several members diverged at once")
+            raise FloatingPointError("several trials that were training together diverged at once")
         for index in diverged:
             curves = pack.curves.of(index, pack.step)
             self._members.pop(index).diverge(pack.step, curves, pack.diverged[index])

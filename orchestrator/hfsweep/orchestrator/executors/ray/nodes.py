@@ -112,8 +112,8 @@ def _prepare(sources: Parcel[Sequence[Source]], uses_gpu: bool) -> str:
     config = sources.config
     if config.is_withdrawn():
         return (
-            f"it does not see the driver's store at {config.store.location}; "
-            "set HFSWEEP_STORE to a shared folder or an s3:// address"
+            f"it does not see the driver's store at {config.store.location}. Set "
+            "HFSWEEP_STORE to a folder that all nodes share, or to an s3:// address."
         )
     config.store.sweep(config.sweep).renew_token(config.token)  # it can write, too
     try:

@@ -93,7 +93,10 @@ def _forget_our_token() -> None:
 @contextmanager
 def _connected(address: str | None, scratch: Path, verbose: bool) -> Iterator[None]:
     if address and "://" in address:
-        raise InputError(f"RAY_ADDRESS={address} is not a cluster's own port; use `hfsweep submit`")
+        raise InputError(
+            f"RAY_ADDRESS={address} is not the cluster's own port, which `run` needs. Use "
+            "`hfsweep submit`, or set it to the head's HOST:6379."
+        )
     if not address:
         default_environment({"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": TOKEN})
     import ray  # Ray reads its environment on import
@@ -115,7 +118,10 @@ def _connected(address: str | None, scratch: Path, verbose: bool) -> Iterator[No
             try:
                 ray.init(address, **options)
             except (ConnectionError, ray.exceptions.AuthenticationError) as error:
-                raise InputError(f"cannot join Ray at {address}: {error}") from None
+                raise InputError(
+                    f"cannot join Ray at {address}: {error}. Check RAY_ADDRESS, or unset it to "
+                    "run on this machine."
+                ) from None
         else:
             # Or Ray learns its own address from a route to a public one.
             stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
@@ -130,7 +136,10 @@ def _connected(address: str | None, scratch: Path, verbose: bool) -> Iterator[No
             except (
                 Exception
             ) as error:  # Ray gives its node a fixed 30 s, then raises a bare Exception
-                advice = "A busy machine or a first start can be too slow for it; run again."
+                advice = (
+                    "It can time out on a busy machine or at its first start. Run again, or use "
+                    "--in-process."
+                )
                 raise OSError(f"Ray did not start here. {advice} Ray says: {error}") from error
             stack.callback(_note_processes, ours)
         yield

@@ -27,7 +27,9 @@ class Overlay(Files):
 
     def write(self, path: str, content: bytes | None) -> None:
         if not self.takes_changes:
-            raise PermissionError("the store is read-only, or in use by an earlier release")
+            raise PermissionError(
+                "the store is read-only, or an earlier release of hfsweep is using it"
+            )
         self.changes[path] = content
 
     def remove(self, path: str) -> None:

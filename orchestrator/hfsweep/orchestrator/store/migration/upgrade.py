@@ -48,8 +48,8 @@ def upgraded(files: Files, location: str, must_write: bool) -> Files:
         _upgrade(overlay := Overlay(files), location)
         return overlay.sealed()
     log.warning(
-        "Upgraded the store %s to format %d: %d sweeps, of which %d got their first manifest. "
-        "No trial or score was changed.",
+        "Upgraded the store %s to format %d. It has %d sweeps, and %d of them can now be "
+        "opened by name for the first time. No trial or score was changed.",
         *(location, FORMAT, len(sweeps), made),
     )
     return files
