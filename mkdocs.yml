@@ -65,5 +65,7 @@ nav:
       - commands.md
       - reference.md
       - api.md
+      - details.md
+      - format.md
       - architecture.md
       - changelog.md

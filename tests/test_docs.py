@@ -63,3 +63,10 @@ def test_a_public_name_has_a_docstring_and_a_class_an_example_that_runs(name):
     examples = doctest.DocTestParser().get_doctest(PUBLIC[name].__doc__, names, name, None, 0)
     assert examples.examples or not inspect.isclass(PUBLIC[name])
     assert doctest.DocTestRunner().run(examples).failed == 0
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_each_row_of_a_table_has_as_many_cells_as_its_head(page):
+    for table in re.findall(r"(?:^\|.*\n)+", page.read_text("utf-8"), re.M):
+        head, *rows = (re.findall(r"(?<!\\)\|", row) for row in table.splitlines())
+        assert [row for row in rows if row != head] == [], table

@@ -92,7 +92,11 @@ class Reader:
         else:
             assert example.language == "yaml"
             keys = parse(example.text, "example").plain()
-            self.spec = keys if "sweep" in keys else self.spec | keys
+            self.spec = (
+                self.spec | {"sweep": f"line-{example.line}"} | keys
+                if "sweep" not in keys
+                else keys
+            )
             if not example.file or f"hfsweep run {example.file}" not in later:
                 Path("example.yaml").write_text(json.dumps(self.spec))
                 command("run", "example.yaml")
@@ -115,13 +119,10 @@ def pages_with(is_wanted):
 
 
 @pytest.mark.parametrize("page", pages_with(lambda example: not example.why_not_run))
-def test_a_pages_examples_run(page, monkeypatch, request):
-    examples = [
-        each for each in examples_in(page) if not each.why_not_run and each.language != "py"
-    ]
+@pytest.mark.usefixtures("no_mlflow")
+def test_a_pages_examples_run(page, monkeypatch):
+    examples = [each for each in examples_in(page) if not each.why_not_run]
     text = "".join(example.text for example in examples)
-    if "import mlflow" not in text:
-        request.getfixturevalue("no_mlflow")
     monkeypatch.setattr("hfsweep.orchestrator.report.tuned.load_sweep", shrunk)
     monkeypatch.setattr("hfsweep.orchestrator.driver.run.Driver", in_process)
     for folder in ("examples", "sweeps"):

@@ -1,7 +1,6 @@
 """A winning model in a colleague's hands."""
 
 import json
-import re
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +16,7 @@ from hfsweep.datasets.source import Intake
 from hfsweep.orchestrator.report.exporting import Images, Vectors
 from hfsweep.trainer.vae import as_input
 from support.lab import client_of, experiment_of
+from support.manual import examples_in
 from support.sweeps import ROOT
 from support.vectors import FACTORS, ROWS, tiny
 
@@ -43,7 +43,10 @@ print(json.dumps(found))
 
 
 def documented(page):
-    return re.search(r"```py\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)[1]
+    (example,) = (
+        each for each in examples_in(ROOT / "docs" / page) if "test_export" in each.why_not_run
+    )
+    return example.text
 
 
 @pytest.mark.usefixtures("no_mlflow")

@@ -10,7 +10,7 @@ from pathlib import Path
 from textwrap import dedent
 
 FENCE = re.compile(
-    r"(?:<!-- not run: ([^\n]+) -->\s*)?^( *)```(\w*)[^\n]*\n(.*?)^\2```", re.S | re.M
+    r"(?:<!-- (?:not run|run by): ([^\n]+) -->\s*)?^( *)```(\w*)[^\n]*\n(.*?)^\2```", re.S | re.M
 )
 COMMAND = re.compile(r"^[^\n]*<<'(\w+)'\n.*?^\1$|^(?:\\\n|[^\n])+", re.S | re.M)
 
