@@ -25,13 +25,16 @@ def prefixed(place: object) -> Iterator[None]:
 
 
 def unknown(kind: str, given: object, choices: Iterable[str]) -> InputError:
-    """An error for a name that is not among `choices`, offering the nearest one."""
+    """An error for a name that is not among `choices`, offering a near one."""
     by_folded = {choice.casefold(): choice for choice in choices}
     if not by_folded:
         return InputError(f"unknown {kind} {given!r}; there are none to choose from")
-    nearest = by_folded[get_close_matches(str(given).casefold()[:100], by_folded, 1, 0)[0]]
+    near = get_close_matches(str(given).casefold()[:100], by_folded, 1, 0.5)
+    guess = f"; did you mean {by_folded[near[0]]!r}?" if near else "."
     listed = ", ".join(sorted(by_folded.values())[:40])
-    return InputError(f"unknown {kind} {given!r}; did you mean {nearest!r}? Choices: {listed}")
+    return InputError(
+        f"unknown {kind} {given!r}{guess} Choices: {listed}{', ...' * (len(by_folded) > 40)}"
+    )
 
 
 def choose(kind: str, given: object, choices: Iterable[str]) -> str:

@@ -17,9 +17,9 @@ def printable(text: str) -> str:
 
 def show(text: str) -> None:
     """Print a command's result, on standard output."""
-    print(printable(text), flush=True)
+    print(printable(text), flush=True)  # noqa: T201
 
 
 def say(text: str) -> None:
     """Print a remark or an error, on standard error."""
-    print(printable(text), file=sys.stderr, flush=True)
+    print(printable(text), file=sys.stderr, flush=True)  # noqa: T201

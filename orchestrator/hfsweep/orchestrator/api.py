@@ -19,6 +19,7 @@ from hfsweep.orchestrator.report.tuned import load_tuned
 from hfsweep.orchestrator.spec.describe import manifest_of
 from hfsweep.orchestrator.spec.load import Spec
 from hfsweep.orchestrator.spec.manifest import Manifest
+from hfsweep.orchestrator.spec.restyled import restyled
 from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.orchestrator.store.outputs import Outputs
 from hfsweep.orchestrator.store.removal import others_holdings
@@ -114,7 +115,7 @@ def _load(spec: Spec, overrides: Sequence[str], store: Store, say: Callable[[str
     require_memory(sweep)
     sweep = explained(sweep, store)
     for label, settings in sweep.fitted.items():
-        say(f"{label}: where the spec does not say otherwise, its size gives {settings}.")
+        say(f"{label}: unless the spec says otherwise, data of this size gets {settings}.")
     for note in filter(None, (*sweep.notes, *sweep.cautions, defaults_notice(sweep, store))):
         say(note)
     return sweep
@@ -122,18 +123,31 @@ def _load(spec: Spec, overrides: Sequence[str], store: Store, say: Callable[[str
 
 def find_manifest(target: Spec, overrides: Sequence[str], store: Store) -> Manifest:
     """Of a spec's file; or else of the sweep of that name; or else of a bundled spec."""
-    is_name = not (overrides or isinstance(target, Mapping) or os.path.isfile(target))
-    if is_name and (manifest := store.sweep(str(target)).manifest()):
+    is_name = not (isinstance(target, Mapping) or os.path.isfile(target))
+    stored = store.sweep(str(target)).manifest() if is_name else None
+    if stored and (manifest := restyled(stored, overrides) if overrides else stored):
         return manifest
     try:
         return manifest_of(load_tuned(store, target, overrides))
     except InputError as error:
         names = [record.name for record in store.sweeps()]
-        if is_name and names and str(error).startswith("unknown spec"):
-            if target in names:
-                raise InputError(f"the store lacks the spec of {target}; give its file") from None
-            raise unknown("sweep", target, names) from None
-        raise
+        if not (
+            is_name and names and str(error).startswith(("unknown spec", f"{target}: no such"))
+        ):
+            raise
+        if stored:
+            raise InputError(
+                f"{target} is a stored sweep, in which --set can only change how results are shown, "
+                "as in report.statistic=mean-sd. This change could affect which trials are needed "
+                "or chosen, so give the sweep's YAML file instead of its name."
+            ) from None
+        if target in names:
+            raise InputError(
+                f"the store lacks the spec of {target}. Give its YAML file instead of its name."
+            ) from None
+        if Path(str(target)).suffix:
+            raise
+        raise unknown("sweep", target, names) from None
 
 
 def report(manifest: Manifest, store: Store, out: Path | None, force: bool = False) -> Summary:
@@ -166,7 +180,9 @@ def sync(manifest: Manifest, store: Store, say: Callable[[str], None]) -> bool:
     from hfsweep.orchestrator.tracking.tracker import Tracker
 
     def refuse(holder: str) -> None:
-        raise BlockingIOError(f"{holder} is running this sweep, and feeds MLflow itself.")
+        raise BlockingIOError(
+            f"{holder} is running this sweep, and keeps MLflow up to date itself."
+        )
 
     tracker = Tracker(manifest, store, say)
     with store.check(create=True).sweep(manifest.name).lease(refuse):

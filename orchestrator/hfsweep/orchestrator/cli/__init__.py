@@ -7,11 +7,14 @@ import sys
 import typer
 
 from hfsweep.core.errors import InputError
+from hfsweep.core.terminal import say
 from hfsweep.orchestrator.cli import bench, cluster, datasets, housekeeping, init, score, sweeps
 from hfsweep.orchestrator.settings import adopt_submitters_settings
 
 app = typer.Typer(
-    help="Train, score and tabulate sweeps of VAEs.",
+    help="Train VAEs over methods, settings and seeds, score how disentangled they are, and make "
+    "the table.\n\nTo begin, try `hfsweep run demo`, or `hfsweep init DATA` for your own "
+    "data.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -26,16 +29,21 @@ app.add_typer(bench.app)
 app.add_typer(datasets.app, name="data")
 
 
+class _Saying(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        say(self.format(record))
+
+
 def main() -> None:
     log = logging.getLogger("hfsweep")
-    log.addHandler(logging.StreamHandler())
+    log.addHandler(_Saying())
     log.setLevel(logging.INFO)
     log.propagate = False
     adopt_submitters_settings()
     try:
         app(prog_name="hfsweep")
     except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        say(f"error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
     finally:
         gc.freeze()  # or Python spends a second on torch's and a large sweep's objects as it exits

@@ -1,11 +1,11 @@
 """`hfsweep bench`: this machine's speed."""
 
-import sys
 from typing import Annotated, Any
 
 import typer
 
 from hfsweep.core.errors import choose
+from hfsweep.core.terminal import say, show
 from hfsweep.orchestrator.cli.common import AsJson, default_store, listed, print_json, print_table
 
 app = typer.Typer()
@@ -13,16 +13,28 @@ app = typer.Typer()
 
 @app.command()
 def bench(
-    only: Annotated[str, typer.Option(help="Which parts to run.")] = "hfs,small,train,traffic,dci",
-    device: Annotated[str, typer.Option(help="For training: `cpu`, `cuda` or `auto`.")] = "auto",
-    methods: Annotated[str, typer.Option(help="For training. Default: all four.")] = "",
-    pack_size: Annotated[list[int] | None, typer.Option(min=1, help="May be repeated.")] = None,
+    only: Annotated[
+        str, typer.Option(help="The parts to run, with commas between.")
+    ] = "hfs,small,train,traffic,dci",
+    device: Annotated[
+        str, typer.Option(help="The device for the part `train`: `cpu`, `cuda` or `auto`.")
+    ] = "auto",
+    methods: Annotated[
+        str, typer.Option(help="The methods for the part `train`. The default is all four.")
+    ] = "",
+    pack_size: Annotated[
+        list[int] | None,
+        typer.Option(min=1, help="How many models to train together. You can repeat it."),
+    ] = None,
     precision: Annotated[
-        str, typer.Option(help="Of our trainer: `float32`, `tf32` or `bf16`.")
+        str, typer.Option(help="The precision of hfsweep's trainer: `float32`, `tf32` or `bf16`.")
     ] = "float32",
     as_json: AsJson = False,
 ) -> None:
-    """Measure this machine's speed beside plain baselines (about eight minutes)."""
+    """Measure this machine's speed, in about eight minutes.
+
+    Each part is timed beside a plain implementation. `hfsweep plan` then uses the measured speed.
+    """
     import torch
 
     from hfsweep.orchestrator.bench import (
@@ -41,7 +53,7 @@ def bench(
     precision = choose("precision", precision, ("float32", "tf32", "bf16"))
     results: dict[str, Any] = {}
     for part in parts:
-        print(f"Timing {part}...", file=sys.stderr)
+        say(f"Timing {part}...")
         if part == "train":
             results[part] = convolutional.bench_training(device, chosen, pack_size or (), precision)
             if precision == "float32" and not pack_size:  # or it has not looked for the best size
@@ -55,7 +67,7 @@ def bench(
             }
             results[part] = on_cpu[part]()
         if not as_json:
-            print(SUMMARIES[part].format(**results[part]))
+            show(SUMMARIES[part].format(**results[part]))
             if part == "train":
                 _print_training(results[part])
     if as_json:
@@ -88,4 +100,4 @@ def _print_training(result: dict[str, Any]) -> None:
     ]
     print_table("", ["method", "pack", "model-steps/s", "ratio", "peak MB", "of matrix rate"], rows)
     if "hfs_overhead" in result:
-        print(f"HFS changes the time of our step by {result['hfs_overhead']:+.1%}.")
+        show(f"HFS changes the time of our step by {result['hfs_overhead']:+.1%}.")

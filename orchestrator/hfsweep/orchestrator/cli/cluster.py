@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hfsweep.core.errors import InputError
+from hfsweep.core.terminal import say, show
 from hfsweep.orchestrator.cli import sweeps
 from hfsweep.orchestrator.cli.common import AsJson, Overrides, Spec, default_store, print_json
 from hfsweep.orchestrator.settings import jobs_address
@@ -32,7 +33,7 @@ def submit(
 ) -> None:
     """Run a sweep as a Ray job that outlives this terminal."""
     if not (address := jobs_address()):
-        print("RAY_ADDRESS is not set, so this runs here, in this terminal.", file=sys.stderr)
+        say("RAY_ADDRESS is not set, so the sweep runs here, in this terminal.")
         return sweeps.run(spec, overrides, retry_failed)
     from hfsweep.orchestrator.spec.load import load_sweep
 
@@ -40,13 +41,16 @@ def submit(
     with _jobs(address) as jobs:
         job = jobs.submit(sweep, ["--retry-failed"] * retry_failed)
         deadline = time.monotonic() + START_SECONDS
-        print(f"Submitted {job}.\nDashboard: {jobs.dashboard}/#/jobs/{job}", flush=True)
+        show(f"Submitted {job}.\nDashboard: {jobs.dashboard}/#/jobs/{job}")
         for text in jobs.follow(job):
-            print(text, end="", flush=True)
+            _relay(text)
             if not wait and (
                 "MLflow: " in text or "Waiting for" in text or time.monotonic() > deadline
             ):
-                print("It goes on without this terminal: see `hfsweep status`, `logs` and `stop`.")
+                show(
+                    "The job goes on without this terminal. See `hfsweep status`, `hfsweep logs` "
+                    "and `hfsweep stop`."
+                )
                 break
         code = jobs.exit_status(job)
     raise typer.Exit(code)
@@ -54,7 +58,7 @@ def submit(
 
 @app.command()
 def status(target: Target = None, as_json: AsJson = False) -> None:
-    """Show what is done, running, failed and waiting."""
+    """Show how many trials are done, running, failed and waiting."""
 
     name = _name(target)
     if address := jobs_address():
@@ -62,20 +66,23 @@ def status(target: Target = None, as_json: AsJson = False) -> None:
             if name and name.startswith("hfsweep-"):
                 name = jobs.find(name).metadata["hfsweep.sweep"]
             output, code = jobs.ask(["status", *["--json"] * as_json, "--", *filter(None, [name])])
-        print(output, end="", file=sys.stderr if code == 2 else sys.stdout)
+        (sys.stderr if code == 2 else sys.stdout).write(output)
         raise typer.Exit(code)
     store = default_store().check()
     records = [store.sweep(name)] if name else [s for s in store.sweeps() if not s.is_dated]
     found = [each for record in records if (each := store.status_of(record))]
     if not found:
-        raise InputError(f"{store.location} has no sweep{f' named {name!r}' if name else ''} yet")
+        raise InputError(
+            f"{store.location} has no sweep{f' named {name!r}' if name else ''} yet. "
+            "`hfsweep ls` lists its sweeps, and HFSWEEP_STORE chooses another store."
+        )
     if as_json:
         rows = [asdict(each) | {"seconds_left": each.seconds_left} for each in found]
         print_json(rows[0] if name else rows)
     for each in [] if as_json else found:
         at_rest = "finished" if each.complete else "not running"
         state = f"run by {each.driver}" if each.driver else at_rest
-        print("\n".join([f"{each.sweep} ({state}): {each.line()}", *each.failure_lines()]))
+        show("\n".join([f"{each.sweep} ({state}): {each.line()}", *each.failure_lines()]))
     raise typer.Exit(0 if all(each.complete for each in found) else 1)
 
 
@@ -83,17 +90,20 @@ def status(target: Target = None, as_json: AsJson = False) -> None:
 def logs(
     target: Target = None,
     follow: Annotated[
-        bool, typer.Option("--follow", "-f", help="Go on until the job ends.")
+        bool, typer.Option("--follow", "-f", help="Keep printing until the job ends.")
     ] = False,
 ) -> None:
     """Print a submitted sweep's log."""
 
     if not (address := jobs_address()):
-        raise InputError("RAY_ADDRESS is not set; a local run writes its log to its own terminal")
+        raise InputError(
+            "RAY_ADDRESS is not set, so there is no cluster to ask. A local run writes its log "
+            "to its own terminal."
+        )
     with _jobs(address) as jobs:
         job = jobs.find(_name(target)).submission_id
         for text in jobs.follow(job) if follow else [jobs.log(job)]:
-            print(text, end="", flush=True)
+            _relay(text)
 
 
 @app.command()
@@ -107,21 +117,31 @@ def stop(target: Target = None) -> None:
                 jobs.stop(job.submission_id)
     else:
         name = _stop_here(_name(target))
-    print(f"{name} is stopped. Run or submit it again to go on.")
+    show(f"{name} is stopped. Run or submit it again to continue.")
 
 
 @app.command()
 def shell_init(
     folder: Annotated[
-        Path | None, typer.Option(help="For the wrapper. Default: the cache.")
+        Path | None,
+        typer.Option(help="Where to put the `ray` wrapper. The default is your cache folder."),
     ] = None,
 ) -> None:
-    """Make `ray submit SPEC` work: eval "$(hfsweep shell-init)"."""
+    """Make `ray submit SPEC` work in your shell.
+
+    Use it as: eval "$(hfsweep shell-init)"
+    """
 
     # That module is also run as a program, which must not find itself imported at start-up.
     from hfsweep.orchestrator.cli.ray_wrapper import install
 
-    print(install(folder))
+    sys.stdout.write(install(folder) + "\n")  # for the shell, and so exactly as it is
+
+
+def _relay(log: str) -> None:
+    """The job has made its own text printable, and Ray's colours are meant."""
+    sys.stdout.write(log)
+    sys.stdout.flush()
 
 
 def _jobs(address: str) -> "AbstractContextManager[Jobs]":
@@ -141,7 +161,7 @@ def _stop_here(name: str | None) -> str:
         raise InputError(f"{name} is not running" if name else "no sweep is running")
     if len(running) > 1:
         names = ", ".join(record.name for record in running)
-        raise InputError(f"several sweeps are running; name one of {names}")
+        raise InputError(f"several sweeps are running. Name one of {names}.")
     while running[0].driver():
         running[0].withdraw_tokens()
         time.sleep(0.5)

@@ -1,22 +1,30 @@
 """Arguments and output that several commands share."""
 
 import json
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from hfsweep.core.terminal import printable, show
+
 if TYPE_CHECKING:
     from hfsweep.orchestrator.store.store import Store
 
-Spec = Annotated[str, typer.Argument(help="A YAML file, or a bundled spec such as `quickstart`.")]
+Spec = Annotated[
+    str,
+    typer.Argument(help="A sweep's YAML file, or the name of a bundled one such as `quickstart`."),
+]
 Overrides = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="Change the spec, as in train.steps=100."),
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Change a key of the spec for this command, as in train.steps=100. You can repeat it.",
+    ),
 ]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that hfsweep did not write.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
 
 def default_store() -> "Store":
@@ -29,12 +37,8 @@ def listed(text: str) -> list[str]:
     return [part.strip() for part in text.split(",") if part.strip()]
 
 
-def say(message: str) -> None:
-    print(message, file=sys.stderr)
-
-
 def print_json(value: object) -> None:
-    print(json.dumps(value, indent=2))
+    show(json.dumps(value, indent=2))
 
 
 def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -43,10 +47,14 @@ def print_table(title: str, header: Sequence[str], rows: Sequence[Sequence[str]]
     from rich.table import Table
 
     table = Table(
-        *header, title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD
+        *map(printable, header),
+        title=printable(title),
+        title_justify="left",
+        title_style="bold",
+        box=box.SIMPLE_HEAD,
     )
     for row in rows:
-        table.add_row(*row)
+        table.add_row(*map(printable, row))
     console = Console(markup=False, highlight=False, emoji=False)
     if not console.is_terminal:
         console.width = 1000  # a log keeps each row on one line

@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hfsweep.core.errors import choose
-from hfsweep.orchestrator.cli.common import AsJson, Force, print_json, print_table, say
+from hfsweep.core.terminal import say, show
+from hfsweep.orchestrator.cli.common import AsJson, Force, print_json, print_table
 
 if TYPE_CHECKING:
     from hfsweep.datasets.sources.benchmarks import Benchmark
 
 app = typer.Typer(help="Get, convert and look at datasets.", no_args_is_help=True)
-Name = Annotated[str, typer.Argument(help="A benchmark, as in `hfsweep data list`.")]
+Name = Annotated[str, typer.Argument(help="A dataset's name, as `hfsweep data list` shows it.")]
 PAPER_DRAWS, PICTURE = 300_000 * 64, Path("dataset.png")
 
 
@@ -64,31 +65,42 @@ def list_datasets(as_json: AsJson = False) -> None:
 def fetch(name: Name) -> None:
     """Download a benchmark and convert it."""
     benchmark = _benchmark(name)
-    print(f"{benchmark.name} is ready: {benchmark.load().description.rows:,} images.")
+    show(f"{benchmark.name} is ready: {benchmark.load().description.rows:,} images.")
 
 
 @app.command("import")
 def import_file(
-    name: Name, path: Annotated[Path, typer.Argument(help="Its file, or their folder.")]
+    name: Name,
+    path: Annotated[
+        Path, typer.Argument(help="The downloaded file, or the folder that holds the files.")
+    ],
 ) -> None:
     """Convert a benchmark's file that you already have."""
     benchmark = _benchmark(name)
     already = "was ready already, so the file was not read" if benchmark.is_ready() else "is ready"
-    print(f"{benchmark.name} {already}: {benchmark.load_from(path).description.rows:,} images.")
+    show(f"{benchmark.name} {already}: {benchmark.load_from(path).description.rows:,} images.")
 
 
-@app.command()
-def show(
-    dataset: Annotated[str, typer.Argument(help="A name, a path, or a spec's entry as YAML.")],
+@app.command("show")
+def show_dataset(
+    dataset: Annotated[
+        str,
+        typer.Argument(help="A dataset's name, a path, or an entry of a spec's `data` as YAML."),
+    ],
     correlation: Annotated[
-        str, typer.Option(help="A name, or an inline setting as YAML.")
+        str, typer.Option(help="The correlation to train under: its name, or its settings as YAML.")
     ] = "none",
-    draws: Annotated[int, typer.Option(min=1, help="Training's steps x batch size.")] = PAPER_DRAWS,
-    out: Annotated[Path, typer.Option(help="The picture: .png, .pdf or .svg.")] = PICTURE,
+    draws: Annotated[
+        int,
+        typer.Option(min=1, help="How many rows training draws: its steps times its batch size."),
+    ] = PAPER_DRAWS,
+    out: Annotated[
+        Path, typer.Option(help="The picture to write: a .png, .pdf or .svg file.")
+    ] = PICTURE,
     as_json: AsJson = False,
     force: Force = False,
 ) -> None:
-    """Draw what training would see, and count what it would not."""
+    """Draw samples of a dataset, and count what training would never see."""
     from hfsweep.orchestrator.planning.understanding import cautions, understood
     from hfsweep.orchestrator.report.figures.dataset import coverage, draw_dataset
     from hfsweep.orchestrator.spec.data import read_source
@@ -113,9 +125,11 @@ def show(
         say(f"{source.label()}: {note}.")
     facts = coverage(data, distribution, draws)
     text = (
-        "{rows:,} {kind}, effective sample size {effective_sample_size:,.0f}. In {draws:,} draws, training "
-        "never sees {images_never_drawn:.1%} of the rows and {cells_never_seen:.1%} of the factor grid's cells."
+        "The dataset has {rows:,} {kind}, with an effective sample size of "
+        "{effective_sample_size:,.0f}. In {draws:,} draws, training never sees "
+        "{images_never_drawn:.1%} of the rows and {cells_never_seen:.1%} of the "
+        "combinations of factors."
     ).format(draws=draws, kind="images" if data.description.is_image else "vectors", **facts)
     with outputs.writing(out) as partial:
         draw_dataset(data, distribution, f"{source.label()}, {name}\n{text}", partial)
-    print_json(facts | {"picture": str(out)}) if as_json else print(f"{text}\nPicture: {out}")
+    print_json(facts | {"picture": str(out)}) if as_json else show(f"{text}\nPicture: {out}")

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from hfsweep.core.errors import InputError, unknown
+from hfsweep.core.terminal import say, show
 from hfsweep.orchestrator.cli.common import (
     AsJson,
     Force,
     default_store,
     print_json,
     print_table,
-    say,
 )
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from hfsweep.orchestrator.store.sweeps import SweepRecord
 
 app = typer.Typer()
-Name = Annotated[str, typer.Argument(help="A sweep, as in `hfsweep ls`.")]
+Name = Annotated[str, typer.Argument(help="A sweep's name, as `hfsweep ls` lists it.")]
 
 
 def _record(name: str, store: "Store") -> "SweepRecord":
@@ -71,22 +71,28 @@ def ls(as_json: AsJson = False) -> None:
         for row in rows
     ]
     print_table(f"In {store.location}", ["sweep", "last run", "done", "size"], cells)
-    print(f"All trials take {_size(sum(sizes.values()))}; one that sweeps share counts in each.")
+    show(
+        f"All trials take {_size(sum(sizes.values()))}. A trial that several sweeps share counts "
+        "in the size of each."
+    )
 
 
-@app.command()
-def show(
+@app.command("show")
+def show_trial(
     trial: Annotated[str, typer.Argument(help="A trial's id, or its first characters.")],
     as_json: AsJson = False,
 ) -> None:
-    """Show all that produced a trial's scores."""
+    """Show a trial's settings, data, versions and scores."""
     from hfsweep.orchestrator.spec.document import to_yaml
 
     store = default_store().check()
     known = store.renamed() | {key: key for key in store.trial_ids()}
     matches = sorted({key for name, key in known.items() if name.startswith(trial)})
     if len(matches) != 1:
-        raise InputError(f"{len(matches) or 'no'} trials in {store.location} begin with {trial!r}")
+        raise InputError(
+            f"{len(matches) or 'no'} trials in {store.location} begin with {trial!r}. "
+            "Copy an id from the report's trials.csv."
+        )
     record, sweeps = store.trial(matches[0]), {}
     for manifest in filter(None, (each.manifest() for each in store.sweeps())):
         if record.id in manifest.trials:
@@ -96,18 +102,25 @@ def show(
                 {"cells": [list(a.cell) for a in arms]} | manifest.provenance | code
             )
     facts = record.history() | {"sweeps": sweeps}
-    print_json(facts) if as_json else print(to_yaml(facts), end="")
+    print_json(facts) if as_json else show(to_yaml(facts).rstrip())
 
 
 @app.command()
 def rm(
     name: Name,
-    yes: Annotated[bool, typer.Option("--yes", help="Do not ask.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", help="Do not ask for confirmation.")] = False,
     weights: Annotated[
-        bool, typer.Option("--weights", help="Drop only the weights of trials that won no cell.")
+        bool,
+        typer.Option(
+            "--weights",
+            help="Keep the sweep, and delete only the weights of trials that are no table cell's best.",
+        ),
     ] = False,
 ) -> None:
-    """Remove a sweep, its MLflow runs, and the trials that no other sweep uses."""
+    """Remove a sweep from the store.
+
+    This also removes its MLflow runs, and the trials that no other sweep uses. It asks first.
+    """
     from hfsweep.orchestrator.store import removal
 
     store = default_store().check()
@@ -119,23 +132,33 @@ def rm(
         removal.require_unneeded(record, store)
         own = removal.only_its_own(record, store).trials
         size = record.size() + sum(store.trial(trial_id).size() for trial_id in own)
-        print(
+        show(
             f"This removes {name}, its report, the MLflow runs that this store made for it, and {len(own):,} trials "
             f"that no other sweep uses ({_size(size)})."
         )
-        _confirm(yes, "With --weights, only the weights of trials that won no cell would go.")
+        _confirm(
+            yes,
+            "With --weights, the scores and the best models would stay, and only other weights "
+            "would go.",
+        )
         from hfsweep.orchestrator.tracking.tracker import forget_sweep
 
         try:
             for line in forget_sweep(name, store):
-                print(line)
+                show(line)
         except Exception as error:  # MLflow is only a view
-            say(f"Its MLflow runs are still there: {type(error).__name__}")
+            say(
+                "Its MLflow runs are still there, because MLflow failed with "
+                f"{type(error).__name__}. You can delete them in MLflow's UI."
+            )
         with store.removal_lease(lambda holder: None):
             removal.remove_sweep(record, store)
     if kept := record.users_files():
-        print(f"Kept in {record.report_location}, as hfsweep did not write them: {', '.join(kept)}")
-    print(f"{name} is removed.")
+        show(
+            f"These files stay in {record.report_location}, because hfsweep did not write them: "
+            f"{', '.join(kept)}"
+        )
+    show(f"{name} is removed.")
 
 
 def _drop_weights(record: "SweepRecord", store: "Store", yes: bool) -> None:
@@ -143,31 +166,40 @@ def _drop_weights(record: "SweepRecord", store: "Store", yes: bool) -> None:
 
     agreed = api.losing_trials(record, store)
     size = sum(store.trial(trial_id).weight_bytes() for trial_id in agreed)
-    print(
-        f"This drops the weights of {len(agreed):,} trials that won no cell of any sweep ({_size(size)})."
+    show(
+        f"This deletes the weights of {len(agreed):,} trials that are not the best of any "
+        f"table cell in any sweep ({_size(size)})."
     )
-    _confirm(yes, "Their scores stay, but a new metric would train them again.")
+    _confirm(
+        yes, "Their scores stay. If you add a metric later, they will have to be trained again."
+    )
     with store.removal_lease(lambda holder: None):
         for trial_id in agreed & api.losing_trials(record, store):
             store.trial(trial_id).drop_weights()
-    print("They are dropped.")
+    show("The weights are deleted.")
 
 
 def _confirm(yes: bool, remark: str) -> None:
     if yes:
         return
-    print(remark)
+    show(remark)
     if not sys.stdin.isatty() or not typer.confirm("Go on?"):
-        sys.exit("Nothing was removed; --yes does it without asking.")
+        sys.exit("Nothing was removed. Pass --yes to remove without being asked.")
 
 
 @app.command()
 def export(
     name: Name,
-    file: Annotated[Path, typer.Argument(help="A .tar, .tar.gz, .tar.bz2 or .tar.xz file.")],
+    file: Annotated[
+        Path,
+        typer.Argument(help="The archive to write: a .tar, .tar.gz, .tar.bz2 or .tar.xz file."),
+    ],
     force: Force = False,
 ) -> None:
-    """Write a sweep, with its trials, plug-ins and pilot, to one archive."""
+    """Write a sweep to an archive, to share or keep it.
+
+    The archive holds its trials and plug-ins, and the sweep that it is `tuned_on`, but no dataset.
+    """
     from hfsweep.orchestrator.spec.pilots import pilot_of
     from hfsweep.orchestrator.store import archive
 
@@ -179,7 +211,7 @@ def export(
     chain = archive.with_pilots(manifest, store)
     count = archive.export_sweeps(chain, store, file, force)
     names = ", its pilot ".join(each.name for each in chain)
-    print(
+    show(
         f"{file} holds {names} and {count:,} trials ({_size(file.stat().st_size)}), but no dataset."
     )
     if (missing := pilot_of(chain[-1])) and not store.sweep(missing).exists():
@@ -188,10 +220,13 @@ def export(
 
 @app.command("import")
 def import_archive(
-    file: Annotated[Path, typer.Argument(help="From `hfsweep export`.")],
-    name: Annotated[str | None, typer.Option(help="Another name for the sweep.")] = None,
+    file: Annotated[Path, typer.Argument(help="An archive that `hfsweep export` wrote.")],
+    name: Annotated[str | None, typer.Option(help="Import the sweep under this name.")] = None,
     trust_plugins: Annotated[
-        bool, typer.Option("--trust-plugins", help="Let reports run its plug-ins' code.")
+        bool,
+        typer.Option(
+            "--trust-plugins", help="Let reports run the code of the plug-ins in the archive."
+        ),
     ] = False,
 ) -> None:
     """Add an exported sweep to the store."""
@@ -199,17 +234,23 @@ def import_archive(
     from hfsweep.orchestrator.store import archive
 
     name = None if name is None else Item(name, name, "--name", 0).label()
-    for manifest in archive.import_sweeps(file, default_store(), name, trust_plugins, print):
-        print(f"{manifest.name} is imported. `hfsweep report` and `hfsweep sync` take that name.")
+    for manifest in archive.import_sweeps(file, default_store(), name, trust_plugins, show):
+        show(
+            f"{manifest.name} is imported. You can pass that name to `hfsweep report` and "
+            "`hfsweep sync`."
+        )
         if manifest.plugin_files and not manifest.trusted:
             plugins = ", ".join(manifest.plugin_files)
-            print(f"Its plug-ins ({plugins}) will not run without --trust-plugins.")
+            show(f"Its plug-ins ({plugins}) will not run without --trust-plugins.")
 
 
 @app.command()
 def verify(
     repair: Annotated[
-        bool, typer.Option("--repair", help="Remove them, so that a run makes them anew.")
+        bool,
+        typer.Option(
+            "--repair", help="Remove the damaged files, so that the next run replaces them."
+        ),
     ] = False,
 ) -> None:
     """Find damaged files in the store and in the converted data."""
@@ -222,12 +263,15 @@ def verify(
         if repair:
             discard(folder)
     for path in found:
-        print(f"damaged: {path}")
+        show(f"damaged: {path}")
     if not found:
-        print(
+        show(
             f"No damage in the {len(store.trial_ids()):,} trials of {store.location}, or in the converted data."
         )
     elif repair:
-        print("They are removed; `hfsweep run` makes them anew.")
+        show("These files are removed. The next `hfsweep run` replaces them.")
     else:
-        sys.exit("`hfsweep verify --repair` removes them; then `hfsweep run` makes them anew.")
+        sys.exit(
+            "Remove these files with `hfsweep verify --repair`. The next `hfsweep run` then "
+            "replaces them."
+        )

@@ -58,7 +58,7 @@ def init(
     if os.path.lexists(out):
         raise InputError(f"{out} exists already. Move it away, or name another file with --out.")
     if not data.exists():
-        raise InputError(f"There is no file or folder {data}.")
+        raise InputError(f"there is no file or folder {data}.")
     from hfsweep.orchestrator import api
     from hfsweep.orchestrator.spec.document import overridden, parse
     from hfsweep.orchestrator.spec.starter import starter_spec

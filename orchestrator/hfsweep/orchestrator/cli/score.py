@@ -1,13 +1,13 @@
 """`hfsweep score`: the metrics, for anyone's codes."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from hfsweep.core.errors import choose
-from hfsweep.orchestrator.cli.common import AsJson, Force, listed, print_json, print_table, say
+from hfsweep.core.terminal import say, show
+from hfsweep.orchestrator.cli.common import AsJson, Force, listed, print_json, print_table
 
 app = typer.Typer()
 
@@ -15,17 +15,29 @@ app = typer.Typer()
 @app.command()
 def score(
     file: Annotated[
-        Path, typer.Argument(help="A table, or a file of arrays, with codes and factors.")
+        Path,
+        typer.Argument(help="A table or a file of arrays that holds the codes and the factors."),
     ],
-    metrics: Annotated[str, typer.Option(help="Names with commas between, or `all`.")] = "dci,mig",
+    metrics: Annotated[
+        str, typer.Option(help="The metrics to compute, with commas between, or `all`.")
+    ] = "dci,mig",
     codes: Annotated[
         str,
-        typer.Option(help="Columns or arrays, such as 'mu*'. Default: z0, z1, ..., or `codes`."),
+        typer.Option(
+            help="The columns or arrays that hold the codes, such as 'mu*'. The default is z0, z1, "
+            "..., or `codes`."
+        ),
     ] = "",
     factors: Annotated[
-        str, typer.Option(help="Columns or arrays. Default: the other columns, or `factors`.")
+        str,
+        typer.Option(
+            help="The columns or arrays that hold the factors. The default is the other columns, or "
+            "`factors`."
+        ),
     ] = "",
-    unordered: Annotated[str, typer.Option(help="Factors whose values only name classes.")] = "",
+    unordered: Annotated[
+        str, typer.Option(help="Factors whose numbers only name classes, and have no order.")
+    ] = "",
     group: Annotated[
         str | None, typer.Option(help="The column whose rows belong together, or `none`.")
     ] = None,
@@ -35,16 +47,19 @@ def score(
     test_samples: Annotated[
         int, typer.Option(min=1, max=10**7, help="The most rows to test on.")
     ] = 5_000,
-    booster: Annotated[str, typer.Option(help="DCI's trees: `fast` or `sklearn`.")] = "fast",
-    seed: Annotated[int, typer.Option(help="For shuffling the rows.")] = 0,
-    threads: Annotated[int, typer.Option(min=1)] = 1,
+    booster: Annotated[
+        str, typer.Option(help="Which gradient boosting DCI uses: `fast` or `sklearn`.")
+    ] = "fast",
+    seed: Annotated[int, typer.Option(help="The seed for shuffling the rows.")] = 0,
+    threads: Annotated[int, typer.Option(min=1, help="How many threads to use.")] = 1,
     plot: Annotated[
-        Path | None, typer.Option(help="Draw the matrices to this .png or .pdf.")
+        Path | None,
+        typer.Option(help="Draw DCI's and MIG's matrices to this .png, .pdf or .svg file."),
     ] = None,
     as_json: AsJson = False,
     force: Force = False,
 ) -> None:
-    """Score the codes of any model."""
+    """Score the latent codes of any model against known factors."""
     from hfsweep import metrics as library
     from hfsweep.orchestrator.store.outputs import Outputs
 
@@ -71,9 +86,9 @@ def score(
             "", ["score", "value"], [[name, f"{v:.4f}"] for name, v in found.values.items()]
         )
         facts = max(found.details.values(), key=lambda each: each["test_samples"])
-        print(f"Rows: {facts['train_samples']:,} to fit, {facts['test_samples']:,} to test.")
+        show(f"Rows: {facts['train_samples']:,} to fit, {facts['test_samples']:,} to test.")
     for name, reason in found.errors.items():
-        print(f"{name} failed: {reason}", file=sys.stderr)
+        say(f"{name} failed: {reason}")
     if plot:
         from hfsweep.metrics.pictures import draw_matrices
 

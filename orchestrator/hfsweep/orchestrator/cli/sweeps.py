@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from hfsweep.core.errors import InputError
+from hfsweep.core.terminal import say, show
 from hfsweep.orchestrator.cli.common import (
     AsJson,
     Force,
@@ -16,24 +17,30 @@ from hfsweep.orchestrator.cli.common import (
     default_store,
     print_json,
     print_table,
-    say,
 )
 
 if TYPE_CHECKING:
     from hfsweep.orchestrator.report.summary import Summary
 
 app = typer.Typer()
-RetryFailed = Annotated[bool, typer.Option("--retry-failed", help="Redo failed trials and scores.")]
-SpecOrName = Annotated[str, typer.Argument(help="A spec, or the name of a sweep as it last ran.")]
+RetryFailed = Annotated[
+    bool, typer.Option("--retry-failed", help="Try failed trials and scores again.")
+]
+SpecOrName = Annotated[
+    str, typer.Argument(help="A sweep's YAML file, or the name of a sweep in the store.")
+]
 
 
 @app.command()
 def plan(spec: Spec, overrides: Overrides = None, as_json: AsJson = False) -> None:
-    """Check a spec, and count its trials, disk and hours."""
+    """Check a spec, and estimate its trials, disk space and time.
+
+    Nothing is trained or downloaded, and Ray is not started.
+    """
     from hfsweep.orchestrator import api
 
     estimate = api.plan(spec, overrides or (), default_store(), say)
-    print_json(estimate.as_json()) if as_json else print(estimate.text())
+    print_json(estimate.as_json()) if as_json else show(estimate.text())
 
 
 @app.command()
@@ -45,10 +52,17 @@ def run(
         bool, typer.Option("--verbose", help="Show Ray's and the workers' output.")
     ] = False,
     in_process: Annotated[
-        bool, typer.Option("--in-process", help="Without Ray; breakpoint() in a plug-in works.")
+        bool,
+        typer.Option(
+            "--in-process",
+            help="Work in this process, without Ray, so that a debugger can be used.",
+        ),
     ] = False,
 ) -> None:
-    """Train and score what is missing, then report."""
+    """Train and score a sweep, and write its report.
+
+    Finished trials are never repeated, so you can resume or extend a sweep by running it again.
+    """
     from hfsweep.orchestrator import api
     from hfsweep.orchestrator.tracking import server
 
@@ -56,16 +70,16 @@ def run(
     try:
         summary, status = api.drive(spec, overrides or (), store, options, _print_summary)
     except (KeyboardInterrupt, BdbQuit):
-        sys.exit("Interrupted. Run again to go on from the last checkpoints.")
-    print(f"\nReport: {store.sweep(status.sweep).report_location}")
-    print("\n".join([status.line(), *status.failure_lines()]))
+        sys.exit("Interrupted. Run the sweep again to continue from its last checkpoints.")
+    show(f"\nReport: {store.sweep(status.sweep).report_location}")
+    show("\n".join([status.line(), *status.failure_lines()]))
     if status.waiting or status.scoring or status.to_search:
-        print("Run it again to go on.")
+        show("The sweep is not finished. Run it again to continue.")
     uri, page = server.public_uri(store), server.sweep_page(status.sweep, store)
     if server.is_server(uri):
-        print(f"Browse the runs at {uri.rstrip('/')}{page}")
+        show(f"Browse the runs at {uri.rstrip('/')}{page}")
     else:
-        print(f"Browse the runs with `hfsweep ui`, at http://127.0.0.1:5000{page}")
+        show(f"Browse the runs with `hfsweep ui`, at http://127.0.0.1:5000{page}")
     raise typer.Exit(0 if summary.complete else 1)
 
 
@@ -74,17 +88,21 @@ def report(
     spec: SpecOrName,
     overrides: Overrides = None,
     out: Annotated[
-        Path | None, typer.Option(help="A folder to write to, instead of the store.")
+        Path | None, typer.Option(help="Write the report to this folder instead of the store.")
     ] = None,
     force: Force = False,
 ) -> None:
-    """Make tables and figures from the store, of a partial sweep too."""
+    """Make a sweep's tables and figures from stored results.
+
+    The sweep need not be finished. Given its name, --set can change how the results are shown, as in
+    report.statistic=mean-sd. Any other change needs its YAML file.
+    """
     from hfsweep.orchestrator import api
 
     store = default_store().check()
     manifest = api.find_manifest(spec, overrides or (), store)
     _print_summary(summary := api.report(manifest, store, out, force))
-    print(f"\nReport: {out or store.sweep(manifest.name).report_location}")
+    show(f"\nReport: {out or store.sweep(manifest.name).report_location}")
     raise typer.Exit(0 if summary.complete else 1)
 
 
@@ -93,7 +111,7 @@ def _print_summary(summary: "Summary") -> None:
 
     for table in summary.tables:
         print_table(table.title, table.header, table.rows)
-    print("\n".join([*summary.notes, "", *opening(summary)]), flush=True)
+    show("\n".join([*summary.notes, "", *opening(summary)]))
 
 
 @app.command()
@@ -103,28 +121,30 @@ def sync(spec: SpecOrName, overrides: Overrides = None) -> None:
     from hfsweep.orchestrator.tracking import server
 
     store = default_store().check()
-    if not api.sync(api.find_manifest(spec, overrides or (), store), store, print):
+    if not api.sync(api.find_manifest(spec, overrides or (), store), store, show):
         raise typer.Exit(1)
-    print(f"MLflow at {server.without_secrets(server.tracking_uri(store))} is up to date.")
+    show(f"MLflow at {server.without_secrets(server.tracking_uri(store))} is up to date.")
 
 
 @app.command()
 def ui(
     sweep: Annotated[str | None, typer.Argument(help="Print only this sweep's address.")] = None,
-    port: Annotated[int, typer.Option(min=1, max=65535)] = 5000,
+    port: Annotated[int, typer.Option(min=1, max=65535, help="The port to serve on.")] = 5000,
 ) -> None:
-    """Serve MLflow's UI for the store's runs."""
+    """Browse the store's runs in MLflow's UI."""
     from hfsweep.orchestrator.tracking import server
 
     store = default_store().check()
     uri = server.tracking_uri(store)
     if server.is_server(uri):
-        print(
+        show(
             f"MLflow is served at {server.public_uri(store)}{server.sweep_page(sweep, store) if sweep else ''}"
         )
         return
     if not store.sweeps() and not store.mlflow_database.exists():
-        raise InputError(f"{store.location} holds no sweep; run one, or set HFSWEEP_STORE")
+        raise InputError(
+            f"{store.location} holds no sweep. Run one first, or set HFSWEEP_STORE to your store."
+        )
     server.serve(store, port, sweep)
 
 

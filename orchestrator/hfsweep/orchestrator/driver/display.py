@@ -5,6 +5,7 @@ import time
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
+from hfsweep.core.terminal import printable
 from hfsweep.orchestrator.store.status import Status
 
 LOG_SECONDS = 15
@@ -32,7 +33,7 @@ class Display:
         """Each message is shown once, however many workers send it."""
         if message not in self._said:
             self._said.add(message)
-            self._console.print(message)
+            self._console.print(printable(message))
 
     def show(self, now: Status) -> None:
         if self._console.is_terminal:

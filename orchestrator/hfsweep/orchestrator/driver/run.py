@@ -100,10 +100,6 @@ class Driver:
     def _begin(self) -> None:
         self._store.save_snapshot(self._sweep.snapshot)
         self._take_stock()  # of what a driver did that this one waited for
-        while remover := self._store.remover():
-            self._display.say(f"Waiting for {remover}, which is removing trials.")
-            time.sleep(0.5)
-        self._progress = self._grid_progress()
         self._store.remove_abandoned(self._progress.states)
         deadline = time.monotonic() + VERIFY_SECONDS
         for trial_id, state in self._progress.states.items():
@@ -124,6 +120,10 @@ class Driver:
         """Bring the sweep up to date with what its searches and contests have chosen."""
         self._sweep = with_rankings(searching.with_finalists(self._sweep, self._store), self._store)
         self._save_manifest()
+        # A removal that began before that may still take our trials; a later one sees that we need them.
+        while remover := self._store.remover():
+            self._display.say(f"Waiting for {remover}, which is removing trials.")
+            time.sleep(0.5)
         self._progress = self._grid_progress()
         self._current_tracker().follow(self._manifest)
 

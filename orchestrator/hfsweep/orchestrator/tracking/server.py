@@ -16,6 +16,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from hfsweep.core.errors import InputError, choose
+from hfsweep.core.terminal import show
 from hfsweep.orchestrator.settings import NO_TELEMETRY, default_environment
 from hfsweep.orchestrator.store.backends import LocalFiles
 from hfsweep.orchestrator.store.store import Store
@@ -195,8 +196,8 @@ def serve(store: Store, port: int, sweep: str | None = None) -> NoReturn:
     for name in (
         [choose("sweep", sweep, ours)] if sweep else sorted(ours, key=last_run, reverse=True)
     ):
-        print(f"{name}: http://127.0.0.1:{port}{_page_of(ours[name].experiment_id)}")
-    print("Starting MLflow's UI. Press Ctrl-C to end it.", flush=True)
+        show(f"{name}: http://127.0.0.1:{port}{_page_of(ours[name].experiment_id)}")
+    show("Starting MLflow's UI. Press Ctrl-C to end it.")
     options = ["--host", "127.0.0.1", "--port", str(port), "--workers", "1", "--no-serve-artifacts"]
     options += ["--default-artifact-root", store.mlflow_artifacts]
     options += ["--uvicorn-opts", "--log-level warning"]
