@@ -104,9 +104,10 @@ def test_numbered_classes_and_missing_measurements_are_settled_in_the_spec():
 def test_a_folder_that_has_a_datasets_name_is_still_the_folder():
     for row in range(12):
         (folder := Path("dsprites", "ab"[row % 2])).mkdir(parents=True, exist_ok=True)
-        Image.new("L", (40, 40), 20 * row).save(folder / f"{row}.png")
+        Image.new("RGB", (40, 40), (20 * row, 0, 0)).save(folder / f"{row}.png")
     command("init", "dsprites")
     command("init", "dsprites", "--out", "specs/other.yaml")
+    assert "# features: timm" in Path("sweep.yaml").read_text()
     assert data_of().description.rows == data_of("specs/other.yaml").description.rows == 12
 
 

@@ -13,8 +13,8 @@ from hfsweep.core.terminal import printable, say, show
 from hfsweep.orchestrator.cli.common import default_store, listed
 
 if TYPE_CHECKING:
+    from hfsweep.datasets import Source
     from hfsweep.datasets.meaning.survey import Survey
-    from hfsweep.datasets.sources.files import DataFile
 
 app = typer.Typer()
 Entry = dict[str, Any]  # a dataset's keys in a spec
@@ -68,7 +68,7 @@ def init(
     entry |= {} if factors is None else {"factors": _answer("factors", factors)}
     entry |= {} if group is None else {"group": group}
     for assignment in settings or ():
-        entry |= overridden(parse("", "--set"), assignment.lstrip()).plain()
+        entry |= overridden(parse("", "--set"), assignment).plain()
     try:
         found = _settle(entry, out, yes)
         text = starter_spec(entry, _source(entry, out), found.are_counts)
@@ -98,25 +98,25 @@ def _as_seen_from(spec: Path, path: Path) -> str:
     return inside if path.suffix else f"./{inside}"
 
 
-def _source(entry: Entry, spec: Path) -> "DataFile":
-    from hfsweep.datasets.sources.files import DataFile
+def _source(entry: Entry, spec: Path) -> "Source":
     from hfsweep.orchestrator.spec.data import read_source
     from hfsweep.orchestrator.spec.document import inline, parse
 
     try:
-        source = read_source(parse(inline(entry), str(spec)))
+        return read_source(parse(inline(entry), str(spec)))
     except InputError as error:  # the spec does not exist yet, so it is no place to look
         raise InputError(str(error).removeprefix(f"{spec}: ")) from None
-    assert isinstance(source, DataFile)
-    return source
 
 
 def _settle(entry: Entry, spec: Path, yes: bool) -> "Survey":
     """Complete the entry. An answer may change what is found next, so the data is read anew."""
     from hfsweep.datasets.meaning.survey import survey
+    from hfsweep.datasets.sources.files import DataFile
+    from hfsweep.orchestrator.spec.data import DERIVING
 
     while True:
-        source = _source(entry, spec)
+        source = _source({key: value for key, value in entry.items() if key not in DERIVING}, spec)
+        assert isinstance(source, DataFile)
         found = survey(source.path, source.model_copy(update={"labels": source.label_table}))
         choices = {"group": found.group, "factors": found.factors}
         doubts = {key: choice for key, choice in choices.items() if choice.doubt}
@@ -144,7 +144,7 @@ def _settle(entry: Entry, spec: Path, yes: bool) -> "Survey":
         )
     if found.unordered and not source.given("unordered", "order", "cyclic"):
         entry["unordered"] = list(found.unordered)
-    if found.are_images and not source.size:
+    if found.are_images and not (source.size or "features" in entry):
         entry["size"] = FIRST_SIZE
     if found.incomplete and not source.missing:
         entry["missing"] = "drop" if found.incomplete <= FEW_INCOMPLETE else "mean"

@@ -70,14 +70,19 @@ def find_file(named: Item) -> Path | None:
 
 def no_such_file(named: Item) -> InputError:
     folder = Path(named.file).parent.absolute()
-    return named.error(f"no file {named.text.strip()!r} in {folder} or in {data_home()}")
+    return named.error(
+        f"there is no file {named.text.strip()!r} in {folder} or in {data_home()}. A path in a "
+        "spec starts from the spec's folder."
+    )
 
 
 def read_source(item: Item) -> Source:
     entries = entry_keys(item)
     if "dataset" not in entries:
         item.entries(OWN_KEYS)
-        raise item.error("`dataset` is missing")
+        raise item.error(
+            "`dataset` is missing. Give a dataset's name, or the path of a file or folder."
+        )
     named = entries["dataset"]
     text, given = named.text.strip(), {}
     path = find_file(named)

@@ -79,9 +79,11 @@ def _resolve(document: Item, folder: Path) -> Sweep:
     top = document.entries(KEYS)
     top.pop("cpu_sized", None)
     if "extends" in top:
-        raise top["extends"].error("this can only be given in the file")
+        raise top["extends"].error("this can only be given in the file, and not with --set.")
     if missing := [key for key in REQUIRED if key not in top or top[key].value in (None, {})]:
-        raise document.error(f"`{missing[0]}` is missing or empty")
+        raise document.error(
+            f"`{missing[0]}` is missing or empty. A spec needs `sweep`, `data` and `methods`."
+        )
     _look_for_plugins_in(folder)
 
     empty = replace(document, value=None)
@@ -90,7 +92,10 @@ def _resolve(document: Item, folder: Path) -> Sweep:
 
     def refuse_too_many(count: int) -> None:
         if count > MAX_TRIALS:
-            raise document.error(f"this makes {count:,} trials; the limit is {MAX_TRIALS:,}")
+            raise document.error(
+                f"this makes {count:,} trials; the limit is {MAX_TRIALS:,}. Use fewer values or "
+                "seeds, or split the sweep."
+            )
 
     @cache
     def grids_for(defaults: Defaults) -> list[tuple[str, Grid]]:
@@ -166,19 +171,27 @@ def _check_sections_agree(sweep: Sweep, top: dict[str, Item]) -> None:
     workers, names = sweep.resources.workers, {metric.short_name() for metric in sweep.metrics}
     for rule in (sweep.report.selection, *sweep.report.rules):
         if (metric := rule.removesuffix("-standardized")) in {"udr", "hfs"} - names:
-            raise top["report"].error(f"this selection needs {metric} among the metrics")
+            raise top["report"].error(
+                f"this selection needs {metric} among the metrics. Add it to `metrics`."
+            )
         if rule in ("udr", "held-out-seeds") and len(sweep.seeds) < 2:
-            raise top["report"].error("this selection needs two or more seeds")
+            raise top["report"].error("this selection needs two or more seeds. Raise `seeds`.")
     _check_tuning(sweep, top)
     if sweep.tuned_on and sweep.searches:
-        raise sweep.tuned_on.error("it picks from grids, and this spec has ranges to search")
+        raise sweep.tuned_on.error(
+            "`tuned_on` picks from lists of values, but this spec has ranges to search. Remove "
+            "it, or write lists."
+        )
     for recipe in sweep.recipes:
         if (batch := recipe.train.batch_size) % workers:
             raise top["resources"].error(
-                f"{workers} workers cannot share a batch of {batch} evenly"
+                f"{workers} workers cannot share a batch of {batch} evenly. Make "
+                "`train.batch_size` a multiple of their number."
             )
     if workers > 1 and 0 < (sweep.resources.gpu or 0) < 1:
-        raise top["resources"].error("several workers need a whole GPU each")
+        raise top["resources"].error(
+            "several workers need a whole GPU each. Set `gpu` or `workers` to 1."
+        )
 
 
 def _check_tuning(sweep: Sweep, top: dict[str, Item]) -> None:
@@ -186,19 +199,22 @@ def _check_tuning(sweep: Sweep, top: dict[str, Item]) -> None:
     for key, asked in sweep.tuning:
         if asked and report.selection != "tuning-seeds":
             raise top[key].error(
-                f"`report.selection: {report.selection}` uses no tuning seeds; "
-                "set it to tuning-seeds, or leave this key out"
+                f"`report.selection: {report.selection}` uses no tuning seeds. Set it to "
+                "tuning-seeds, or leave this key out."
             )
     if sweep.tuning.race and (report.rules or report.tolerance):
         raise top["race"].error(
-            "`report.rules` and `report.tolerance` need whole grids, which a race does not train"
+            "`report.rules` and `report.tolerance` need whole grids, which a race does not "
+            "train. Remove them, or set `race: false`."
         )
     compares_seeds = "held-out-seeds" in report.rules or "udr" in (
         *report.rules,
         *report.scores[:1],
     )
     if compares_seeds and any(len(c.rounds[0].seeds) < 2 for c in sweep.contests.values()):
-        raise top["report"].error("this needs `tuning_seeds` of two or more")
+        raise top["report"].error(
+            "a rule or score here compares seeds, so it needs `tuning_seeds` of two or more."
+        )
 
 
 def _read_seeds(item: Item) -> Seeds:
@@ -216,14 +232,17 @@ def _distinct(columns: list[Column]) -> list[Column]:
         identity = column.source.identity()
         if datasets.setdefault(column.dataset, identity) != identity:
             raise column.item.error(
-                f"two datasets are called {column.dataset!r}; give one a `name`"
+                f"two datasets are called {column.dataset!r}. Give one of them another `name`."
             )
         # Within one sweep, a trial has one score for each metric, and so one set of labels.
         if by_observations.setdefault(digest(column.source.as_read()), identity) != identity:
             column.source.keep_apart()
         first = found.setdefault((column.dataset, column.correlation), column)
         if first.distribution != column.distribution:
-            raise column.item.error(f"two different settings are named {column.correlation!r}")
+            raise column.item.error(
+                f"two different correlations are named {column.correlation!r}. Give one of them "
+                "another `name`."
+            )
     return list(found.values())
 
 
@@ -249,14 +268,21 @@ def _outside_arms(
         if not any(map(is_outside, method.each())):
             continue
         if not all(map(is_outside, method.each())):
-            raise method.error("a method is either trained or from outside; make it two")
+            raise method.error(
+                "a method is either trained or from outside (`encoder` or `codes`). Split this "
+                "one into two methods."
+            )
         if all(m.needs_model or not m.applies_to(column.source.describe().space) for m in metrics):
             raise method.error(
-                "each of the metrics needs a trained model; add one such as mcc or hfs"
+                "each of the metrics needs a trained model, and this method has none. Add a "
+                "metric such as mcc or hfs."
             )
         recipes = [recipe for item in method.each() for recipe in reader.recipes(item, column)]
         if len({recipe.seeds((-1,)) for recipe in recipes}) > 1:
-            raise method.error("these differ in their seeds; make them methods of their own")
+            raise method.error(
+                "these entries differ in their seeds, so they cannot be compared as one method. "
+                "Make each a method of its own."
+            )
         arms += [
             Arm(column.dataset, column.correlation, method.checked_label(label), r) for r in recipes
         ]

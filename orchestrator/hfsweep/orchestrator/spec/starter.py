@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Mapping
+from pathlib import Path
 
 from hfsweep.core.terminal import printable
 from hfsweep.datasets import Description, Source
@@ -32,7 +33,10 @@ IMAGE_METHODS = VECTOR_METHODS | {"hfs": ("hfs: {{gamma: {}}}", [4, 16, 64], 16)
 def starter_spec(entry: Mapping[str, object], source: Source, are_counts: bool) -> str:
     """`entry` is the dataset's entry in the spec, and `source` is what it reads as."""
     about = source.describe()
-    name = re.sub(r"[^\w-]+", "-", source.label().split(".")[0]).strip("-")[:60] or "first"
+    name = (
+        re.sub(r"[^\w-]+", "-", Path(str(entry["dataset"])).name.split(".")[0]).strip("-")[:60]
+        or "first"
+    )
     is_scored = bool(about.space.names) and about.rows >= FEWEST_ROWS
     is_quick = not about.is_image and about.shape[0] <= NARROW
     lines = [
@@ -57,6 +61,12 @@ def _data(entry: Mapping[str, object], about: Description) -> list[str]:
         if (key, value) == ("group", "none"):
             remark = "  # if rows belong together, as one patient's do, name that column"
         lines.append(f"  {'-' if key == 'dataset' else ' '} {key}: {inline(value)}{remark}")
+    if about.shape[2:] == (3,):
+        lines += [
+            "    # For photographs, try a pretrained network. Use the line below in place of `size`, or",
+            "    # give it to `hfsweep init` as --set features=..., which also adapts the methods.",
+            "    # features: timm/resnet18.a1_in1k",
+        ]
     return lines + [f"    {_comment(f'Warning: {caution}.')}" for caution in about.cautions]
 
 

@@ -38,10 +38,14 @@ def cluster_jobs(address: str) -> Iterator["Jobs"]:
         yield Jobs(address)
     except AuthenticationError:
         raise InputError(
-            f"{address} refused the token; set RAY_AUTH_TOKEN to the cluster's"
+            f"the cluster at {address} refused the token. Set RAY_AUTH_TOKEN to that "
+            "cluster's token."
         ) from None
     except (ConnectionError, RuntimeError) as error:
-        raise InputError(f"the cluster at {address} did not answer as expected: {error}") from None
+        raise InputError(
+            f"the cluster at {address} did not answer as expected: {error}. Check RAY_ADDRESS, "
+            "and that the cluster is up."
+        ) from None
 
 
 class Jobs:
@@ -88,7 +92,7 @@ class Jobs:
         running = {job.metadata["hfsweep.sweep"] for job in found if not job.status.is_terminal()}
         if len(running) > 1:
             raise InputError(
-                f"several sweeps are running; name one of {', '.join(sorted(running))}"
+                f"several sweeps are running. Name one of {', '.join(sorted(running))}."
             )
         return max(found, key=lambda job: (not job.status.is_terminal(), job.start_time or 0))
 
