@@ -16,7 +16,7 @@ def summary(thing) -> str:
 def table(cls, skip=lambda name, field: False) -> list[str]:
     rows = []
     for name, field in cls.model_fields.items():
-        if not skip(name, field):
+        if field.description and not skip(name, field):
             default = (
                 ""
                 if field.is_required() or field.default in (None, ())

@@ -9,7 +9,7 @@ import torch
 
 from hfsweep.metrics import Metric, Representation, read_codes, score, udr
 from hfsweep.metrics.dci import concentration
-from hfsweep.metrics.label_free import HFS, KL, Reconstruction
+from hfsweep.metrics.label_free import HFS, Reconstruction
 from hfsweep.orchestrator.bench.plain import direct_hfs
 from support.sweeps import REFERENCE, hfsweep, needs_reference
 
@@ -85,9 +85,6 @@ def test_hfs_is_the_direct_formula_and_only_its_raw_form_scales():
 
 def test_scores_that_ask_the_model():
     class Probe:
-        def log_variances(self, rows):
-            return np.tile([0.0, np.log(4)], (rows, 1))
-
         def reconstruction_errors(self, rows):
             return np.arange(rows)
 
@@ -96,7 +93,6 @@ def test_scores_that_ask_the_model():
 
     codes = np.tile([[2.0, 0], [-2.0, 0]], (50, 1))
     data = Representation(codes, codes[:, :0], codes, codes[:, :0], (), Probe())
-    assert KL().evaluate(data).details["per_latent"] == pytest.approx([2, 1.5 - np.log(2)])
     assert Reconstruction().evaluate(data).scores == {"reconstruction_error": 49.5}
     assert HFS().evaluate(replace(data, codes=NOISE[:100, :2])).scores["hfs"] == 0
 

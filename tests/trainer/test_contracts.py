@@ -5,6 +5,7 @@ import torch
 from hfsweep.core.component import find, installed
 from hfsweep.datasets import Source
 from hfsweep.datasets.contracts import check_source
+from hfsweep.datasets.sources.files import DataFile
 from hfsweep.datasets.toy_mixture import ToyMixture
 from hfsweep.metrics import Metric, Result
 from hfsweep.metrics.contracts import check_metric
@@ -20,8 +21,12 @@ from support.sweeps import ROOT, small, trials_of
 
 @pytest.mark.parametrize("name", list(installed(Term.group)))
 def test_every_term(name):
-    term = find(Term, name)(**{"width": 16} if name == "adversarial_tc" else {})
-    check_term(term, VQ(levels=2) if term.discrete else None)
+    term = find(Term, name)(**{"adversarial_tc": {"width": 16}, "top_k": {"k": 2}}.get(name, {}))
+    if name in ("poisson", "negative_binomial"):
+        np.savez("counts.npz", observations=np.random.default_rng(0).poisson(3, (50, 6)))
+        check_term(term, data=DataFile(path="counts.npz"))
+    else:
+        check_term(term, VQ(levels=2) if term.discrete else None)
 
 
 @pytest.mark.parametrize("name", list(installed(Model.group)))

@@ -101,9 +101,9 @@ def test_tripod(levels, part):
     assert value == pytest.approx(expected.item(), rel=0.02)
 
     def layers(codes):
-        return [decoder[:end](codes) for end in (2, 4, 5)]
+        return [decoder[:end](codes) for end in (2, 4)]
 
-    found = term.loss(batch_of(term, z, directions, quantized=True, decoder_layers=layers))
+    found = term.loss(batch_of(term, z, directions, quantized=True, hidden_layers=layers))
     torch.testing.assert_close(value_and_gradient(found, z), value_and_gradient(expected, z))
 
 
@@ -121,9 +121,9 @@ def test_a_row_whose_directions_meet_no_kink_does_not_blow_up_tripods_penalty():
 
 
 def test_tripod_has_no_penalty_without_a_hidden_layer():
-    term, z = Tripod(multiinformation=0), torch.linspace(0, 1, 48).view(16, 3)
-    batch = batch_of(term, z, torch.ones(4, 16, 3), quantized=True, decoder_layers=lambda z: [z])
-    assert term.loss(batch).tolist() == [0]
+    parts = ToyMixture(rows=300), Correlation(), Dense(layers=0), (Tripod(multiinformation=0),)
+    (pack := Pack([Trial(Recipe(*parts, Training(steps=1)), 0)])).advance(1)
+    assert pack.losses[0, 0, -1] == 0 < pack.losses[0, 0, 0]
 
 
 def test_ioss_at_its_authors_weight():

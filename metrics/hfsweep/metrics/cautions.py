@@ -43,6 +43,6 @@ def latent_cautions(latents: int, factors: int) -> list[str]:
         return []
     return [
         f"there are {latents:,} latents for {factors:,} factors. Since spare latents shift "
-        "DCI and give MCC more chances of a lucky match, compare only with representations "
-        "of the same size"
+        "DCI and the scores like it, compare those only between representations of the same size. "
+        "The metric `probing` is made for many latents, and for sparse ones"
     ]

@@ -40,6 +40,7 @@ def at_chance(data: Representation, scores: Mapping[str, float]) -> list[str]:
         "info_explicitness": 3 / test,
         "mig": 3 * math.sqrt(BINS * classes / 2) / fit / math.log(max(classes, 2)),
         "sap": noise,
+        "probing": 2 * noise,
         "beta_vae_score": 1 / factors + noise,
         "factor_vae_score": 1 / factors + noise,
     } | dict.fromkeys(ACCURACIES, commonest + noise / math.sqrt(factors))

@@ -10,7 +10,7 @@ from hfsweep.core.types import Array
 from hfsweep.metrics.base import Metric, Result
 from hfsweep.metrics.information import most_information
 from hfsweep.metrics.linear import fitted
-from hfsweep.metrics.representation import Representation, standardized
+from hfsweep.metrics.representation import Representation, is_sparse, standardized
 
 NEIGHBOURS = 10
 STRENGTHS = (np.inf, 3, 0.1)  # scikit-learn's C; the authors have no penalty
@@ -46,6 +46,8 @@ class InfoMEC(Metric):
         explicitness = np.array([_explicitness(one, quantized) for one in data.each_factor()])
         tested, in_sample = explicitness.mean(0)
         spreads = np.subtract(*np.percentile(unseen.codes, [75, 25], axis=0))
+        if not quantized and is_sparse(unseen.codes):  # most of their quartiles are 0
+            spreads = unseen.codes.std(0)
         active = spreads > (0.1 if quantized else spreads.max() / 10)
         matrix = np.array(shares)[:, active]
         scores = {

@@ -11,6 +11,8 @@ from hfsweep.core.types import Array
 from hfsweep.metrics.base import Metric, Result
 from hfsweep.metrics.representation import MIN_ROWS, Representation, standardized
 
+MOST_PAIRS, SAMPLED_PAIRS = 3200, 250  # beyond 80 latents, each batch has a sample of the pairs
+
 
 class LabelFree(Metric):
     min_factors: ClassVar[int] = 0
@@ -37,14 +39,20 @@ class HFS(LabelFree):
         )
 
     def _mean(self, codes: Array) -> float:
-        size, (first, second) = min(self.batch_size, len(codes)), np.triu_indices(codes.shape[1], 1)
-        pairs, totals = np.arange(len(first)), []
+        codes = codes[:, np.ptp(codes, axis=0) > 0]  # a pair with a constant latent has no gap
+        size, every = (
+            min(self.batch_size, len(codes)),
+            np.transpose(np.triu_indices(codes.shape[1], 1)),
+        )
+        if not len(every):
+            return 0
+        rng, totals = stream(0, "pairs for hfs"), []
         for start in range(0, len(codes) - size + 1, size):
-            x, y = (np.ascontiguousarray(codes[start : start + size].T[i]) for i in (first, second))
-            a, b, c = widest_gap_triples(x, y).T
-            totals.append(
-                np.sum((x[pairs, a] - x[pairs, c]) ** 2 + (y[pairs, b] - y[pairs, c]) ** 2)
-            )
+            chosen = every if len(every) <= MOST_PAIRS else rng.choice(every, SAMPLED_PAIRS, False)
+            x, y = (np.ascontiguousarray(codes[start : start + size].T[i]) for i in chosen.T)
+            (a, b, c), pairs = widest_gap_triples(x, y).T, np.arange(len(chosen))
+            gaps = (x[pairs, a] - x[pairs, c]) ** 2 + (y[pairs, b] - y[pairs, c]) ** 2
+            totals.append(gaps.sum() * (len(every) / len(chosen)))
         return float(np.mean(totals))
 
 
@@ -60,18 +68,21 @@ class ActiveUnits(LabelFree):
 
 
 class KL(LabelFree):
-    """The posterior's KL to the unit Gaussian."""
+    """The KL divergence from the posterior to the prior."""
 
     name = "kl"
     needs_model = needs_posterior = True
 
     def compute(self, data: Representation) -> Result:
-        per_latent = kl_per_latent(data)
+        per_latent = data.probe().kl_per_latent(len(data.codes))
         return Result({"kl": per_latent.sum()}, {"per_latent": per_latent})
 
 
 class Reconstruction(LabelFree):
-    """Of decoding the posterior's mean: an image's cross-entropy, or a standardised vector's squared error."""
+    """The error of decoding the posterior's mean.
+
+    It is an image's cross-entropy, a standardised vector's squared error, or the negative log-likelihood of counts.
+    """
 
     name = "reconstruction"
     lower_is_better = True
@@ -96,8 +107,3 @@ class LogLikelihood(LabelFree):
         log_w = data.probe().log_weights(len(data.codes), self.samples).astype(float)
         bound = np.logaddexp.reduce(log_w, axis=1) - np.log(self.samples)
         return Result({"log_likelihood": bound.mean(), "elbo": log_w.mean()})
-
-
-def kl_per_latent(data: Representation) -> Array:
-    logvar = data.probe().log_variances(len(data.codes)).astype(float)
-    return np.asarray(0.5 * (data.codes**2 + np.exp(logvar) - logvar - 1).mean(0))

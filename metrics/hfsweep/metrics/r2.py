@@ -2,12 +2,18 @@
 
 import numpy as np
 
+from hfsweep.core.types import Array
 from hfsweep.metrics.base import Metric, Result
-from hfsweep.metrics.representation import Representation, on_circle, standardized
+from hfsweep.metrics.representation import Representation, is_sparse, on_circle, standardized
+
+ROWS_PER_LATENT = 20
 
 
 class R2(Metric):
     """Linear regression of each factor's value on all latents, scored on the test rows.
+
+    Least squares would fit noise if the latents are sparse, or if there are under 20 rows for each.
+    Then it is ridge regression, with the penalty that leave-one-out cross-validation chooses.
 
     >>> factors = np.random.default_rng(0).random((90, 2))
     >>> round(score(factors @ [[1, 1], [1, -1]], factors, metrics=[R2()])["r2"], 3)
@@ -15,6 +21,7 @@ class R2(Metric):
     """
 
     name = "r2"
+    revision = 2
     uses_values = True
     takes_missing = True
 
@@ -24,10 +31,22 @@ class R2(Metric):
             target, truth = (values[:, 0] for values in one.numbers())
             if period := one.periods.get(one.factor_names[0]):  # an angle is a point on a circle
                 target, truth = on_circle(target, period), on_circle(truth, period)
-            slopes = np.linalg.lstsq(standardized(one.codes), target - target.mean(0))[0]
-            predictions = standardized(one.codes_test, like=one.codes) @ slopes + target.mean(0)
+            predictions = _predictions(one.codes, target, one.codes_test)
             error, varies = np.mean((truth - predictions) ** 2), np.ptp(truth, axis=0).any()
             by_factor.append(1 - error / truth.var(0).mean() if varies else 0.0)
         return Result(
             {"r2": float(np.mean(by_factor))}, {"by_factor": by_factor}, {"r2": by_factor}
         )
+
+
+def _predictions(codes: Array, target: Array, codes_test: Array) -> Array:
+    inputs, inputs_test = standardized(codes), standardized(codes_test, like=codes)
+    if sparse := is_sparse(codes):  # a rare latent's deviation is tiny, so its range is the unit
+        spans = np.ptp(inputs, axis=0).clip(1)
+        inputs, inputs_test = inputs / spans, inputs_test / spans
+    if sparse or len(codes) < ROWS_PER_LATENT * codes.shape[1]:
+        from sklearn.linear_model import RidgeCV  # slow to import
+
+        return np.asarray(RidgeCV(np.logspace(-6, 6, 25)).fit(inputs, target).predict(inputs_test))
+    slopes = np.linalg.lstsq(inputs, target - target.mean(0))[0]
+    return np.asarray(inputs_test @ slopes + target.mean(0))

@@ -9,7 +9,7 @@ from pydantic import Field
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
 from hfsweep.metrics.base import Result
-from hfsweep.metrics.label_free import LabelFree, kl_per_latent
+from hfsweep.metrics.label_free import LabelFree
 from hfsweep.metrics.representation import MIN_ROWS, Representation, standardized
 
 
@@ -26,7 +26,7 @@ class UDR(LabelFree):
     def compute(self, data: Representation) -> Result:
         from scipy.stats import rankdata  # slow to import
 
-        informative = data.codes[:, kl_per_latent(data) > self.min_kl]
+        informative = data.codes[:, data.probe().kl_per_latent(len(data.codes)) > self.min_kl]
         return Result({}, {"ranks": rankdata(informative, method="min", axis=0).astype(int)})
 
     def compare(self, seeds: Sequence[Mapping[str, Any]]) -> list[dict[str, float]]:

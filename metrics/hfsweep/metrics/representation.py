@@ -19,7 +19,8 @@ class ModelProbe(Protocol):
     def training_codes(self, rows: int) -> Array:
         """Codes of rows from the distribution that the model was trained on."""
 
-    def log_variances(self, rows: int) -> Array: ...
+    def kl_per_latent(self, rows: int) -> Array:
+        """From the posterior to the model's own prior, averaged over the rows."""
 
     def reconstruction_errors(self, rows: int) -> Array: ...
 
@@ -167,3 +168,9 @@ def standardized(codes: Array, like: Array | None = None) -> Array:
     spread = np.where(np.ptp(like, axis=0) > 0, like.std(0), np.inf)
     scaled: Array = (codes - like.mean(0)) / spread
     return scaled
+
+
+def is_sparse(codes: Array) -> bool:
+    """Whether most values of the latents that vary are exactly 0."""
+    varying = codes[:, np.ptp(codes, axis=0) > 0]
+    return bool(2 * np.count_nonzero(varying) < varying.size)

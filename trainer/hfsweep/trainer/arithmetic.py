@@ -47,7 +47,7 @@ def flops_per_step(recipe: Recipe) -> int:
     shape = recipe.dataset.describe().shape
     vae, z = VAE(recipe.model, shape).eval(), torch.zeros(1, recipe.model.latents)
     total = _forward(vae.encoder, torch.zeros(1, *input_shape(shape)))
-    total += _forward(vae.decoder, z)
+    total += _forward(vae.decoder, vae.decoder_input(z))
     for term in recipe.terms:
         if network := term.network(Sizes(recipe.train.batch_size, recipe.model.latents)):
             total += 4 * sum(p.numel() for p in network.parameters())  # dense, on two batches

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -41,9 +41,19 @@ class Batch:
     decode: Network  # [members, n, latents] -> logits of images, or vectors; shaped like pixels
     draws: Mapping[str, Tensor]
     networks: Mapping[str, Network]
-    quantized: bool = False  # then `z` is `mean`, and `logvar` is as `LatentQuantizer` says
-    decoder_layers: Callable[[Tensor], list[Tensor]] | None = None  # each [members, n, values]
+    quantized: bool = False  # or sparse; then `z` is `mean`, and `logvar` is no log-variance
+    hidden_layers: Callable[[Tensor], list[Tensor]] | None = None  # of the decoder, for these codes
     encode_labelled: Callable[[], Labelled] | None = None
+    # The factors and covariates that the method's `given` names, each [members, batch, width]:
+    # one-hot for classes, or else one number from about -1 to 1.
+    given: Mapping[str, Tensor] = field(default_factory=dict)
+    prior: tuple[Tensor, Tensor] | None = None  # mean and log-variance, if it depends on `given`
+    log_theta: Tensor | None = None  # of a negative binomial, [members, features]
+
+    @property
+    def counts(self) -> Tensor:
+        """The raw counts [members, batch, features], where the model has `log_counts`."""
+        return self.draws["counts"]
 
     @property
     def observations(self) -> Tensor:
@@ -67,10 +77,15 @@ class Batch:
 
     @cached_property
     def kl(self) -> Tensor:
-        """From the posterior to the unit Gaussian, averaged over the batch: [members]."""
+        """From the posterior to the prior, averaged over the batch: [members]."""
         if self.quantized:
-            raise ValueError("quantised latents have no KL")
-        return 0.5 * (self.mean**2 + self.logvar.exp() - self.logvar - 1).sum(-1).mean(-1)
+            raise ValueError("quantised and sparse latents have no KL")
+        mean, logvar = relative_to(self.prior, self.mean, self.logvar)
+        return 0.5 * (mean**2 + logvar.exp() - logvar - 1).sum(-1).mean(-1)
+
+    def log_prior(self, z: Tensor) -> Tensor:
+        """For each latent of `z` [..., members, batch, latents]."""
+        return log_normal(z, *self.prior) if self.prior else -0.5 * (math.log(2 * math.pi) + z**2)
 
     @cached_property
     def labelled(self) -> Labelled:
@@ -105,6 +120,9 @@ class Batch:
         one = Batch(*tensors, self.step[0], self.dataset_rows, decode, draws, networks)
         one.quantized = self.quantized
         one.encode_labelled = lambda: Labelled(*(tensor[index] for tensor in self.labelled))
+        one.given = {name: each[index] for name, each in self.given.items()}
+        one.prior = self.prior and (self.prior[0][index], self.prior[1][index])
+        one.log_theta = None if self.log_theta is None else self.log_theta[index]
         one.z = own_z
         return one
 
@@ -113,5 +131,10 @@ def log_normal(x: Tensor, mean: Tensor, logvar: Tensor) -> Tensor:
     return -0.5 * (math.log(2 * math.pi) + logvar + (x - mean) ** 2 * (-logvar).exp())
 
 
-def log_prior(z: Tensor) -> Tensor:
-    return -0.5 * (math.log(2 * math.pi) + z**2)
+def relative_to(
+    prior: tuple[Tensor, Tensor] | None, mean: Tensor, logvar: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The posterior in units in which the prior is the unit Gaussian. Its KL is the same there."""
+    if prior is None:
+        return mean, logvar
+    return (mean - prior[0]) * (-0.5 * prior[1]).exp(), logvar - prior[1]

@@ -33,7 +33,8 @@ def check_term(term: Term, model: Model | None = None, data: Source | None = Non
     model = model or (Conv32 if on_images else Dense)(latents=latents)
     train = TRAINING.model_copy(update={"labels": labels})
     recipe = Recipe(data or _images_for(model), Correlation(), model, (term,), train)
-    moves = term.reconstructs or any(_has_gradient(recipe, step) for step in STAGES)
+    acts_otherwise = term.reconstructs or recipe.model != model
+    moves = acts_otherwise or any(_has_gradient(recipe, step) for step in STAGES)
     require(moves, "the term gives the model no gradient")
     _check_training(recipe)
 

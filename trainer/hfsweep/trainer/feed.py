@@ -15,7 +15,7 @@ from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets import Dataset, Sampler
 from hfsweep.datasets.sampling.labelled import LabelledRows
-from hfsweep.trainer.scaling import moments
+from hfsweep.trainer.scaling import log_normalized, moments
 from hfsweep.trainer.supplies import choose_supply
 from hfsweep.trainer.terms.base import Sizes, Term
 from hfsweep.trainer.trial import Trial
@@ -27,7 +27,7 @@ class Feed:
     def __init__(self, trials: Sequence[Trial], dataset: Dataset, device: torch.device) -> None:
         recipe = trials[0].recipe
         self.sizes = Sizes(recipe.train.batch_size, recipe.model.latents)
-        self._trials, self._device = trials, device
+        self._trials, self._device, self._data, self._model = trials, device, dataset, recipe.model
         correlations = {trial.recipe.correlation for trial in trials}
         self._samplers = {each: Sampler(dataset, each) for each in correlations}
         self._labelled = {
@@ -38,7 +38,10 @@ class Feed:
         self._supply = choose_supply(dataset, device)
         self.scaling: dict[str, Tensor] = {}  # of vectors: mean and std, each [members, features]
         if not dataset.description.is_image:
-            found = {each: moments(dataset, s.chances) for each, s in self._samplers.items()}
+            found = {
+                each: moments(dataset, sampler.chances, recipe.model.log_counts)
+                for each, sampler in self._samplers.items()
+            }
             by_member = zip(*(found[trial.recipe.correlation] for trial in trials), strict=True)
             for name, tensors in zip(("mean", "std"), by_member, strict=True):
                 self.scaling[name] = torch.stack(tensors).to(device)
@@ -74,6 +77,8 @@ class Feed:
         """
         draws = {name: buffer.index_select(0, slot)[0] for name, buffer in self._buffers.items()}
         stored = self._supply.take(draws["rows"])
+        if self._model.log_counts:
+            draws["counts"], stored = stored[:, : self.sizes.batch], log_normalized(stored)
         if self.scaling:
             return (stored - self.scaling["mean"][:, None]) / self.scaling["std"][:, None], draws
         # Stored as the grouped convolution wants it: channels-last, with members beside channels.
@@ -81,6 +86,9 @@ class Feed:
         stored = stored if stored.dtype == torch.uint8 else stored.float()
         pixels = torch.div(stored, 255, out=torch.empty(stored.shape, device=stored.device))
         return pixels.permute(3, 0, 4, 1, 2), draws
+
+    def given(self, draws: dict[str, Tensor]) -> dict[str, Tensor]:
+        return {each.name: draws[f"given.{each.name}"] for each in self._model.additions.given}
 
     def _draw(self, block: int) -> dict[str, Array]:
         shape = (BLOCK, self.sizes.batch)
@@ -98,6 +106,11 @@ class Feed:
                     by_stream[key] = term.arrange(by_stream[key], sampler, rng)
             rows.append(by_stream[key])
         drawn = {"rows": np.stack(rows, axis=1)}
+        if covariates := self._model.additions.given:
+            known = self._data.known_values(drawn["rows"].ravel())
+            for each in covariates:
+                values_of_rows = known[each.name].reshape(drawn["rows"].shape)
+                drawn[f"given.{each.name}"] = each.encoded(values_of_rows)
         if self._labelled:
             pairs = [
                 self._labelled[t.recipe.correlation].draw(t.seed, block, shape)

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.func import functional_call
 
 from hfsweep.trainer.adam import Adam, by_member
+from hfsweep.trainer.covariates import prior_of
 from hfsweep.trainer.models.base import ImageShape
 from hfsweep.trainer.parallel import shared_out, summed_over_processes
 from hfsweep.trainer.schedule import rate_share
@@ -45,8 +46,12 @@ class Learner:
     ) -> None:
         recipe = trials[0].recipe
         models = [VAE(recipe.model, image, trial.seed) for trial in trials]
-        self.encoder = Stack([model.encoder for model in models]).to(device)
-        self.decoder = Stack([model.decoder for model in models]).to(device)
+        self._parts = {
+            name: Stack([model.learned_parts()[name] for model in models]).to(device)
+            for name in models[0].learned_parts()
+        }
+        self.encoder, self.decoder = self._parts["encoder"], self._parts["decoder"]
+        self._given = recipe.model.additions.given
         self.use(Way())
         self._model_parameters = {*self.encoder.parameters(), *self.decoder.parameters()}
         self.networks: dict[str, Stack] = {}
@@ -71,10 +76,10 @@ class Learner:
             if members:
                 self.networks[name] = Stack(members).to(device)
                 settings[f"terms.{name}"] = term.network_adam()
-        self._parts = {"encoder": self.encoder, "decoder": self.decoder}
         self._parts |= {f"terms.{name}": network for name, network in self.networks.items()}
         self._adams = {
-            part: Adam(stack.module, **rate | settings[part]) for part, stack in self._parts.items()
+            part: Adam(stack.module, **rate | settings.get(part, {}))
+            for part, stack in self._parts.items()
         }
 
     def use(self, way: Way) -> None:
@@ -97,16 +102,26 @@ class Learner:
     def decode(self, z: Tensor) -> Tensor:
         return self._run(self._decode, z)
 
-    def decoder_layers(self, z: Tensor) -> list[Tensor]:
-        """Each layer's output as [members, n, values], in float32: bf16 is too coarse for differences."""
+    def prior(self, given: Mapping[str, Tensor]) -> tuple[Tensor, Tensor] | None:
+        return prior_of(self._parts.get("prior"), self._given, given)
+
+    @property
+    def log_theta(self) -> Tensor | None:
+        dispersion = self._parts.get("dispersion")
+        return None if dispersion is None else dispersion.module.get_parameter("log_theta")
+
+    def hidden_layers(self, z: Tensor) -> list[Tensor]:
+        """The decoder's, each as [members, n, values], in float32: bf16 is too coarse for differences."""
         widths: list[int] = []
 
         def joined(part: Tensor) -> Tensor:
-            outputs = [output.flatten(2) for output in self.decoder.layer_outputs(part)]
+            outputs = [output.flatten(2) for output in self.decoder.hidden_outputs(part)]
+            outputs = outputs or [part[..., :0]]  # a linear decoder has none
             widths.extend(output.shape[2] for output in outputs)
             return torch.cat(outputs, 2)
 
-        return list((shared_out(joined, z) if self._data_parallel else joined(z)).split(widths, 2))
+        every = shared_out(joined, z) if self._data_parallel else joined(z)
+        return [output for output in every.split(widths, 2) if output.shape[2]]
 
     def _run(self, network: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
         def run(part: Tensor) -> Tensor:
@@ -129,7 +144,7 @@ class Learner:
                 aim.sum(), inputs, retain_graph=aim is not loss, materialize_grads=True
             )
             gradients.update(zip(inputs, found, strict=True))
-        if self._data_parallel:  # a term's network saw the whole batch in each process
+        if self._data_parallel:  # the other parts saw the whole batch in each process
             shared = [p for p in gradients if p in self._model_parameters]
             summed = summed_over_processes([gradients[p] for p in shared])
             gradients.update(zip(shared, summed, strict=True))
@@ -151,9 +166,7 @@ class Learner:
         return gradients
 
     def weights(self) -> dict[str, Tensor]:
-        return {
-            name: t for name, t in self.state().items() if name.startswith(("encoder.", "decoder."))
-        }
+        return {n: t for n, t in self.state().items() if not n.startswith(("terms.", "adam."))}
 
     def state(self) -> dict[str, Tensor]:
         """Views of the live tensors."""

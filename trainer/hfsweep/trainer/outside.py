@@ -23,7 +23,7 @@ from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation, Dataset, Sampler
 from hfsweep.datasets.source import Shape, is_image
 from hfsweep.trainer.models.base import Model, input_shape
-from hfsweep.trainer.scaling import Scaling, moments
+from hfsweep.trainer.scaling import Scaling, log_normalized, moments
 from hfsweep.trainer.vae import VAE, as_input, seeded
 
 Weights = dict[str, Array]
@@ -90,27 +90,28 @@ class Raw(Outside):
     """The input itself, as a model sees it: standardised features, or pixels from 0 to 1."""
 
     name = "raw"
+    log_counts: bool = Field(False, description="Whether the rows are log-normalised first.")
 
     @classmethod
-    def of(cls, shape: Shape) -> "Raw":
+    def of(cls, shape: Shape, log_counts: bool) -> "Raw":
         if (values := math.prod(shape)) > MOST_RAW:
             raise InputError(
                 f"`encoder: raw` scores each value of an observation as a latent, and can take "
                 f"{MOST_RAW:,} of them, but this dataset has {values:,}. "
                 "Use {encoder: pca, model: {latents: 100}} instead"
             )
-        return cls()
+        return cls(log_counts=log_counts)
 
     def fit(self, data: Dataset, training: Correlation, seed: int) -> Weights:
         if data.description.is_image:
             return {}
-        mean, std = moments(data, Sampler(data, training).chances)
+        mean, std = moments(data, Sampler(data, training).chances, self.log_counts)
         return {"mean": mean.numpy(), "std": std.numpy()}
 
     def module(self, weights: Weights, shape: Shape) -> nn.Module:
         if is_image(shape):
             return nn.Flatten()
-        scaling = Scaling(shape[0])
+        scaling = Scaling(shape[0], self.log_counts)
         scaling.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
         return scaling
 
@@ -250,7 +251,7 @@ class _Flattened(nn.Module):
 
     def forward(self, inputs: Tensor) -> Tensor:
         codes = self.module(inputs)
-        if not isinstance(codes, Tensor) or codes.ndim < 2 or len(codes) != len(inputs):
+        if not isinstance(codes, Tensor) or codes.ndim < 2 or codes.shape[0] != inputs.shape[0]:
             found = list(codes.shape) if isinstance(codes, Tensor) else f"a {type(codes).__name__}"
             raise InputError(f"the encoder must give one tensor [rows, latents], not {found}")
         return codes.flatten(1).float()
@@ -273,13 +274,15 @@ class Untrained(Outside):
         return {"kind": self.name, "revision": self.revision, "content": self.content}
 
     def settings(self) -> dict[str, Any]:
-        own = {f"model.{key}": value for key, value in self.model["settings"].items()}
+        settings = self.model["settings"].items()
+        own = {f"model.{key}": value for key, value in settings if key != "additions"}
         return super().settings() | {"model.type": self.model["type"]} | own
 
     def fit(self, data: Dataset, training: Correlation, seed: int) -> Weights:
         vae = VAE(restore(Model, self.model), data.description.shape, seed)
         if vae.scaling is not None:
-            vae.scaling.mean, vae.scaling.std = moments(data, Sampler(data, training).chances)
+            chances, log_counts = Sampler(data, training).chances, vae.scaling.log_counts
+            vae.scaling.mean, vae.scaling.std = moments(data, chances, log_counts)
         return {name: tensor.numpy() for name, tensor in vae.state_dict().items()}
 
     def module(self, weights: Weights, shape: Shape) -> nn.Module:
@@ -293,9 +296,11 @@ class PCA(Outside):
 
     name = "pca"
     latents: int = Field(gt=0, description="Components; fewer if the data has fewer.")
+    log_counts: bool = Field(False, description="Whether the rows are log-normalised first.")
 
     def settings(self) -> dict[str, Any]:
-        return super().settings() | {"model.latents": self.latents}
+        shown = {"model.latents": self.latents, "model.log_counts": self.log_counts}
+        return super().settings() | shown
 
     def fit(self, data: Dataset, training: Correlation, seed: int) -> Weights:
         from sklearn import decomposition  # slow to import
@@ -303,7 +308,7 @@ class PCA(Outside):
         about = data.description
         count = max(1000, min(MOST_ROWS, MOST_VALUES // math.prod(about.shape)))
         rows = Sampler(data, training).draw(stream(0, "rows for components"), count)
-        inputs = as_input(data.observations(rows)).flatten(1).double().numpy()
+        inputs = _flat(as_input(data.observations(rows)), self.log_counts).double().numpy()
         mean, spread = inputs.mean(0), np.ones(inputs.shape[1]) if about.is_image else inputs.std(0)
         spread = np.where(np.ptp(inputs, axis=0) > 0, spread, 1)
         inputs = (inputs - mean) / spread
@@ -318,7 +323,8 @@ class PCA(Outside):
         return np.eye(whitened.shape[1])
 
     def module(self, weights: Weights, shape: Shape) -> nn.Module:
-        return _Projection(*(torch.from_numpy(weights[name]) for name in ("mean", "matrix")))
+        mean, matrix = (torch.from_numpy(weights[name]) for name in ("mean", "matrix"))
+        return _Projection(mean, matrix, self.log_counts)
 
 
 class ICA(PCA):
@@ -342,10 +348,15 @@ class _Projection(nn.Module):
     mean: Tensor
     matrix: Tensor
 
-    def __init__(self, mean: Tensor, matrix: Tensor) -> None:
+    def __init__(self, mean: Tensor, matrix: Tensor, log_counts: bool) -> None:
         super().__init__()
+        self.log_counts = log_counts
         self.register_buffer("mean", mean)
         self.register_buffer("matrix", matrix)
 
     def forward(self, inputs: Tensor) -> Tensor:
-        return (inputs.flatten(1) - self.mean) @ self.matrix.T
+        return (_flat(inputs, self.log_counts) - self.mean) @ self.matrix.T
+
+
+def _flat(inputs: Tensor, log_counts: bool) -> Tensor:
+    return log_normalized(inputs) if log_counts else inputs.flatten(1)

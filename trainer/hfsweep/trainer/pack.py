@@ -9,6 +9,7 @@ from torch import Tensor
 from hfsweep.datasets import Dataset
 from hfsweep.trainer import replay, ways
 from hfsweep.trainer.batch import Batch, Labelled
+from hfsweep.trainer.covariates import decoder_input
 from hfsweep.trainer.curves import Curves
 from hfsweep.trainer.feed import BLOCK, Feed
 from hfsweep.trainer.learner import Learner
@@ -108,6 +109,10 @@ class Pack:
         learner, size = self.learner, self.train.batch_size
         inputs, draws = self.feed.take(slot)
         pixels = inputs[:, :size] if self.train.labels else inputs
+        model, given = self.trials[0].recipe.model, self.feed.given(draws)
+
+        def widened(z: Tensor) -> Tensor:
+            return decoder_input(z, model.additions.given, given)
 
         def labelled() -> Labelled:
             return Labelled(inputs[:, size:], *learner.encode(inputs[:, size:]), draws["factors"])
@@ -117,12 +122,15 @@ class Pack:
             *learner.encode(pixels),
             self.clock,
             self._rows,
-            learner.decode,
+            lambda z: learner.decode(widened(z)),
             draws,
             learner.networks,
-            quantized=bool(self.trials[0].recipe.model.latent_quantizer),
-            decoder_layers=learner.decoder_layers,
+            quantized=model.is_deterministic,
+            hidden_layers=lambda z: learner.hidden_layers(widened(z)),
             encode_labelled=labelled if self.train.labels else None,
+            given=given,
+            prior=learner.prior(given),
+            log_theta=learner.log_theta,
         )
 
     def _collect_losses(self, first: int) -> None:

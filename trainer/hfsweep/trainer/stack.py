@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import nullcontext
+from itertools import islice
 from typing import Any
 
 import torch
@@ -9,7 +10,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from hfsweep.trainer.models.quantizer import LatentQuantizer
+from hfsweep.trainer.models.base import Broadcasting
 
 ELEMENTWISE = (nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Tanh, nn.Sigmoid, nn.Identity)
 STREAMS = 16  # torch has a pool of 32, and the graph needs some
@@ -45,11 +46,11 @@ class Stack(nn.Module):
         *_, (x, folded) = self._through_layers(x)
         return self._unfold(x) if folded else x
 
-    def layer_outputs(self, x: Tensor) -> list[Tensor]:
-        """Of each layer with parameters, after its activation."""
-        return [
-            self._unfold(y) if folded else y for y, folded in self._through_layers(x, every=True)
-        ]
+    def hidden_outputs(self, x: Tensor) -> list[Tensor]:
+        """Of each layer with parameters, after its activation. The last layer is not run."""
+        layers = sum(any(True for _ in layer.parameters()) for layer in _layers(self.module))
+        hidden = islice(self._through_layers(x, every=True), max(layers - 1, 0))
+        return [self._unfold(y) if folded else y for y, folded in hidden]
 
     def _through_layers(self, x: Tensor, every: bool = False) -> Iterator[tuple[Tensor, bool]]:
         """The last output, or every one; with whether it is [batch, members * channels, height, width]."""
@@ -103,8 +104,9 @@ class Stack(nn.Module):
             return x.flatten(_past_members(layer.start_dim), _past_members(layer.end_dim))
         if type(layer) is nn.Unflatten and isinstance(layer.dim, int):
             return torch.unflatten(x, _past_members(layer.dim), layer.unflattened_size)
-        if isinstance(layer, LatentQuantizer):  # it broadcasts over members
-            return layer.forward(x)
+        if isinstance(layer, Broadcasting):
+            broadcast: Tensor = layer(x)
+            return broadcast
         state = layer.state_dict(keep_vars=True)
         members = [{name: t[i] for name, t in state.items()} for i in range(self.size)]
         outputs = [functional_call(layer, own, x[i].contiguous()) for i, own in enumerate(members)]

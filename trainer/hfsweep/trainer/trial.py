@@ -12,6 +12,7 @@ from hfsweep.core.errors import InputError
 from hfsweep.core.hashing import digest
 from hfsweep.core.plugin_source import SourceFile
 from hfsweep.datasets import Correlation, Source
+from hfsweep.trainer.covariates import in_words
 from hfsweep.trainer.models.base import Model
 from hfsweep.trainer.terms.base import Sizes, Term
 from hfsweep.trainer.terms.bernoulli import Bernoulli
@@ -108,7 +109,7 @@ class Recipe:
     @property
     def has_posterior(self) -> bool:
         """Whether its latents are Gaussian."""
-        return not (self.model.discrete or self.model.latent_quantizer)
+        return not (self.model.discrete or self.model.is_deterministic)
 
     @property
     def components(self) -> tuple[Component, ...]:
@@ -125,7 +126,8 @@ class Recipe:
         flat = {f"{term.short_name()}.{key}": value for term in self.terms for key, value in term}
         flat["terms"] = " + ".join(term.short_name() for term in self.terms)
         flat["model.type"] = self.model.short_name()
-        flat |= {f"model.{key}": value for key, value in self.model}
+        flat |= self.model.shown_settings()
+        flat |= {"given": in_words(given)} if (given := self.model.additions.given) else {}
         return flat | {
             f"train.{k}": v for k, v in self.train if k not in Training.changes_no_result
         }
@@ -145,8 +147,9 @@ class Recipe:
             raise InputError(
                 f"{term.short_name()} needs {kind} latents; the model vq goes with the term vq alone"
             )
-        if term.needs_posterior and self.model.latent_quantizer:
-            raise InputError(f"{term.short_name()} needs Gaussian latents, and these are quantised")
+        if term.needs_posterior and self.model.is_deterministic:
+            kind = "quantised" if self.model.latent_quantizer else "sparse"
+            raise InputError(f"{term.short_name()} needs Gaussian latents, and these are {kind}")
         if term.suited(self.model) != self.model:
             raise InputError(
                 f"{term.short_name()} and another term each want latents of their own kind"
@@ -162,7 +165,7 @@ class Recipe:
     @property
     def reads_labels(self) -> bool:
         """Beyond the classes that its correlation names. A term may arrange rows by their factors."""
-        return bool(self.train.labels) or any(
+        return bool(self.train.labels or self.model.additions.given) or any(
             type(t).arrange is not Term.arrange for t in self.terms
         )
 

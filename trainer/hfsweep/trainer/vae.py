@@ -1,18 +1,25 @@
 """One trial's model as a plain module: what a pack starts from, and what a checkpoint loads as."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 import numpy as np
 import torch
+from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from hfsweep.core.errors import choose
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets.source import is_image
+from hfsweep.trainer.covariates import decoder_input, width_for
 from hfsweep.trainer.models.base import ImageShape, Model
 from hfsweep.trainer.models.quantizer import LatentQuantizer
-from hfsweep.trainer.scaling import Scaling
+from hfsweep.trainer.models.sparse import KeepLargest
+from hfsweep.trainer.scaling import TOTAL, Scaling
+
+Given = Mapping[str, ArrayLike]  # for a covariate, one value or one for each row
+PRIOR_WIDTH = 64
 
 
 @contextmanager
@@ -41,13 +48,18 @@ class VAE(nn.Module):
 
     def __init__(self, model: Model, image: ImageShape, seed: int = 0) -> None:
         super().__init__()
-        self.shape = tuple(image)
+        self.shape, self.additions = tuple(image), model.additions
+        given = model.additions.given
+        wider = model.model_copy(update={"latents": model.latents + width_for("decoder", given)})
         with seeded(seed, "weights"):
-            self.encoder, self.decoder = model.encoder(image), model.decoder(image)
-        if model.latent_quantizer:
-            head = LatentQuantizer(model.latent_quantizer, model.latents, model.latent_levels)
-            self.encoder = nn.Sequential(self.encoder, head)
-        self.scaling = None if is_image(image) else Scaling(image[0])
+            self.encoder, self.decoder = _encoder(model, image), wider.decoder(image)
+            self.prior = _prior(width_for("prior", given), model.latents)
+        is_dispersed = model.additions.count_likelihood == "negative_binomial"
+        self.dispersion = Dispersion(image[0]) if is_dispersed else None
+        self.scaling = None if is_image(image) else Scaling(image[0], model.log_counts)
+
+    def learned_parts(self) -> dict[str, nn.Module]:
+        return {name: part for name, part in self.named_children() if name != "scaling"}
 
     def standardize(self, inputs: Tensor) -> Tensor:
         """What the encoder sees, and the decoder is to give back."""
@@ -58,20 +70,65 @@ class VAE(nn.Module):
         mean, logvar = self.encoder(self.standardize(pixels)).chunk(2, dim=-1)
         return mean, logvar
 
-    def decode(self, z: Tensor) -> Tensor:
-        """Logits [batch, channels, height, width], or raw vectors [batch, features]."""
-        decoded: Tensor = self.decoder(z)
+    def decode(self, z: Tensor, given: Given | None = None) -> Tensor:
+        """Logits [batch, channels, height, width], or raw vectors [batch, features].
+
+        Counts come as counts per 10,000. A covariate that `given` leaves out is at its first class,
+        or at the middle of its range.
+        """
+        decoded: Tensor = self.decoder(self.decoder_input(z, given))
+        if self.additions.count_likelihood:
+            return TOTAL * decoded.softmax(-1)
         return decoded if self.scaling is None else self.scaling.undo(decoded)
+
+    def decoder_input(self, z: Tensor, given: Given | None = None) -> Tensor:
+        covariates = self.additions.given
+        names = [each.name for each in covariates]
+        values = {choose("covariate", name, names): each for name, each in (given or {}).items()}
+        encoded = {
+            each.name: each.encoded(np.broadcast_to(each.as_numbers(values.get(each.name)), len(z)))
+            for each in covariates
+        }
+        tensors = {name: torch.from_numpy(each).to(z) for name, each in encoded.items()}
+        return decoder_input(z, covariates, tensors)
 
     def forward(self, pixels: Tensor) -> Tensor:
         """The representation: the posterior's means."""
         return self.encode(pixels)[0]
 
-    def generate(self, z: Array, as_bytes: bool = True) -> Array:
+    def generate(self, z: Array, as_bytes: bool = True, given: Given | None = None) -> Array:
         """Observations in the form that datasets give them."""
         with torch.inference_mode():
-            decoded = self.decode(torch.tensor(np.asarray(z), dtype=torch.float32))
+            decoded = self.decode(torch.tensor(np.asarray(z), dtype=torch.float32), given)
         if is_image(self.shape):
             decoded = 255 * decoded.sigmoid().permute(0, 2, 3, 1)
             decoded = decoded.round().byte() if as_bytes else decoded
         return decoded.numpy()
+
+
+class Dispersion(nn.Module):
+    """The negative binomial's theta for each feature. It starts at 1."""
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+        self.log_theta = nn.Parameter(torch.zeros(features))
+
+
+def _encoder(model: Model, image: ImageShape) -> nn.Module:
+    if k := model.additions.top_k:  # it needs no log-variances, so all outputs serve as latents
+        half = model.model_copy(update={"latents": (model.latents + 1) // 2})
+        return nn.Sequential(half.encoder(image), KeepLargest(model.latents, k))
+    if kind := model.latent_quantizer:
+        encoder = model.encoder(image)
+        return nn.Sequential(encoder, LatentQuantizer(kind, model.latents, model.latent_levels))
+    return model.encoder(image)
+
+
+def _prior(width: int, latents: int) -> nn.Module | None:
+    """From covariates to means and log-variances, as in iVAE. It starts as the unit Gaussian."""
+    if not width:
+        return None
+    last = nn.Linear(PRIOR_WIDTH, 2 * latents)
+    for parameter in last.parameters():
+        nn.init.zeros_(parameter)
+    return nn.Sequential(nn.Linear(width, PRIOR_WIDTH), nn.ReLU(), last)

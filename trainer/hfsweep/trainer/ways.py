@@ -19,6 +19,7 @@ from hfsweep.core.hashing import digest
 from hfsweep.datasets.prepared.cache import data_home
 from hfsweep.trainer import replay
 from hfsweep.trainer.batch import Network
+from hfsweep.trainer.covariates import decoder_input
 from hfsweep.trainer.feed import BLOCK
 from hfsweep.trainer.learner import Way
 from hfsweep.trainer.process import tensor_cores
@@ -132,6 +133,7 @@ def _check_networks(pack: Steppable, way: Way) -> None:
     """
     learner, train = pack.learner, pack.trials[0].recipe.train
     encoder, decoder = learner.encoder, learner.decoder
+    covariates = pack.trials[0].recipe.model.additions.given
     weights = {
         f"{part}.{name}": parameter
         for part, stack in (("encoder", encoder), ("decoder", decoder))
@@ -142,7 +144,7 @@ def _check_networks(pack: Steppable, way: Way) -> None:
     def probe(encode: Network, decode: Network, tf32: bool) -> dict[str, Tensor]:
         with replay.rewinding(pack), tensor_cores(pack.device, tf32):
             inputs, draws = pack.feed.take(pack.clock % BLOCK)
-            z = draws["noise"].requires_grad_()
+            z = decoder_input(draws["noise"], covariates, pack.feed.given(draws)).requires_grad_()
             outputs = {"codes": encode(inputs[:, : train.batch_size]), "outputs": decode(z)}
             loss = torch.stack([output.square().sum() for output in outputs.values()]).sum()
             found = torch.autograd.grad(loss, [z, *weights.values()], materialize_grads=True)

@@ -10,9 +10,10 @@ from pydantic import BeforeValidator, Field, NonNegativeInt, PlainSerializer
 
 from hfsweep.core.component import Config, restore
 from hfsweep.core.errors import InputError
-from hfsweep.core.hashing import digest
+from hfsweep.core.hashing import digest, hash_of
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
+from hfsweep.datasets.sampling.pools import pools_of
 from hfsweep.datasets.source import TEST, TRAIN, Dataset, Description, Fingerprint, Shape, Source
 
 Recorded = Annotated[
@@ -45,12 +46,38 @@ class Derived(Source):
     def label(self) -> str:
         return self.base.label()
 
+    def is_ready(self) -> bool:
+        return self.base.is_ready()
+
+    def has_paper_defaults(self) -> bool:
+        return self.base.has_paper_defaults()
+
+    def factors(self) -> Array:
+        return self.base.factors()
+
+    def row_names(self) -> Mapping[str, Sequence[str]]:
+        return self.base.row_names()
+
+    def original_shape(self) -> Shape:
+        return self.base.original_shape()
+
+    def originals(self, rows: Array) -> Iterator[Array]:
+        return self.base.originals(rows)
+
+    def originals_id(self) -> str:
+        return self.base.originals_id()
+
 
 class Subsetting(Config):
     subset: int | None = Field(
         None, ge=2, description="Use only this many rows, chosen at random. Default: all rows."
     )
     subset_seed: NonNegativeInt = Field(0, description="The seed that chooses the `subset`.")
+    split: bool = Field(
+        False,
+        description="Keep the third of the rows, or of the groups, that scores are tested on out of "
+        "training too. A dataset with a split of its own keeps that one.",
+    )
 
 
 class Subset(Derived):
@@ -81,18 +108,9 @@ class Subset(Derived):
     def factors(self) -> Array:
         return self.load().factors
 
-    def is_ready(self) -> bool:
-        return self.base.is_ready()
-
-    def has_paper_defaults(self) -> bool:
-        return self.base.has_paper_defaults()
-
     def row_names(self) -> Mapping[str, Sequence[str]]:
         every = self.base.row_names()
         return {key: [names[row] for row in self._rows] for key, names in every.items()}
-
-    def original_shape(self) -> Shape:
-        return self.base.original_shape()
 
     def originals(self, rows: Array) -> Iterator[Array]:
         return self.base.originals(self._rows[rows])
@@ -120,3 +138,30 @@ class Subset(Derived):
         note = f"these are a random subset of its {about.rows:,} rows"
         note += ", and the following notes count all of those" * bool(about.notes)
         return replace(about, rows=self.count, training_rows=training, notes=(note, *about.notes))
+
+
+class Split(Derived):
+    """A dataset whose models never see the rows that their scores are tested on."""
+
+    name = "split"
+
+    def declared(self) -> dict[str, Any]:
+        """The groups of a user's file decide the split, so training reads them through it."""
+        return super().declared() | {"settings": self.fingerprint and hash_of(self._parts)}
+
+    def describe(self) -> Description:
+        """Before a download the groups are not known, so the number of training rows is an estimate."""
+        about = self.base.describe()
+        training = int((self._parts == TRAIN).sum()) if self.is_ready() else about.rows * 2 // 3
+        note = f"models are trained on {training:,} rows, and tested on the others"
+        return replace(about, training_rows=training, notes=(note, *about.notes))
+
+    def load(self) -> Dataset:
+        return replace(self.base.load(), description=self.describe(), split=self._parts)
+
+    @cached_property
+    def _parts(self) -> Array:
+        data = self.base.load()
+        parts = np.full(data.description.rows, TRAIN, np.int8)
+        parts[pools_of(data)[1]] = TEST
+        return parts

@@ -49,6 +49,7 @@ def setup_notes(manifest: Manifest, cells: Cells, table: pd.DataFrame) -> Iterat
     if list(shown) != ["none"]:
         yield f"The columns name the training distribution, and the scores are on {' or '.join(shown)}."
     yield from _label_notes(cells.trials)
+    yield from _covariate_notes(cells.trials)
     if cells.references:
         rows = [f"“{name}” is {REFERENCES[kind]}" for name, kind in cells.references.items()]
         yield f"Reference rows come last and are never bold: {'; '.join(rows)}."
@@ -63,6 +64,14 @@ def _label_notes(trials: pd.DataFrame) -> list[str]:
         for method, counts in supervised
     ]
     return [f"These methods saw labels in training: {'; '.join(seen)}."] if seen else []
+
+
+def _covariate_notes(trials: pd.DataFrame) -> list[str]:
+    if "given" not in trials:
+        return []
+    informed = trials.dropna(subset="given").groupby("method", sort=False)["given"]
+    seen = [f"{method} ({' or '.join(given.unique())})" for method, given in informed]
+    return [f"These methods were given known columns in training: {'; '.join(seen)}."]
 
 
 def progress_notes(trials: pd.DataFrame, later: int) -> list[str]:

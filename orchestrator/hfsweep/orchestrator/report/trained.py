@@ -146,14 +146,20 @@ class TrainedModel:
                     model, shape, intake, about, partial, network_of(description)
                 )
 
-    def decode(self, codes: ArrayLike) -> Array:
-        """Codes [n, latents] -> observations in the form that `encode` takes."""
+    def decode(self, codes: ArrayLike, given: Mapping[str, ArrayLike] | None = None) -> Array:
+        """Turn codes [rows, latents] into observations, in the form that `encode` takes.
+
+        Args:
+            codes: One row for each observation.
+            given: For a method with `given`, each column's value, or a value for each row. A column
+                that you leave out is at its first class, or at the middle of its range.
+        """
         vae = self.vae
         z, latents = np.asarray(codes), self.parameters["model.latents"]
         if z.ndim != 2 or z.shape[1] != latents:
             raise InputError(f"the codes must be [rows, {latents}], not {list(z.shape)}")
         intake = intake_of(self.record.description())
-        return as_raw(vae.generate(z, intake.is_8_bit), intake)
+        return as_raw(vae.generate(z, intake.is_8_bit, given), intake)
 
     def sample(self, count: int, seed: int = 0) -> tuple[Array, Array]:
         """Observations and their factors' values, drawn as for the table's scores."""

@@ -1,5 +1,6 @@
 """The `data` entries of a spec: datasets, and distributions over their rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -7,12 +8,13 @@ from hfsweep.core.component import find, installed
 from hfsweep.core.errors import InputError
 from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.prepared.cache import data_home
-from hfsweep.datasets.sources.derived import Subset, Subsetting
+from hfsweep.datasets.sources.derived import Split, Subset, Subsetting
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.orchestrator.settings import in_job
 from hfsweep.orchestrator.spec.defaults import Defaults, defaults_for
 from hfsweep.orchestrator.spec.distributions import read_distribution, read_evaluations, settings_in
 from hfsweep.orchestrator.spec.extends import Defaulting
+from hfsweep.orchestrator.spec.given import with_covariates
 from hfsweep.orchestrator.spec.item import Item
 from hfsweep.trainer.features.source import Features, Featuring
 
@@ -43,9 +45,11 @@ def entry_keys(item: Item) -> dict[str, Item]:
     return {key.lower(): value for key, value in item.entries().items()}
 
 
-def read_columns(item: Item, evaluate_on: Item | None, choice: Defaulting) -> list[Column]:
+def read_columns(
+    item: Item, evaluate_on: Item | None, choice: Defaulting, wanted: Sequence[Item]
+) -> list[Column]:
     entries = entry_keys(item)
-    source = read_source(item)
+    source = read_source(item, wanted)
     with entries["dataset"].blamed():
         source.describe()
     label = entries["name"].label() if "name" in entries else source.label()
@@ -76,7 +80,8 @@ def no_such_file(named: Item) -> InputError:
     )
 
 
-def read_source(item: Item) -> Source:
+def read_source(item: Item, wanted: Sequence[Item] = ()) -> Source:
+    """`wanted` names the columns that methods are `given`."""
     entries = entry_keys(item)
     if "dataset" not in entries:
         item.entries(OWN_KEYS)
@@ -104,6 +109,10 @@ def read_source(item: Item) -> Source:
         if not in_folder.is_file() and (table := find_file(entries["labels"])):
             given["labels"] = table
     source = item.build(cls, {k: v for k, v in entries.items() if k in settings}, **given)
+    if wanted:
+        with named.blamed():
+            source.describe()
+        source = with_covariates(source, wanted)
     return _derived(source, item, {k: v for k, v in entries.items() if k not in settings})
 
 
@@ -121,6 +130,8 @@ def _derived(source: Source, item: Item, entries: dict[str, Item]) -> Source:
         )
     if some.subset:
         source = Subset(base=source, count=some.subset, seed=some.subset_seed)
+    if some.split and not source.describe().training_rows:
+        source = Split(base=source)
     if seen.features:
         with entries["dataset"].blamed():
             source.describe()

@@ -18,6 +18,7 @@ from hfsweep.trainer import Model, Term, Training
 from hfsweep.trainer.terms.gaussian import Gaussian
 
 SPACES, MOST_SPACED = ("logspace", "linspace"), 10_000
+METHOD_KEYS = ("model", "train", "given")  # beside its terms
 
 
 def _spaced(item: Item, whole: bool) -> list[Item]:
@@ -113,6 +114,7 @@ class Point(NamedTuple):
     item: Item
     term_items: dict[str, Item]
     labels_item: Item
+    given: Item | None
 
 
 @dataclass(frozen=True)
@@ -122,6 +124,7 @@ class Grid:
     terms: dict[str, Axes]
     item: Item
     warmup: float = 0  # the share of the steps, where the spec gives no `warmup_steps`
+    given: Item | None = None
 
     def space(self) -> Space:
         """Empty unless a setting is a range; then every list is searched too."""
@@ -166,7 +169,9 @@ class Grid:
         term_items = {name: axes.item for name, axes in self.terms.items()}
         for axes in self.models:
             for model, train, terms in product(axes.expand(), trainings, objectives):
-                yield Point(model, train, terms, axes.item, self.item, term_items, labels)
+                yield Point(
+                    model, train, terms, axes.item, self.item, term_items, labels, self.given
+                )
 
 
 def read_grid(item: Item, top: dict[str, Item], defaults: Defaults) -> Grid:
@@ -176,11 +181,9 @@ def read_grid(item: Item, top: dict[str, Item], defaults: Defaults) -> Grid:
     for key, given in item.entries().items():
         with given.blamed():
             name = (
-                key
-                if ":" in key
-                else choose("term", key, [*installed(Term.group), "model", "train"])
+                key if ":" in key else choose("term", key, [*installed(Term.group), *METHOD_KEYS])
             )
-            cls = None if name in ("model", "train") else find(Term, name)
+            cls = None if name in METHOD_KEYS else find(Term, name)
         if name in own or (cls and cls.short_name() in terms):
             raise given.error(f"duplicate key {name!r}")
         if cls:
@@ -197,10 +200,13 @@ def read_grid(item: Item, top: dict[str, Item], defaults: Defaults) -> Grid:
     train = _as_items(defaults.train, item)
     for layer in (top, own):
         train |= layer["train"].entries(Training.model_fields) if "train" in layer else {}
-    layers = [layer["model"] for layer in (top, own) if "model" in layer]
+    usual = [getattr(axes.cls, "usual_model", "") for axes in terms.values()]
+    layers = [Item(name, name, item.file, item.line, "model") for name in usual if name]
+    layers = [*filter(None, [top.get("model"), *layers, own.get("model")])]
     default = Item(defaults.model_type, defaults.model_type, item.file, item.line, "model")
     models = read_models(layers, default, defaults.model)
-    return Grid(models, Axes.read(Training, item, train), terms, item, defaults.warmup)
+    training = Axes.read(Training, item, train)
+    return Grid(models, training, terms, item, defaults.warmup, own.get("given"))
 
 
 def _as_items(settings: Settings, at: Item) -> dict[str, Item]:
@@ -218,9 +224,13 @@ def _with_sigma(likelihood: Axes, sigma: float) -> Axes:
 def read_models(layers: list[Item], default: Item, fitted: Settings = ()) -> list[Axes]:
     """`default` is the type where no layer names one, and `fitted` that type's default settings."""
     entries: dict[str, Item] = {}
-    for layer in layers:  # a bare name stands for `{type: name}`
+    for at, layer in enumerate(layers):  # a bare name stands for `{type: name}`
         given = layer.entries() if isinstance(layer.value, dict | None) else {"type": layer}
         given = {key.lower(): value for key, value in given.items()}
+        if at and "type" in given:  # the sweep's settings hold where this type has them
+            with given["type"].blamed():
+                known = [find(Model, each.text).model_fields for each in given["type"].each()]
+            entries = {key: each for key, each in entries.items() if all(key in f for f in known)}
         entries |= given
     types = entries.pop("type", default)
     settings, models = Item(entries, "", types.file, types.line, "model"), []
@@ -232,5 +242,6 @@ def read_models(layers: list[Item], default: Item, fitted: Settings = ()) -> lis
             # Another model gets as many latents, unless it has a default of its own.
             is_usual = cls.model_fields["latents"].default == Model.model_fields["latents"].default
             given = {key: each for key, each in given.items() if key == "latents" and is_usual}
-        models.append(Axes.read(cls, named, given | settings.entries(["type", *cls.model_fields])))
+        keys = ["type", *(key for key in cls.model_fields if key != "additions")]
+        models.append(Axes.read(cls, named, given | settings.entries(keys)))
     return models

@@ -10,7 +10,7 @@ from typing import Any
 from pydantic import NonNegativeInt, PositiveInt
 
 from hfsweep.core.component import Config, forget_redefinable
-from hfsweep.core.errors import choose
+from hfsweep.core.errors import choose, prefixed
 from hfsweep.core.hashing import digest
 from hfsweep.datasets.sampling.labelled import check_labels
 from hfsweep.datasets.sources.files import DataFile
@@ -22,6 +22,7 @@ from hfsweep.orchestrator.spec.data import Column, entry_keys, find_file, read_c
 from hfsweep.orchestrator.spec.defaults import Defaults
 from hfsweep.orchestrator.spec.document import overridden, read_document
 from hfsweep.orchestrator.spec.extends import KEYS, REQUIRED, Defaulting, extended
+from hfsweep.orchestrator.spec.given import check_prior_is_used, columns_given, read_given
 from hfsweep.orchestrator.spec.grids import Grid, Point, read_grid
 from hfsweep.orchestrator.spec.item import Item
 from hfsweep.orchestrator.spec.metrics import (
@@ -37,6 +38,7 @@ from hfsweep.orchestrator.spec.search import Search, Searching
 from hfsweep.orchestrator.spec.sweep import Arm, Reporting, Resources, Sweep
 from hfsweep.trainer import Recipe
 from hfsweep.trainer.features.source import Features
+from hfsweep.trainer.scaling import check_counts
 
 MAX_TRIALS = 1_000_000
 _added: list[str] = []  # to sys.path
@@ -114,7 +116,8 @@ def _resolve(document: Item, folder: Path) -> Sweep:
     data = top["data"].each()
     refuse_too_many(sum(len(entry_keys(item).get("correlation", empty).each()) for item in data))
     choice = document.build(Defaulting, {k: top[k] for k in Defaulting.model_fields if k in top})
-    entries = [read_columns(item, top.get("evaluate_on"), choice) for item in data]
+    wanted = columns_given(top["methods"])
+    entries = [read_columns(item, top.get("evaluate_on"), choice, wanted) for item in data]
     columns = _distinct([column for entry in entries for column in entry])
     refuse_too_many(seed_count * sum(g.count() for c in columns for _, g in grids_for(c.defaults)))
     shown = tuple(dict.fromkeys(seeds.listed or range(seeds.count)))
@@ -130,6 +133,7 @@ def _resolve(document: Item, folder: Path) -> Sweep:
             if grid.space()
         ]
         notes += [f"{column.dataset}: {note}." for note in inapplicable_notes(column, metrics)]
+    _check_counts(columns, arms, searches)
     order = {label.strip(): at for at, label in enumerate(top["methods"].entries())}
     places = {(column.dataset, column.correlation): at for at, column in enumerate(columns)}
     arms.sort(key=lambda arm: (places[arm.dataset, arm.correlation], order[arm.method]))
@@ -249,7 +253,12 @@ def _distinct(columns: list[Column]) -> list[Column]:
 def _arm(column: Column, label: str, point: Point) -> Arm:
     with point.model_item.blamed():
         check_model_fits(point.model, column.source.describe().shape, column.dataset)
-    recipe = Recipe(column.source, column.distribution, point.model, point.terms, point.train)
+    model = point.model
+    if point.given:
+        model = model.adding(given=read_given(point.given, column.source.describe()))
+    recipe = Recipe(column.source, column.distribution, model, point.terms, point.train)
+    if point.given:
+        check_prior_is_used(point.given, recipe)
     if recipe.train.labels:
         with point.labels_item.blamed():
             check_labels(column.source.describe(), recipe.train.labels)
@@ -258,6 +267,16 @@ def _arm(column: Column, label: str, point: Point) -> Arm:
             recipe.check_term(term)
     switched_off = tuple(term for term in point.terms if term.is_zero())
     return Arm(column.dataset, column.correlation, label, recipe, switched_off)
+
+
+def _check_counts(columns: list[Column], arms: list[Arm], searches: list[Search]) -> None:
+    """A dataset that is not downloaded yet is checked when it is first trained on."""
+    counted = {arm.dataset for arm in arms if arm.recipe.model.log_counts}
+    counted |= {s.cell[0] for s in searches if any(r.model.log_counts for r in s.examples)}
+    for column in {c.dataset: c for c in columns if c.dataset in counted}.values():
+        if column.source.is_ready():
+            with column.item.blamed(), prefixed(column.dataset):
+                check_counts(column.source.load())
 
 
 def _outside_arms(

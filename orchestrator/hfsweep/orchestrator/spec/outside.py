@@ -81,7 +81,7 @@ class OutsideReader:
                 return self._encoders[key]
             name = choose("encoder", text, ENCODERS)
             if name == "raw":
-                return Raw.of(about.shape)
+                return Raw.of(about.shape, model.log_counts)
             if name == "untrained":
                 check_model_fits(model, about.shape, column.dataset)
                 return Untrained.of(model)
@@ -90,7 +90,7 @@ class OutsideReader:
         return (
             Factors()
             if name == "factors"
-            else {"pca": PCA, "ica": ICA}[name](latents=model.latents)
+            else {"pca": PCA, "ica": ICA}[name](latents=model.latents, log_counts=model.log_counts)
         )
 
 

@@ -52,10 +52,12 @@ def spec_schema() -> Schema:
             "pca, ica, raw, untrained, factors, or module:function that gives a torch module.",
         ),
     }
-    grid = _object(
-        _each_with_settings(terms, axes=True) | {"model": model, "train": train} | outside,
-        plugins=True,
+    given = _said(
+        _any(_one_or_list(TEXT), _object(dict.fromkeys(("decoder", "prior"), _one_or_list(TEXT)))),
+        "Known columns for the decoder to see; or {decoder: [...], prior: [...]}.",
     )
+    own = {"model": model, "train": train, "given": given}
+    grid = _object(_each_with_settings(terms, axes=True) | own | outside, plugins=True)
     metric = _any(_names(metrics), PLUGIN, _object(_each_with_settings(metrics), plugins=True))
     distribution = _one_or_list(_any(TEXT, _correlation(), {"type": "null"}))
     entry = {

@@ -1,7 +1,7 @@
 """A checkpoint as the metrics see it. Every trial on a dataset is shown the same rows."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -14,9 +14,13 @@ from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation
 from hfsweep.metrics.representation import ModelProbe, Representation
 from hfsweep.orchestrator.work.open_data import has_test_rows, opened, pooled_rows, scored_rows
-from hfsweep.trainer import VAE, Recipe, Trial
+from hfsweep.trainer import VAE, Batch, Recipe, Trial
+from hfsweep.trainer.batch import relative_to
+from hfsweep.trainer.covariates import decoder_input, prior_of
 from hfsweep.trainer.outside_recipe import OutsideRecipe
 from hfsweep.trainer.terms.bernoulli import cross_entropy
+from hfsweep.trainer.terms.counts import Poisson
+from hfsweep.trainer.terms.gaussian import log_likelihood
 from hfsweep.trainer.terms.renyi import log_weights
 from hfsweep.trainer.vae import as_input
 
@@ -156,37 +160,69 @@ class VAEProbe(Probe):
     def arrays(self) -> dict[str, Array]:
         return super().arrays() | {"logvar": self._posterior[1]}
 
-    def log_variances(self, rows: int) -> Array:
-        if not self._recipe.has_posterior:
-            raise InputError("the model's latents are not Gaussian")
-        return self._posterior[1][:rows]
+    def kl_per_latent(self, rows: int) -> Array:
+        self._require_posterior()
+        with torch.inference_mode():
+            batch = self._batch(slice(rows), torch.empty(0))
+            mean, logvar = (t.double() for t in relative_to(batch.prior, batch.mean, batch.logvar))
+            return (0.5 * (mean**2 + logvar.exp() - logvar - 1)).mean((0, 1)).numpy()
 
     def log_weights(self, rows: int, samples: int) -> Array:
-        rng = stream(0, "importance samples")
-        sigma = getattr(self._recipe.terms[0], "sigma", None)
-        inputs = self._model.standardize(as_input(self._data.observations(self._rows[0][:rows])))
-        means = torch.from_numpy(self._posterior[0][:rows])
-        logvars = torch.from_numpy(self.log_variances(rows))
-        decode = self._model.decode if self._data.description.is_image else self._model.decoder
-        weights = []
+        self._require_posterior()
+        rng, weights = stream(0, "importance samples"), []
+        inputs = as_input(self._data.observations(self._rows[0][:rows]))
         with torch.inference_mode():
-            for one in zip(inputs.split(1), means.split(1), logvars.split(1), strict=True):
-                noise = rng.standard_normal((1, samples, means.shape[1]), np.float32)
-                parts = torch.from_numpy(noise).split(100, 1)
-                weights.append(torch.cat([log_weights(decode, *one, p, sigma) for p in parts], 1))
+            for at, row in enumerate(inputs.split(1)):
+                batch = self._batch(slice(at, at + 1), row)
+                noise = rng.standard_normal((1, 1, samples, batch.mean.shape[-1]), np.float32)
+                likelihood = partial(self._log_likelihood, batch=batch)
+                parts = torch.from_numpy(noise).split(100, 2)
+                weights.append(torch.cat([log_weights(batch, p, likelihood)[0] for p in parts], 1))
         return torch.cat(weights).numpy()
 
     def reconstruction_errors(self, rows: int) -> Array:
-        def error(inputs: Tensor) -> Tensor:
-            decoded, target = (
-                self._model.decoder(self._model(inputs)),
-                self._model.standardize(inputs),
-            )
-            if self._data.description.is_image:
-                return cross_entropy(decoded, target)
-            return torch.sum((decoded - target) ** 2, dim=1)
+        scored, errors = self._rows[0][:rows], []
+        with torch.inference_mode():
+            for start in range(0, len(scored), IMAGE_CHUNK):
+                part = slice(start, min(start + IMAGE_CHUNK, len(scored)))
+                batch = self._batch(part, as_input(self._data.observations(scored[part])))
+                decoded = batch.decode(batch.mean)
+                if batch.is_image:
+                    errors.append(cross_entropy(decoded, batch.pixels))
+                elif self._model.additions.count_likelihood:
+                    errors.append(-self._log_likelihood(decoded, batch))
+                else:
+                    errors.append(torch.sum((decoded - batch.pixels) ** 2, dim=-1))
+        return torch.cat(errors, 1)[0].numpy()
 
-        return self._map(error, self._rows[0][:rows])
+    def _require_posterior(self) -> None:
+        if not self._recipe.has_posterior:
+            raise InputError("the model's latents are not Gaussian")
+
+    def _log_likelihood(self, decoded: Tensor, batch: Batch) -> Tensor:
+        if isinstance(term := self._recipe.terms[0], Poisson):
+            return term.log_likelihood(decoded, batch)
+        return log_likelihood(decoded, batch.pixels, getattr(term, "sigma", None), batch.is_image)
+
+    def _batch(self, part: slice, inputs: Tensor) -> Batch:
+        """These of the scored rows, as the terms of a pack of one would see them."""
+        model, covariates = self._model, self._model.additions.given
+        known = self._data.known_values(self._rows[0][part])
+        given = {c.name: torch.from_numpy(c.encoded(known[c.name]))[None] for c in covariates}
+        mean, logvar = (torch.from_numpy(each[part])[None] for each in self._posterior)
+        return Batch(
+            model.standardize(inputs)[None] if len(inputs) else inputs,
+            mean,
+            logvar,
+            torch.zeros(1),
+            self._data.description.rows,
+            lambda z: model.decoder(decoder_input(z, covariates, given)[0])[None],
+            {"counts": inputs[None]},
+            {},
+            given=given,
+            prior=prior_of(model.prior, covariates, given),
+            log_theta=None if model.dispersion is None else model.dispersion.log_theta[None],
+        )
 
 
 def _narrowed(numbers: Array) -> Array:

@@ -1,7 +1,6 @@
 """A dataset of images, seen through a frozen network."""
 
 import logging
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -83,12 +82,6 @@ class Features(Derived):
 
     def is_ready(self) -> bool:
         return self.base.is_ready() and prepared_folder(self._key).exists()
-
-    def factors(self) -> Array:
-        return self.base.factors()
-
-    def row_names(self) -> Mapping[str, Sequence[str]]:
-        return self.base.row_names()
 
     def has_paper_defaults(self) -> bool:
         return False

@@ -1,15 +1,29 @@
 """A model is written for one trial, in plain modules; `Stack` fuses it for a pack."""
 
 from abc import abstractmethod
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field
+from pydantic.json_schema import SkipJsonSchema
 from torch import nn
 
-from hfsweep.core.component import Component
+from hfsweep.core.component import Component, Config
 from hfsweep.datasets.source import Shape, is_image
+from hfsweep.trainer.covariates import Covariate
 
 ImageShape = Shape  # (height, width, channels), or (features,)
+
+
+class Additions(Config):
+    """What a method's terms and its `given` add to any model. `VAE` builds them around it."""
+
+    count_likelihood: Literal["poisson", "negative_binomial"] | None = None
+    top_k: int = 0
+    given: tuple[Covariate, ...] = ()
+
+
+class Broadcasting(nn.Module):
+    """A layer that also works when its input and its parameters have a first axis of members."""
 
 
 class Model(Component):
@@ -38,6 +52,24 @@ class Model(Component):
     latent_levels: int = Field(
         0, ge=0, le=256, description="Of a quantised latent; those terms set it too."
     )
+    log_counts: bool = Field(
+        False,
+        description="The data are counts, and the model sees log(1 + counts per 10,000 of the row's "
+        "total). It holds for `pca` and `ica` too. A count likelihood turns it on by itself.",
+    )
+    additions: SkipJsonSchema[Additions] = Additions()
+
+    def adding(self, **additions: Any) -> Self:
+        return self.model_copy(update={"additions": self.additions.model_copy(update=additions)})
+
+    def shown_settings(self) -> dict[str, Any]:
+        """For tables and MLflow. The additions show as the terms that made them."""
+        return {f"model.{key}": value for key, value in self if key != "additions"}
+
+    @property
+    def is_deterministic(self) -> bool:
+        """Whether its latents are quantised or sparse, and so have no posterior to sample."""
+        return bool(self.latent_quantizer or self.additions.top_k)
 
     @abstractmethod
     def encoder(self, image: ImageShape) -> nn.Module:

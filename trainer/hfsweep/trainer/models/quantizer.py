@@ -3,8 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from hfsweep.trainer.models.base import Broadcasting
 
-class LatentQuantizer(nn.Module):
+
+class LatentQuantizer(Broadcasting):
     """It reads the means, and gives the quantised latents and then, in the log-variances' place, the
     cost of quantising (`learned`) or the latents before rounding (`fixed`).
 

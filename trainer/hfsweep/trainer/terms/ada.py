@@ -24,7 +24,7 @@ class AdaGVAE(Term):
     """Weak supervision by pairs (Locatello et al. 2020), averaging the shared posteriors."""
 
     name = "ada_gvae"
-    needs_posterior = True
+    needs_posterior = uses_prior = True
     reconstructs = True
     beta: PerMember = Field(1, description="The weight of the KL.")
     changed: PositiveInt = Field(

@@ -60,8 +60,12 @@ class Term(Component):
     group: ClassVar[str] = "hfsweep.terms"
     reconstructs: ClassVar[bool] = False  # takes the place of the default reconstruction term
     discrete: ClassVar[bool] = False  # needs a model with discrete latents, not Gaussian ones
-    needs_posterior: ClassVar[bool] = False  # uses `logvar`, which quantised latents lack
+    needs_posterior: ClassVar[bool] = (
+        False  # uses `logvar`, which quantised and sparse latents lack
+    )
+    uses_prior: ClassVar[bool] = False  # through `batch.kl` or `batch.log_prior`
     needs_labels: ClassVar[bool] = False  # uses `batch.labelled`
+    usual_model: ClassVar[str] = ""  # the type that its method trains, unless that names another
 
     warmup_steps: NonNegativeInt = Field(
         0, description="Over which the whole term rises from zero."

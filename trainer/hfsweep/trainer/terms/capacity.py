@@ -11,7 +11,7 @@ class Capacity(Term):
     """AnnealedVAE, in place of `kl`."""
 
     name = "capacity"
-    needs_posterior = True
+    needs_posterior = uses_prior = True
     c_max: PerMember = Field(25, description="The final capacity, in nats.")
     gamma: Weight = Field(1000, description="The weight of the KL's distance from the capacity.")
     ramp_steps: PositiveInt = Field(100_000, description="Over which the capacity rises from 0.")

@@ -11,7 +11,7 @@ class KL(Term):
     """The KL to the unit Gaussian: beta-VAE."""
 
     name = "kl"
-    needs_posterior = True
+    needs_posterior = uses_prior = True
     beta: Weight = Field(1, description="The term's weight.")
 
     def loss(self, batch: Batch) -> Tensor:

@@ -4,38 +4,31 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-import torch
 from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from hfsweep.core.types import Array
-from hfsweep.trainer.batch import Batch, log_normal, log_prior
+from hfsweep.trainer.batch import Batch, log_normal
 from hfsweep.trainer.terms.base import Sizes, Term
 from hfsweep.trainer.terms.gaussian import log_likelihood
 
 
-def log_weights(
-    decode: Callable[[Tensor], Tensor],
-    pixels: Tensor,
-    mean: Tensor,
-    logvar: Tensor,
-    noise: Tensor,
-    sigma: float | None,
-) -> Tensor:
-    """log p(x, z) / q(z | x), as [..., batch, samples], from noise [..., batch, samples, latents]."""
-    image, samples_axis = pixels.ndim > mean.ndim, mean.ndim - 1
-    mean, logvar = mean.unsqueeze(-2), logvar.unsqueeze(-2)
-    z = mean + (0.5 * logvar).exp() * noise
-    logits = torch.unflatten(decode(z.flatten(-3, -2)), samples_axis - 1, z.shape[-3:-1])
-    log_ratio = (log_prior(z) - log_normal(z, mean, logvar)).sum(-1)
-    return log_likelihood(logits, pixels.unsqueeze(samples_axis), sigma, image) + log_ratio
+def log_weights(batch: Batch, noise: Tensor, likelihood: Callable[[Tensor], Tensor]) -> Tensor:
+    """log p(x, z) / q(z | x) as [members, batch, samples], from noise that also has an axis of latents.
+
+    `likelihood` gets the decoder's outputs with an axis of samples in front.
+    """
+    z = batch.mean + (0.5 * batch.logvar).exp() * noise.movedim(2, 0)
+    decoded = batch.decode(z.transpose(0, 1).flatten(1, 2)).unflatten(1, (len(z), -1))
+    log_ratio = (batch.log_prior(z) - log_normal(z, batch.mean, batch.logvar)).sum(-1)
+    return (likelihood(decoded.transpose(0, 1)) + log_ratio).movedim(0, 2)
 
 
 class IWAE(Term):
     """Burda et al. 2016: E[log mean(w)]."""
 
     name = "iwae"
-    needs_posterior = True
+    needs_posterior = uses_prior = True
     reconstructs = True
     samples: int = Field(5, gt=0, le=10_000, description="Of the posterior, for each observation.")
     sigma: PositiveFloat | None = Field(
@@ -52,10 +45,10 @@ class IWAE(Term):
         return log_w.logsumexp(-1) - math.log(self.samples)
 
     def loss(self, batch: Batch) -> Tensor:
-        log_w = log_weights(
-            batch.decode, batch.pixels, batch.mean, batch.logvar, batch.drawn(self), self.sigma
-        )
-        return -self.bound(log_w).mean(1)
+        def likelihood(decoded: Tensor) -> Tensor:
+            return log_likelihood(decoded, batch.pixels, self.sigma, batch.is_image)
+
+        return -self.bound(log_weights(batch, batch.drawn(self), likelihood)).mean(1)
 
 
 class Renyi(IWAE):

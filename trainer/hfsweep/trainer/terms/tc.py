@@ -8,7 +8,7 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from hfsweep.trainer.batch import Batch, log_normal, log_prior
+from hfsweep.trainer.batch import Batch, log_normal
 from hfsweep.trainer.terms.base import Sizes, Term, Weight
 
 
@@ -16,7 +16,7 @@ class TC(Term):
     """beta-TCVAE, in place of `kl`."""
 
     name = "tc"
-    needs_posterior = True
+    needs_posterior = uses_prior = True
     beta: Weight = Field(6, description="The weight of the total correlation.")
     mutual_information: Weight = Field(
         1, description="The weight of the information between row and code."
@@ -34,7 +34,7 @@ class TC(Term):
         z, mean, logvar = batch.z, batch.mean, batch.logvar
         log_weights = self._weights(z.shape[1], batch.dataset_rows, z).log()
         joint, marginals = aggregate_posterior(z, mean, logvar, log_weights)
-        posterior, prior = log_normal(z, mean, logvar).sum(-1), log_prior(z).sum(-1)
+        posterior, prior = log_normal(z, mean, logvar).sum(-1), batch.log_prior(z).sum(-1)
         return (
             self.mutual_information * (posterior - joint).mean(1)
             + self.beta * (joint - marginals).mean(1)

@@ -65,9 +65,9 @@ class Tripod(Term):
 
     def _hessian_penalty(self, batch: Batch, spread: Tensor) -> Tensor:
         """Under random signs only the mixed derivatives make D vary; under normal directions all do."""
-        assert batch.decoder_layers
+        assert batch.hidden_layers
         z, moves = batch.z[:, None], STEP * spread[:, None] * batch.drawn(self)
-        *hidden, _ = batch.decoder_layers(torch.cat([z, z + moves, z - moves], 1).flatten(1, 2))
+        hidden = batch.hidden_layers(torch.cat([z, z + moves, z - moves], 1).flatten(1, 2))
         penalty = spread.new_zeros(len(spread))
         for output in hidden:
             middle, ahead, behind = output.unflatten(1, (9, -1)).split([1, 4, 4], 1)
