@@ -47,6 +47,7 @@ nav:
   - Guide:
       - specs.md
       - data.md
+      - features.md
       - methods.md
       - metrics.md
       - reports.md
@@ -63,6 +64,7 @@ nav:
       - performance.md
   - Reference:
       - commands.md
+      - data-formats.md
       - reference.md
       - api.md
       - details.md

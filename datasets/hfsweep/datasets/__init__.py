@@ -1,4 +1,4 @@
-"""Factor spaces, data files and correlated sampling. No torch."""
+"""Datasets, their factors, and the correlations under which training draws their rows."""
 
 from hfsweep.core.errors import InputError
 from hfsweep.datasets.factors import FactorSpace

@@ -20,7 +20,7 @@ def check_component(component: Component) -> None:
 
 
 def check_source(source: Source) -> None:
-    """It is what it says it is, and gives the same observations each time."""
+    """Check that a dataset matches its description, and gives the same observations each time."""
     check_component(source)
     about, data = source.describe(), source.load()
     require(data.description == about, "`describe` and `load` disagree")

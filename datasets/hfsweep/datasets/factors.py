@@ -20,7 +20,9 @@ NUMERAL = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?|[+-]?inf", re.IGNORECA
 
 @dataclass(frozen=True)
 class FactorSpace:
-    """Each factor's name, and the value that each of its classes stands for.
+    """The factors of a dataset: each one's name, and the value that each of its classes stands for.
+
+    A dataset stores each factor as a class index, which counts from 0 into that factor's `values`.
 
     >>> FactorSpace.of_sizes(shape=("round", "flat"), size=3).sizes
     (2, 3)
@@ -36,7 +38,7 @@ class FactorSpace:
 
     @classmethod
     def of_sizes(cls, **sizes: int | tuple[str, ...]) -> "FactorSpace":
-        """Each factor has a number of classes, or their names."""
+        """Build a space from each factor's number of classes, or from a tuple of their names."""
         values = (tuple(range(size)) if isinstance(size, int) else size for size in sizes.values())
         return cls(tuple(sizes), tuple(values))
 
@@ -46,7 +48,7 @@ class FactorSpace:
 
     @property
     def unordered(self) -> tuple[str, ...]:
-        """The factors whose values are no quantities. Two classes need no order."""
+        """The names of the factors whose classes have no order. A factor of two classes is never among them."""
         return tuple(
             name
             for name, values in zip(self.names, self.values, strict=True)
@@ -55,7 +57,7 @@ class FactorSpace:
         )
 
     def numbers(self, factors: Array) -> Array:
-        """The value of each class index, or NaN; a class with a name stands for its index."""
+        """Turn class indices into values. A missing one becomes NaN, and a named class keeps its index."""
         numbers = np.empty(factors.shape)
         for column, values in enumerate(self.values):
             known = range(len(values)) if isinstance(values[0], str) else values
@@ -66,7 +68,7 @@ class FactorSpace:
         return self.names.index(choose("factor", name, self.names))
 
     def grid(self) -> Array:
-        """Every combination as [rows, factors], the last factor running fastest."""
+        """Return every combination of classes as [rows, factors], with the last factor changing fastest."""
         return np.indices(self.sizes, dtype=np.int16).reshape(len(self.sizes), -1).T
 
 
@@ -90,7 +92,9 @@ def read_factors(
             column, words = _in_order(name, column, words, orders[name])
         if name in periods:
             if words:
-                raise InputError(f"{name} is `cyclic`, so its values must be numbers")
+                raise InputError(
+                    f"{name} is `cyclic`, so its values must be numbers, such as degrees"
+                )
             column = np.round(column % periods[name], 12) % periods[name]
         known = ~np.isnan(column)
         distinct = np.unique(column[known])
@@ -163,17 +167,23 @@ def _as_numbers(name: str, column: Array, are_names: bool) -> tuple[Array, tuple
             words = tuple(sorted(names, key=lambda word: (word.casefold(), word)))
             if len(words) > MAX_CLASSES:
                 raise InputError(
-                    f"the factor {name} has {len(words):,} values; the limit is {MAX_CLASSES}"
+                    f"the factor {name} has {len(words):,} values; the limit is {MAX_CLASSES}. "
+                    "If it names rows or groups, leave it out of `factors`."
                 )
             numbers = {word: at for at, word in enumerate(words)}
         column = np.array([numbers.get(texts[cell], np.nan) for cell in cells], float)
     if column.dtype.kind not in "buif":
-        raise InputError(f"the factor {name} is of type {column.dtype}, not numbers or text")
+        raise InputError(
+            f"the factor {name} is of type {column.dtype}, not numbers or text; "
+            "convert it, or leave it out of `factors`"
+        )
     if (infinite := np.isinf(column)).any():
         row = infinite.argmax()
-        raise InputError(f"the factor {name} is {column[row]} in row {row} (from 0)")
+        raise InputError(
+            f"the factor {name} is {column[row]} in row {row} (from 0); leave that cell empty instead"
+        )
     if np.isnan(column).all():
-        raise InputError(f"the factor {name} has no value in any row")
+        raise InputError(f"the factor {name} has no value in any row; leave it out of `factors`")
     return column, words
 
 

@@ -36,7 +36,7 @@ class Intake:
 
 @dataclass(frozen=True)
 class Description:
-    """What planning needs to know of a dataset.
+    """The size, shape and factors of a dataset, which are known without opening it.
 
     >>> Description(1000, (64, 64, 3), FactorSpace.of_sizes(size=10)).is_image
     True
@@ -64,12 +64,12 @@ class Description:
 
     @property
     def dtype(self) -> np.dtype:
-        """Of its observations."""
+        """The type of the observations' values."""
         return np.dtype("f4" if not self.is_image else "u1" if self.intake.is_8_bit else "f2")
 
     @property
     def nbytes(self) -> int:
-        """Of all observations."""
+        """The size of all observations, in bytes."""
         return self.rows * math.prod(self.shape) * self.dtype.itemsize
 
 
@@ -83,7 +83,7 @@ def in_words(shape: Shape) -> str:
 
 @dataclass(frozen=True)
 class Dataset:
-    """The data, opened.
+    """An opened dataset: every row's factors, and a function from row numbers to observations.
 
     >>> ToyMixture().load().observations(np.arange(3)).shape
     (3, 32)
@@ -99,7 +99,7 @@ class Dataset:
     covariates: Array | None = None  # [rows, covariates] as numbers, with NaN where one is missing
 
     def factor_values(self, rows: Array) -> Array:
-        """[n, factors] as numbers, with NaN where one is missing."""
+        """Return these rows' factors as numbers [n, factors], with NaN where one is missing."""
         if self.values is None:
             return self.description.space.numbers(self.factors[rows])
         return np.asarray(self.values[rows], float)
@@ -149,7 +149,9 @@ class Fingerprint:
 
 
 class Source(Component):
-    """Names a dataset, and is cheap to pass around. Its fields are its settings.
+    """The base class of datasets. To add your own, subclass it and write `describe` and `load`.
+
+    Its fields are the settings that a spec can give. It is sent to workers, so it should hold no data.
 
     >>> ToyMixture(factors=3).describe().space.names
     ('s0', 's1', 's2')
@@ -162,17 +164,18 @@ class Source(Component):
 
     @abstractmethod
     def describe(self) -> Description:
-        """What planning needs, without a download or a conversion."""
+        """Return the dataset's size, shape and factors, if possible without downloading or reading it."""
 
     @abstractmethod
     def load(self) -> Dataset:
-        """Open the data, preparing it on this machine first if need be."""
+        """Open the data. The first call on a machine may download or convert it."""
 
     @cached_property
     def fingerprint(self) -> Fingerprint | None:
-        """None for a dataset that comes with hfsweep, whose name, revision and settings declare its content.
+        """Hashes of the data, from which trial ids are made.
 
-        A plug-in may read files that its source does not show, so what it gives on fixed rows counts too.
+        A plug-in may read files, so its labels and a fixed sample of its rows are hashed. A dataset
+        that comes with hfsweep has None, because its name, revision and settings fix its content.
         """
         if self.built_in():
             return None
@@ -182,14 +185,14 @@ class Source(Component):
         return Fingerprint.of(data, hash_of(data.observations(rows)))
 
     def declared(self) -> dict[str, Any]:
-        """What is known of it without a look at its data."""
+        """Return the part of its identity that needs no look at the data."""
         return super().identity()
 
     def identity(self) -> dict[str, Any]:
         return self.as_read(labels=True)
 
     def as_read(self, classes: Collection[str] = (), labels: bool = False) -> dict[str, Any]:
-        """The identity of its observations and split, with these factors' classes or with all labels."""
+        """Return the identity of the observations and the split, with these factors' classes or all labels."""
         if not (content := self.fingerprint):
             return self.declared()
         of_factors = {
@@ -203,17 +206,17 @@ class Source(Component):
         self._is_kept_apart = True
 
     def is_ready(self) -> bool:
-        """Whether `load` needs no download."""
+        """Return whether `load` can run without a download or a long computation."""
         return True
 
     def factors(self) -> Array:
-        """The combinations of factors that occur, if possible without loading the images."""
+        """Return the combinations of factors that occur, if possible without loading the observations."""
         about = self.describe()
         is_full_grid = about.rows == math.prod(about.space.sizes) and not about.space.real
         return about.space.grid() if is_full_grid else self.load().factors
 
     def row_names(self) -> Mapping[str, Sequence[str]]:
-        """The names of its rows, by which another file's rows are matched to them."""
+        """Return the columns that name its rows. A file of codes is matched to the rows by them."""
         return {}
 
     def label(self) -> str:

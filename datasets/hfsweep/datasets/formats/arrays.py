@@ -26,7 +26,9 @@ class StoredArray:
     def whole(self) -> Array:
         if math.prod(self.shape) > MOST_VALUES:  # a header can declare more than its file holds
             sides = " x ".join(f"{side:,}" for side in self.shape)
-            raise InputError(f"{self.name!r} is {sides}, over the limit of {MOST_VALUES:,} values")
+            raise InputError(
+                f"{self.name!r} is {sides}, over the limit of {MOST_VALUES:,} values; save fewer rows of it"
+            )
         if 0 in self.shape:
             return np.empty(self.shape, self.dtype)
         return np.concatenate(list(self.blocks()))

@@ -70,7 +70,7 @@ def read(path: Path, hints: Hints, stack: ExitStack) -> Contents:
             raise
 
     if not layout.below:
-        raise InputError("it has no rows below its header")
+        raise InputError("it has no rows below its header; check that it was saved whole")
     return Contents(table=read_table(names, batches, hints, stack, place, decimal))
 
 
@@ -124,7 +124,10 @@ def _explain_bad_row(path: Path, layout: Layout) -> None:
     for line, cells in _body(path, layout):
         if len(cells) != len(layout.names):
             count = "fewer" if len(cells) < len(layout.names) else "more"
-            raise InputError(f"{path}:{line}: this row has {count} cells than the header has names")
+            raise InputError(
+                f"{path}:{line}: this row has {count} cells than the header has names; "
+                "look for a missing or a stray separator"
+            )
 
 
 def _find_layout(path: Path, hints: Hints) -> Layout:
@@ -150,7 +153,11 @@ def _find_layout(path: Path, hints: Hints) -> Layout:
     if not hinted and not full:
         with _text(path) as file:
             if len(lines := [line for line in islice(file, HEADER_WITHIN) if line.strip()]) < 2:
-                raise InputError("it has no rows below its header" if lines else "it is empty")
+                raise InputError(
+                    "it has no rows below its header; check that it was saved whole"
+                    if lines
+                    else "it is empty"
+                )
         (line, names), *rows = islice(_rows(path, ","), HEADER_WITHIN)  # a single column
         full.append(Layout(line, ",", names, [cells for _, cells in rows]))
     layout = min(hinted or full, key=lambda each: (each.line, -len(each.names)))

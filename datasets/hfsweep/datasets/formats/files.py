@@ -43,13 +43,15 @@ def format_of(path: Path) -> str:
 def open_file(path: Path, hints: Hints) -> Iterator[Contents]:
     """Inside, bad input and damage are reported with the file's name."""
     if not path.is_file():
-        raise InputError(f"{path}: no such file")
+        raise InputError(f"{path}: no such file; check the path")
     suffix = format_of(path)
     if suffix in (".xlsx", ".xls", ".ods"):
         raise InputError(f"{path} is a workbook; save it as 'CSV UTF-8'")
     adapter = ADAPTERS.get(suffix) or (hdf5.read if hdf5.is_hdf5(path) else None)
     if adapter is None:
-        raise InputError(f"{path}: hfsweep reads folders of images, and {', '.join(ADAPTERS)}")
+        raise InputError(
+            f"{path}: this kind of file is not supported; hfsweep reads folders of images, and {', '.join(ADAPTERS)}"
+        )
     if suffix != path.suffix.lower() and adapter is not delimited.read:
         raise InputError(f"{path} is compressed; unpack it first")
     try:
@@ -60,4 +62,6 @@ def open_file(path: Path, hints: Hints) -> Iterator[Contents]:
     except DAMAGE as error:
         if isinstance(error, InputError) or getattr(error, "errno", None):
             raise  # already explained, or the machine's fault, such as a full disk
-        raise InputError(f"{path} is not a whole {suffix} file: {error!s:.300}") from error
+        raise InputError(
+            f"{path} is not a whole {suffix} file: {error!s:.300}; copy or save it again"
+        ) from error

@@ -97,7 +97,9 @@ def pictures(count: int, opener: Opener, place: Callable[[int], str]) -> Picture
             with Image.open(opener(row), formats=formats) as image:
                 yield image
         except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
-            raise InputError(f"{place(row)}: cannot read this image: {error}") from None
+            raise InputError(
+                f"{place(row)}: cannot read this image: {error}. Replace it or remove it."
+            ) from None
 
     sizes, grey, clear, deep, stacks = set(), True, False, False, []
     for row in range(count):

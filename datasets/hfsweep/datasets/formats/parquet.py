@@ -25,7 +25,7 @@ def read(path: Path, hints: Hints, stack: ExitStack) -> Contents:
     # Without these settings, a whole row group is read at once.
     file = stack.enter_context(parquet.ParquetFile(path, pre_buffer=False, buffer_size=1 << 16))
     if not file.metadata.num_rows:
-        raise InputError("it has no rows")
+        raise InputError("it has no rows; check that it was saved whole")
     group = file.metadata.row_group(0)
     entries = sum(group.column(at).num_values for at in range(group.num_columns))
     rows = min(file.metadata.num_rows, max(1, CELLS * group.num_rows // max(1, entries)))
@@ -77,7 +77,8 @@ def _entries(name: str, cells: pa.Array, length: int, start: int) -> list[pa.Arr
     if (odd := found != length).any():
         row = int(odd.argmax())
         raise InputError(
-            f"row {start + row} (from 0): {name} has {found[row]} entries, not {length}"
+            f"row {start + row} (from 0): {name} has {found[row]} entries, not {length}; "
+            "every row needs the same number"
         )
     entries = np.ascontiguousarray(as_floats(cells.flatten()).reshape(-1, length).T)
     return [pa.array(entry) for entry in entries]

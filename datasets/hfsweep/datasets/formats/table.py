@@ -105,7 +105,7 @@ def read_table(
     indexes: Collection[str] = (),
 ) -> Table:
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
-        raise InputError(f"two columns are named {repeated[0]!r}")
+        raise InputError(f"two columns are named {repeated[0]!r}; rename one of them")
     file, rows = stack.enter_context(hints.scratch_file()), 0
     parts: dict[int, list[pa.Array]] = {}
     spilled, late, filled = list[int](), set[int](), np.zeros(0, bool)
@@ -122,7 +122,7 @@ def read_table(
         for at, found in parts.items():
             found.append(batch[at])
     if not rows:
-        raise InputError("it has no rows below its header")
+        raise InputError("it has no rows below its header; check that it was saved whole")
     for batch in batches() if late else ():
         for at in late:
             parts.setdefault(at, []).append(batch[at])

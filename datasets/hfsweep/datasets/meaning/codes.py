@@ -70,11 +70,12 @@ def codes_of_rows(source: Source, path: Path, array: str | None = None) -> Array
             if len(lacking := np.flatnonzero(match.rows < 0)):
                 raise InputError(
                     f"it has no codes for {len(lacking):,} of the data's rows, "
-                    f"such as the {match.theirs} {ours[match.ours][lacking[0]]}"
+                    f"such as the {match.theirs} {ours[match.ours][lacking[0]]}; encode every row"
                 )
         elif len(file.codes) != about.rows:
             raise InputError(
-                f"it has {len(file.codes):,} rows of codes, but {source.label()} has {about.rows:,} rows"
+                f"it has {len(file.codes):,} rows of codes, but {source.label()} has {about.rows:,} rows; "
+                "give one row of codes for each"
             )
         order = match.rows if match else np.arange(about.rows)
         given = {name.casefold(): each for name, each in file.columns.take(order).every.items()}
@@ -133,7 +134,9 @@ def _of_arrays(contents: Contents, codes: Sequence[str], labels: Collection[str]
     names = matching("array", given or [usual or only[0]], arrays)
     parts = [arrays[name].whole() for name in names]
     if len({len(part) for part in parts}) > 1:
-        raise InputError(f"{', '.join(names)} have unequal numbers of rows")
+        raise InputError(
+            f"{', '.join(names)} have unequal numbers of rows; each needs one row for each sample"
+        )
     values = parts[0] if len(parts) == 1 else np.column_stack(parts)
     rest = {name: array for name, array in arrays.items() if name not in names}
     if contents.table:
@@ -163,7 +166,9 @@ def _of_table(table: Table, codes: Sequence[str], factors: Sequence[str]) -> Cod
     values = table.matrix(names).whole()
     if (lacking := np.isnan(values)).any():
         row, column = np.argwhere(lacking)[0]
-        raise InputError(f"{table.place(row)}: {names[column]} has no value")
+        raise InputError(
+            f"{table.place(row)}: {names[column]} has no value; fill it in or remove the row"
+        )
     rest = {name: table.column(name) for name in table.names if name not in {*names}}
     spreads = {name: rest.pop(name) for name in list(rest) if SPREAD.fullmatch(name)}
     return CodeFile(values, Columns(table.rows, rest, spreads), notes)

@@ -81,7 +81,8 @@ def _by_subfolder(paths: list[str], notes: list[str], with_classes: bool) -> Lis
     flat = [row for row, parts in enumerate(parents) if len(parts) < depth]
     if odd := [row for row in flat if not trained or trained[row]]:
         notes += [
-            f"its subfolders are not taken for classes, as {paths[odd[0]]} lies less deep than others"
+            "its subfolders are not taken for classes, "
+            f"because {paths[odd[0]]} is in fewer subfolders than other images"
         ] * with_classes
     for level in range(depth if with_classes and not odd else 0):
         names = [parts[level] if len(parts) == depth else "" for parts in parents]
@@ -134,24 +135,32 @@ def _listed(
         finder, first_rows = Finder(inside), dict[int, int]()
         for row, name in enumerate(files.text()):
             if ".." in PurePosixPath(name.replace("\\", "/")).parts:
-                raise files.error(row, f"{name} lies outside the folder")
+                raise files.error(
+                    row, f"{name} lies outside the folder; write its path from within it"
+                )
             try:
                 found = finder.find(name)
             except InputError as error:
                 raise files.error(row, str(error)) from None
             if found < 0:
-                raise InputError(f"{files.place(row)}: there is no image {name} in {folder}")
+                raise InputError(
+                    f"{files.place(row)}: there is no image {name} in {folder}; correct or remove this row"
+                )
             if (first := first_rows.setdefault(found, row)) != row:
-                raise files.error(row, f"{name} is listed in {files.place(first)} too")
+                raise files.error(
+                    row, f"{name} is listed in {files.place(first)} too; keep one of the rows"
+                )
             paths.append(inside[found])
         part.pop(files.name, None)
         if len(tables) > 1:
             part["split"] = Column.of("split", np.full(columns.rows, Path(base).name))
         parts.append(part)
         if part.keys() != parts[0].keys():
-            raise InputError(f"{table} and {tables[0][0]} have different columns")
+            raise InputError(
+                f"{table} and {tables[0][0]} have different columns; give both the same ones"
+            )
     if rest := sorted({*images} - {*paths}):
-        notes.append(f"left out for want of a row in the table: {_counted(rest)}")
+        notes.append(f"left out, as the table has no row for them: {_counted(rest)}")
     joined = parts[0]
     if len(parts) > 1:
         cells = {name: np.concatenate([part[name].text() for part in parts]) for name in parts[0]}
@@ -168,6 +177,7 @@ def _column_of_files(table: Path, columns: Columns) -> Column:
     seen = (each for each in columns.every.values() if is_image_name(each.text()[0]))
     if (found := next(named, None)) is None and (found := next(seen, None)) is None:
         raise NamesNoFiles(
-            f"{table}: found no header row with a column named `file` or `file_name`"
+            f"{table}: found no header row with a column named `file` or `file_name`; "
+            "add one that names each row's image"
         )
     return found

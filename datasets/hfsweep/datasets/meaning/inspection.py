@@ -78,7 +78,8 @@ def label_cautions(space: FactorSpace, values: Array) -> list[str]:
         for word in (each for each in classes if isinstance(each, str)):
             if (first := spellings.setdefault(_loosely(word), word)) != word:
                 cautions.append(
-                    f"{name} has both {first!r} and {word!r}, which count as two classes"
+                    f"{name} has both {first!r} and {word!r}, which count as two classes; "
+                    "if they are one, spell them alike"
                 )
                 break
     real = [at for at, name in enumerate(space.names) if name in space.real]
@@ -127,13 +128,14 @@ def conflicts(blocks: Iterable[Array], classes: Array, what: str) -> list[str]:
 
 def _range_cautions(about: Description, low: Array, high: Array) -> list[str]:
     if about.is_image:
-        faint = f"no pixel is over {high.max()} of 255, so the images are nearly black; see `pixel_range`"
+        faint = f"no pixel is over {high.max()} of 255, so the images are nearly black; set `pixel_range`"
         return [faint] * bool(high.max() < 32)
     size = np.maximum(abs(low), abs(high))
     coarse = np.flatnonzero((high - low < 256 * np.spacing(size)) & ((high > low) | (size > 1e6)))
     names = in_brief([about.features[at] if about.features else f"feature {at}" for at in coarse])
     return [
-        f"float32 keeps little of how {names} varies, beside its size; subtract its mean"
+        f"float32 keeps little of how {names} varies, as the values are large and their spread is small; "
+        "subtract the mean in your file"
     ] * bool(names)
 
 

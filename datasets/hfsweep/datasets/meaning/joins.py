@@ -40,7 +40,10 @@ def joined(
     shared = shared_columns(mine, labels)
     match = _by_shared_columns(mine, shared, ours) or match_rows(ours, theirs)
     if match is None and labels.rows != own.rows:
-        raise InputError(f"it has {labels.rows:,} rows, but the data has {own.rows:,}")
+        raise InputError(
+            f"it has {labels.rows:,} rows, but the data has {own.rows:,}; "
+            "give both files a column of ids to match them by"
+        )
     rows = match.rows if match else np.arange(own.rows)
     for name, column in shared.items():
         differs = (np.array(names_in(mine[name])) != np.array(names_in(column))[rows]) & (rows >= 0)
@@ -54,7 +57,7 @@ def joined(
         example = ours[match.ours][lacking[0]] if match.ours in ours else observed.place(lacking[0])
         notes.append(f"{len(lacking):,} rows have no labels, such as {example}")
     if spare := labels.rows - len({*rows.tolist()} - {-1}):
-        notes.append(f"{spare:,} rows of the labels are of no row of the data, and are left out")
+        notes.append(f"{spare:,} rows of the labels match no row of the data, and are left out")
     labels, keys = labels.take(rows), match.theirs.split(" and ") if match else []
     offered = {name: column for name, column in labels.offered.items() if [name] != keys}
     return Columns(own.rows, offered, labels.every | own.every)

@@ -84,7 +84,9 @@ def roles_of(columns: Columns, reading: Reading) -> Roles:
     else:
         chosen = list(dict.fromkeys(columns.name(name) for name in reading.factor_names))
         if group is not None and group.name in chosen:
-            raise InputError(f"{group.name} is the `group`, so it cannot be a factor as well")
+            raise InputError(
+                f"{group.name} is the `group`, so it cannot be a factor as well; remove it from `factors`"
+            )
         covariates = {name: column for name, column in covariates.items() if name not in chosen}
     rest = {name: column for name, column in rest.items() if name not in chosen}
     split = next((column for name, column in rest.items() if name.casefold() == "split"), None)
@@ -120,7 +122,9 @@ def labels_of(columns: Columns, reading: Reading) -> Labels:
             list(cells), list(cells.values()), orders, periods, nominal
         )
         if real := [name for name in nominal if name in space.real]:
-            raise InputError(f"{real[0]} has too many values to be unordered classes")
+            raise InputError(
+                f"{real[0]} has too many values to be unordered classes; remove it from `unordered`"
+            )
         space = replace(space, nominal=nominal)
     split, groups, notes = None, None, list(roles.notes)
     for name in space.partial:
@@ -132,7 +136,8 @@ def labels_of(columns: Columns, reading: Reading) -> Labels:
     if roles.group is not None:
         groups = read_groups(roles.group, split)
         notes.append(
-            f"the {groups.max() + 1:,} groups of {roles.group.name} are each fitted or tested on whole"
+            f"the {groups.max() + 1:,} groups of {roles.group.name} are each kept whole, "
+            "so a metric never tests on a group that it was fitted on"
         )
     names = row_names(c for name, c in columns.every.items() if name not in roles.factors)
     labels = Labels(
@@ -198,10 +203,14 @@ def read_groups(column: Column, split: Array | None) -> Array:
     groups = np.array([numbers.setdefault(cell, len(numbers)) for cell in cells], np.int32)
     if lacking := [numbers[word] for word in NO_LABEL if word in numbers]:
         raise column.error(
-            int(np.isin(groups, lacking).argmax()), "has no value, but is the `group`"
+            int(np.isin(groups, lacking).argmax()),
+            "has no value, but is the `group`; give every row a group",
         )
     if len(numbers) < 2:
-        raise InputError(f"the `group` {column.name} has one value, so nothing is left to test on")
+        raise InputError(
+            f"the `group` {column.name} has one value, so nothing is left to test on; "
+            "name another column, or write `group: none`"
+        )
     if split is not None:
         crossing = (split == TEST) & np.isin(groups, groups[split == TRAIN])
         if crossing.any():

@@ -46,10 +46,14 @@ def with_parts_joined(arrays: Arrays) -> tuple[dict[str, StoredArray], int | Non
         train, test = each[False], each[True]
         if train.shape[1:] != test.shape[1:]:
             raise InputError(
-                f"{train.name!r} has shape {train.shape}, but {test.name!r} {test.shape}"
+                f"{train.name!r} has shape {train.shape}, but {test.name!r} has {test.shape}; "
+                "they may differ only in their number of rows"
             )
         if training not in (None, train.shape[0]):
-            raise InputError(f"{train.name!r} has {train.shape[0]:,} rows, but others {training:,}")
+            raise InputError(
+                f"{train.name!r} has {train.shape[0]:,} rows, but the other training arrays have {training:,}; "
+                "each needs one row for each sample"
+            )
         training, shape = train.shape[0], (train.shape[0] + test.shape[0], *train.shape[1:])
         joined[name] = _joined(replace(train, name=name, shape=shape), train, test)
     return joined, training
@@ -128,7 +132,9 @@ def _per_row(array: StoredArray, rows: int, axes: int) -> Array:
             "`rows: columns` reads observations whose last axis runs over the samples"
         )
     if array.dtype.kind not in "buifSUO":
-        raise InputError(f"{array.name!r} is of type {array.dtype}, not numbers or text")
+        raise InputError(
+            f"{array.name!r} is of type {array.dtype}, not numbers or text; convert it before you save it"
+        )
     return array.whole().reshape(rows, -1)
 
 
@@ -179,7 +185,8 @@ def columns_of(space: FactorSpace, classes: Array) -> dict[str, Column]:
 def _grid(names: Sequence[str], sizes: Sequence[int], rows: int) -> FactorSpace:
     if math.prod(sizes) != rows:
         raise InputError(
-            f"it has {rows:,} rows, but factor_sizes {list(sizes)} make {math.prod(sizes):,}"
+            f"it has {rows:,} rows, but factor_sizes {list(sizes)} make {math.prod(sizes):,}; "
+            "their product must be the number of rows"
         )
     return FactorSpace.of_sizes(**dict(zip(names, sizes, strict=True)))
 

@@ -147,7 +147,9 @@ def _match(a: str, own: Sequence[str], b: str, other: Sequence[str]) -> Match:
     places = {name: row for row, name in enumerate(other)}
     if len(places) < len(other):
         twice = next(name for row, name in enumerate(other) if places[name] != row)
-        raise InputError(f"its {b} has {twice} twice, so its rows cannot be matched by name")
+        raise InputError(
+            f"its {b} has {twice} twice, so its rows cannot be matched by name; make each name unique"
+        )
     return Match(np.array([places.get(name, -1) for name in own]), a, b)
 
 

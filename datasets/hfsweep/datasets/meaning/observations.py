@@ -71,7 +71,9 @@ def interpret(path: Path, reading: Reading, scratch: Path | None = None) -> Iter
 def _refuse(reading: Reading, what: object, kind: str, *keys: str) -> None:
     if given := reading.given(*keys):
         verb = "is" if kind.startswith("a ") else "holds"
-        raise InputError(f"{what} {verb} {kind}, to which `{given[0]}` does not apply")
+        raise InputError(
+            f"{what} {verb} {kind}, to which `{given[0]}` does not apply; remove that key"
+        )
 
 
 def _of_folder(folder: Path, reading: Reading, notes: list[str]) -> Meaning:
@@ -139,7 +141,10 @@ def _of_arrays(
     others = {name: array for name, array in arrays.items() if name != key}
     if contents.table:
         if contents.table.rows != rows:
-            raise InputError(f"{key!r} has {rows:,} rows, but there are {contents.table.rows:,}")
+            raise InputError(
+                f"{key!r} has {rows:,} rows, but there are {contents.table.rows:,} rows of labels; "
+                "save the file again with one for each"
+            )
         own, used = Columns(rows, dict(contents.table.kept)), set[str]()
     else:
         own, used = layouts.array_columns(others, rows, reading.named_columns())

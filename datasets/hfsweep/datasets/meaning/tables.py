@@ -62,7 +62,9 @@ def measurements(table: Table, taken: Collection[str], notes: list[str]) -> Stor
         counting = {plain[at] for at in np.flatnonzero(starts) if _counts(table.column(plain[at]))}
         rest = [name for name in rest if name not in counting]
     if not rest:
-        raise InputError("it has no column of numbers beside its factors")
+        raise InputError(
+            "it has no column of numbers beside its factors, so there is nothing to train on; name fewer `factors`"
+        )
     return table.matrix(rest, NOT_MEASURED)
 
 
@@ -95,7 +97,7 @@ def read_labels(
             columns = array_columns(arrays, max(each.shape[0] for each in arrays.values()), ())[0]
             columns = columns if columns.offered else Columns(columns.rows, columns.others)
         else:
-            raise InputError("it holds no arrays")
+            raise InputError("it holds no arrays; check that it was saved whole")
 
     def placed(column: Column) -> Column:
         def place(row: int) -> str:

@@ -37,15 +37,17 @@ def convert(meaning: Meaning, reading: Reading, folder: Path) -> tuple[Descripti
     """Writes the observations into the folder."""
     array, conversion = meaning.observations, _conversion(meaning, reading)
     if array.dtype.kind not in "buifO":  # reading the last refuses it as a pickle
-        raise InputError(f"{array.name!r} is of type {array.dtype}, not numbers")
+        raise InputError(
+            f"{array.name!r} is of type {array.dtype}, not numbers; name another array as `observations`"
+        )
     about = Description(array.shape[0], conversion.shape, FactorSpace())
-    require_space(about.nbytes, "it")
+    require_space(about.nbytes, "the converted data")
     labels = meaning.labels(None)  # before the long work, as they may be refused
     if about.nbytes > 1e8:
         log.info("Converting %.1f GB of data, once on this machine.", about.nbytes / 1e9)
     if isinstance(conversion, ImageConversion):
         about = replace(about, intake=conversion.intake())
-        require_space(about.nbytes, "it")
+        require_space(about.nbytes, "the converted data")
         conversion.write(about.intake, folder / file_name(about))
     else:
         conversion.write(folder / file_name(about), labels.split)

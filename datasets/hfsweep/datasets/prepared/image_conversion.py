@@ -34,7 +34,7 @@ class ImageConversion:
             if reading.size is None:
                 sides = f"{self.shape[0]} x {self.shape[1]}"
                 self.notes.append(
-                    f"the images are brought to {sides}; `size` gives another size, or `keep`"
+                    f"the images are resized to {sides}; give another `size`, or `size: keep`"
                 )
         channels = self._given[2]
         if channels > 4:

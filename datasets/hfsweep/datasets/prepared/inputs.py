@@ -1,7 +1,8 @@
 """From raw input to observations. The loader, `encode` and the MLflow model all go through here."""
 
+import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from hfsweep.datasets.prepared.exposure import BYTES, UNIT, Range, in_words
 from hfsweep.datasets.prepared.pixels import channels_last, to_pixels
 from hfsweep.datasets.source import Intake, Shape, is_image
 
+B = TypeVar("B", bound=Any)  # a truth value of NumPy or of torch
 WIDE = 16  # on a wider scale, floats that all lie within -1 to 1 have been rescaled
 
 
@@ -45,7 +47,9 @@ def as_observations(
         try:
             rows = rows.astype(float, casting="unsafe" if rows.dtype.kind == "O" else "same_kind")
         except (TypeError, ValueError):
-            raise InputError(f"the observations are of type {rows.dtype}, not numbers") from None
+            raise InputError(
+                f"the observations are of type {rows.dtype}, not numbers; convert them to numbers first"
+            ) from None
     if is_image(shape):
         return _images(rows, shape, intake, place, is_new)
     if rows.shape[1:] not in (shape, intake.raw_shape or shape):
@@ -84,13 +88,14 @@ def _places(features: Sequence[str], names: list[str]) -> list[int]:
         folded = {name.casefold() for name in names}
         name = next((each for each in features if each.casefold() not in folded), features[0])
         raise InputError(
-            f"the model was trained with a column {name!r}, which is missing"
+            f"the model was trained with a column {name!r}, which is missing here; add it"
         ) from None
 
 
 def _wrong_shape(rows: Array, shape: Shape) -> InputError:
     return InputError(
-        f"the model takes [rows, {', '.join(map(str, shape))}], not {list(rows.shape)}"
+        f"the model takes [rows, {', '.join(str(side or 'any') for side in shape)}], not {list(rows.shape)}; "
+        "give a batch of rows in the form that the model was trained on"
     )
 
 
@@ -109,38 +114,40 @@ def _images(
     if not len(block):
         return np.empty((0, *shape), np.uint8)
     if block.dtype.kind == "f" and not (finite := np.isfinite(block).all((1, 2, 3))).all():
-        raise InputError(f"{place(int(finite.argmin()))} has pixels that are not finite")
+        raise InputError(
+            f"{place(int(finite.argmin()))} has pixels that are not finite; replace them"
+        )
     return to_pixels(block, _scale_of(block[..., :colours], intake, is_new), shape, intake)
 
 
-def leeway(intake: Intake) -> float:
-    """New measurements may pass the old extremes by this much, but not be on another scale."""
-    low, high = intake.pixel_range
-    return (high - low) * (1e-3 if intake.is_8_bit else 0.5)
+def scale_rule(intake: Intake, is_byte: B, is_float: B, least: Any, most: Any) -> tuple[B, B, B]:
+    """Whether pixels run from 0 to 255, whether they run from 0 to 1, and whether they can be used.
+
+    Otherwise they have the training data's scale. Any model takes bytes, and a model of bytes also
+    takes floats from 0 to 1. An exported model runs this on tensors, so it never branches on a value.
+    """
+    low, high = scale = intake.pixel_range
+    are_bytes = is_byte & ((most > 1) & (scale == UNIT) | (not intake.is_8_bit))
+    are_unit = is_float & (least >= 0) & (most <= 1) & (intake.is_8_bit and scale == BYTES)
+    # New measurements may pass the old extremes by a little, but not be on another scale.
+    margin = math.inf if intake.clips else (high - low) * (1e-3 if intake.is_8_bit else 0.5)
+    fit = (least > low - margin) & (most < high + margin)
+    are_rescaled = is_float & (least >= -1) & (least < most) & (most <= 1) & (high - low > WIDE)
+    return are_bytes, are_unit, is_byte | are_unit | (fit & ~are_rescaled)
 
 
 def _scale_of(colours: Array, intake: Intake, is_new: bool) -> Range:
-    """That of the training data; but any model takes bytes, and one of bytes takes 0 to 1 as well."""
-    low, high = scale = intake.pixel_range
-    if colours.dtype == np.uint8:
-        are_bytes = not intake.is_8_bit or (scale == UNIT and colours.max() > 1)
-        return BYTES if are_bytes else scale
-    if not is_new:
+    scale, is_byte = intake.pixel_range, np.bool_(colours.dtype == np.uint8)
+    if not is_new and (not is_byte or scale == BYTES):
         return scale
-    least, most = float(colours.min()), float(colours.max())
-    if (
-        intake.is_8_bit
-        and scale == BYTES
-        and colours.dtype.kind in "bf"
-        and 0 <= least <= most <= 1
-    ):
-        return UNIT
-    margin = leeway(intake)
-    is_outside = not intake.clips and (least < low - margin or most > high + margin)
-    is_rescaled = high - low > WIDE and -1 <= least < most <= 1 and colours.dtype.kind == "f"
-    if is_outside or is_rescaled:
+    is_float, ends = (
+        np.bool_(colours.dtype.kind in "bf"),
+        (float(colours.min()), float(colours.max())),
+    )
+    are_bytes, are_unit, are_usable = scale_rule(intake, is_byte, is_float, *ends)
+    if not are_usable:
         raise InputError(
-            f"these pixels run from {in_words((least, most))}, but the model was trained on "
+            f"these pixels run from {in_words(ends)}, but the model was trained on "
             f"{in_words(scale)} for black to white; bring them to that scale"
         )
-    return scale
+    return BYTES if are_bytes else UNIT if are_unit else scale

@@ -44,7 +44,8 @@ def framed_shape(given: Shape, reading: Reading, has_alpha: bool) -> Shape:
     height, width, channels = given
     if height * width * channels > MOST_VALUES:
         raise InputError(
-            f"an image of {height:,} x {width:,} x {channels:,} is over the limit of {MOST_VALUES:,} values"
+            f"an image of {height:,} x {width:,} x {channels:,} is over the limit of {MOST_VALUES:,} values; "
+            "save smaller images"
         )
     if reading.size is None:  # the paper's size
         height = width = 32 if (height, width) == (32, 32) else 64
@@ -54,10 +55,13 @@ def framed_shape(given: Shape, reading: Reading, has_alpha: bool) -> Shape:
         raise InputError("its images differ in size; give a `size`")
     if max(height, width) > MAX_SIDE or channels > MAX_CHANNELS:
         raise InputError(
-            f"images of {height:,} x {width:,} x {channels:,} are over the limit of {MAX_SIDE:,}"
+            f"images of {height:,} x {width:,} x {channels:,} are over the limit of {MAX_SIDE:,} on each axis; "
+            "give a smaller `size`"
         )
     if reading.channels in ("grey", "rgb") and channels > 4:
-        raise InputError(f"{channels} channels cannot be made {reading.channels}")
+        raise InputError(
+            f"{channels} channels cannot be made {reading.channels}; remove the key `channels`"
+        )
     return height, width, {"grey": 1, "rgb": 3}.get(reading.channels or "", channels - has_alpha)
 
 

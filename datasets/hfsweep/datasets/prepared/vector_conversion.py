@@ -17,7 +17,10 @@ from hfsweep.datasets.source import TRAIN, Intake, Shape
 class VectorConversion:
     def __init__(self, array: StoredArray, reading: Reading) -> None:
         if len(array.shape) < 2 or 0 in array.shape:
-            raise InputError(f"{array.name!r} has shape {array.shape}; expected [rows, features]")
+            raise InputError(
+                f"{array.name!r} has shape {array.shape}; expected [rows, features]. "
+                "Name another array as `observations`, or reshape it."
+            )
         self._array, self._missing, self.notes = array, reading.missing, list[str]()
         self.shape: Shape = (math.prod(array.shape[1:]),)
         self.intake = Intake(raw_shape=array.shape[1:] if len(array.shape) > 2 else ())
@@ -49,7 +52,10 @@ class VectorConversion:
         if not varies:
             count = len(incomplete)
             problem = f"its {count:,} rows are all the same" if count > 1 else "it has only one row"
-            raise InputError(f"{problem}, so there is nothing to learn")
+            raise InputError(
+                f"{problem}, so there is nothing to learn; "
+                "check that `observations` and `factors` name the right columns"
+            )
         if incomplete.any() and self._missing == "drop":
             self.kept = np.flatnonzero(~incomplete)
             self.notes.append(f"{counted}, and are left out")

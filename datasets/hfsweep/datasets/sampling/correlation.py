@@ -17,7 +17,7 @@ Region = tuple[tuple[str, tuple[int, ...]], ...]
 
 
 class Pair(NamedTuple):
-    """Two factors that are tied; if `inverted`, one is high where the other is low.
+    """Two factors that training data should correlate. If `inverted`, one is high where the other is low.
 
     >>> Pair("size", "hue").inverted
     False
@@ -29,9 +29,10 @@ class Pair(NamedTuple):
 
 
 class Correlation(Config):
-    """Each pair weighs a row by exp(-(a - b)^2 / (2 sigma^2)) + floor, with classes scaled to [0, 1].
+    """A distribution over a dataset's rows, in which factors are correlated or combinations held out.
 
-    An angle is scaled by its period, and its distance is the shorter way round.
+    Each pair weighs a row by exp(-(a - b)^2 / (2 sigma^2)) + floor, where a and b are the row's two
+    classes scaled to [0, 1]. An angle is scaled by its period, and its distance is the shorter way round.
 
     >>> space = FactorSpace.of_sizes(a=2, b=2)
     >>> Correlation(pairs=[("a", "b")], floor=1).probabilities(space, space.grid()).round(2)
@@ -39,11 +40,17 @@ class Correlation(Config):
     """
 
     pairs: tuple[Pair, ...] = ()
-    sigma: float = Field(0.1, gt=0, description="The smaller, the closer a pair is tied.")
+    sigma: float = Field(
+        0.1,
+        gt=0,
+        description="The width of the correlation. A smaller value correlates each pair more strongly.",
+    )
     holdout: tuple[Region, ...] = ()  # these are never drawn,
     removed_part: bool = False  # or else only these are
     floor: float = Field(
-        0, ge=0, description="Added to each pair's weight; above 0, every combination still occurs."
+        0,
+        ge=0,
+        description="This is added to each pair's weight. Above 0, every combination still occurs.",
     )
 
     @field_validator("pairs")
@@ -67,12 +74,12 @@ class Correlation(Config):
 
     @property
     def factors(self) -> set[str]:
-        """The names of those that it reads."""
+        """The names of the factors that its pairs and holdouts use."""
         named = {name for pair in self.pairs for name in pair[:2]}
         return named | {name for region in self.holdout for name, _ in region}
 
     def probabilities(self, space: FactorSpace, factors: Array) -> Array:
-        """The chance of drawing each row of `factors`; none for a row that lacks a named factor."""
+        """Return the probability of each row of `factors`. It is 0 where a factor that is used is missing."""
         periods = dict(space.periods)
 
         def scaled(name: str) -> Array:
@@ -90,7 +97,8 @@ class Correlation(Config):
         possible &= (factors[:, [space.column(name) for name in self.factors]] != MISSING).all(1)
         if not possible.any():
             raise InputError(
-                "no row can be drawn: all are held out, or lack a factor that is named"
+                "no row can be drawn: each is held out, or lacks a factor that the correlation names. "
+                "Hold out fewer combinations."
             )
         distances = [distance_of(pair) ** 2 for pair in self.pairs]
         with np.errstate(over="ignore"):
@@ -109,7 +117,7 @@ class Correlation(Config):
 
 
 class Sampler:
-    """Draws row numbers with replacement. Where the data has a split, they are training rows.
+    """Draws row numbers from a `Correlation`, with replacement. If the data has a split, it draws only training rows.
 
     >>> Sampler(ToyMixture().load(), Correlation()).draw(np.random.default_rng(0), 64).shape
     (64,)
@@ -128,7 +136,7 @@ class Sampler:
         return np.searchsorted(self._cumulative, rng.random(shape), side="right")
 
     def neighbours(self, rng: np.random.Generator, rows: Array, changed: int) -> Array:
-        """For each row, one in which that many random factors are drawn anew.
+        """Return a partner for each row, in which `changed` random factors have been drawn again.
 
         It is a Metropolis step, so neighbours follow this distribution too: a row stays its own
         neighbour where the proposed one is absent, held out or too unlikely.

@@ -14,10 +14,12 @@ from hfsweep.datasets.source import Dataset, Description
 
 def check_labels(about: Description, count: int | Literal["all"]) -> None:
     if not about.space.names:
-        raise InputError("labels need factors, and this dataset has none")
+        raise InputError("labels need factors, and this dataset has none; remove `train.labels`")
     most = about.training_rows or about.rows * 2 // 3
     if count != "all" and count > most:
-        raise InputError(f"{count:,} labels are more than the {most:,} rows that are not tested on")
+        raise InputError(
+            f"{count:,} labels are more than the {most:,} rows that are not tested on; lower `train.labels`"
+        )
 
 
 class LabelledRows:
@@ -28,7 +30,7 @@ class LabelledRows:
         pool = np.intersect1d(pool, pools_of(data)[0])
         if len(pool) < (1 if count == "all" else count):
             raise InputError(
-                f"training can draw only {len(pool):,} labelled rows that are not tested on"
+                f"training can draw only {len(pool):,} labelled rows that are not tested on; lower `train.labels`"
             )
         self._data, self._pool, self._count = data, pool, count
         self._chances = sampler.chances[pool] / sampler.chances[pool].sum()

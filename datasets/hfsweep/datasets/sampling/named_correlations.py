@@ -47,7 +47,7 @@ def confounded(space: FactorSpace, confounder: str) -> tuple[Pair, ...]:
 
 
 def named_correlations(description: Description) -> dict[str, Correlation]:
-    """The settings that a spec can name for this dataset."""
+    """Return the correlations that a spec can name for this dataset, such as `pair1-v1`."""
     family = description.family or ""
     named = {"none": Correlation()}
     for name, text in PAIRS.get(family, {}).items():

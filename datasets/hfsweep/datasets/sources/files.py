@@ -112,7 +112,9 @@ class DataFile(Source, Reading):
         for base in (self.path, self.path.parent, Path()):
             if (base / self.labels).is_file():
                 return base / self.labels
-        raise InputError(f"there is no file {self.labels} in or beside {self.path}")
+        raise InputError(
+            f"there is no file {self.labels} in or beside {self.path}; check the path in `labels`"
+        )
 
     def _converted(self) -> converted.Summary:
         return converted.convert_once(self._key, self, self._interpreted, self._inspected)
@@ -139,7 +141,7 @@ class DataFile(Source, Reading):
 
     def _files(self) -> list[Path]:
         if not self.path.exists():
-            raise InputError(f"{self.path}: no such file")
+            raise InputError(f"{self.path}: no such file; check the path")
         own = files_below(self.path) if self.path.is_dir() else [self.path]
         return [*filter(Path.exists, own), *filter(None, [self.label_table])]
 

@@ -18,9 +18,13 @@ PAPER_DRAWS, PICTURE = 300_000 * 64, Path("dataset.png")
 
 
 def _benchmark(name: str) -> "Benchmark":
-    from hfsweep.datasets.sources.benchmarks import BENCHMARKS
+    from hfsweep.core.component import find, installed
+    from hfsweep.datasets import Source
+    from hfsweep.datasets.sources.benchmarks import Benchmark
 
-    return BENCHMARKS[choose("benchmark", name, BENCHMARKS)]()
+    every = {each: find(Source, each) for each in installed(Source.group)}
+    stored = {each: cls for each, cls in every.items() if issubclass(cls, Benchmark)}
+    return stored[choose("benchmark", name, stored)]()
 
 
 @app.command("list")
@@ -65,7 +69,7 @@ def list_datasets(as_json: AsJson = False) -> None:
 def fetch(name: Name) -> None:
     """Download a benchmark and convert it."""
     benchmark = _benchmark(name)
-    show(f"{benchmark.name} is ready: {benchmark.load().description.rows:,} images.")
+    show(f"{benchmark.name} is ready: {benchmark.load().description.rows:,} rows.")
 
 
 @app.command("import")
@@ -78,7 +82,7 @@ def import_file(
     """Convert a benchmark's file that you already have."""
     benchmark = _benchmark(name)
     already = "was ready already, so the file was not read" if benchmark.is_ready() else "is ready"
-    show(f"{benchmark.name} {already}: {benchmark.load_from(path).description.rows:,} images.")
+    show(f"{benchmark.name} {already}: {benchmark.load_from(path).description.rows:,} rows.")
 
 
 @app.command("show")

@@ -10,6 +10,7 @@ from hfsweep.datasets.meaning.inspection import outline
 from hfsweep.datasets.sampling.pools import fit_and_test_rows
 from hfsweep.datasets.sources.derived import Derived
 from hfsweep.datasets.sources.files import DataFile
+from hfsweep.datasets.sources.measured import Measured
 from hfsweep.metrics import Representation
 from hfsweep.metrics.cautions import correlation_cautions, latent_cautions
 from hfsweep.orchestrator.spec.sweep import Sweep
@@ -24,7 +25,7 @@ def understood(source: Source) -> list[str]:
 
 def cautions(source: Source, scored_on: Iterable[Correlation]) -> list[str]:
     about = source.describe()
-    found, is_own = list(about.cautions), isinstance(source.origin, DataFile)
+    found, is_own = list(about.cautions), isinstance(source.origin, DataFile | Measured)
     for distribution in dict.fromkeys(scored_on) if len(about.space.names) > 1 else ():
         if (is_own or distribution != Correlation()) and source.raw.is_ready():
             found += correlation_cautions(_truth(source.raw.load(), distribution), metrics=())

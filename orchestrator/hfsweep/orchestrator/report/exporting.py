@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from hfsweep.core.errors import InputError
 from hfsweep.datasets.prepared.exposure import BYTES, UNIT, in_words
-from hfsweep.datasets.prepared.inputs import WIDE, leeway
+from hfsweep.datasets.prepared.inputs import scale_rule
 from hfsweep.datasets.source import Intake, Shape, is_image
 from hfsweep.trainer import VAE
 from hfsweep.trainer.features.framing import FILTERS
@@ -100,22 +100,15 @@ class Images(nn.Module):
         intake, corner = self.intake, raw[:1, 0, 0, 0]
         is_float = (_as_double(torch.full_like(corner, 0.5)) > 0).all()
         is_byte = (_as_double(torch.full_like(corner, -1)) == 255).all()
-        low, high = intake.pixel_range
-        scale = pixels.new_tensor([low, high])
-        if not intake.is_8_bit:
-            scale = torch.where(is_byte, pixels.new_tensor(BYTES), scale)
-        elif (low, high) == UNIT:
-            scale = torch.where(is_byte & (pixels > 1).any(), pixels.new_tensor(BYTES), scale)
-        elif (low, high) == BYTES:
-            is_unit = is_float & ((pixels >= 0) & (pixels <= 1)).all()
-            scale = torch.where(is_unit, pixels.new_tensor(UNIT), scale)
-        margin = math.inf if intake.clips else leeway(intake)
-        fits = (pixels > scale[0] - margin) & (pixels < scale[1] + margin)
-        advice = f"pixels must be finite, and run from {in_words((low, high))} for black to white"
-        is_rescaled = is_float & (scale[1] - scale[0] > WIDE) & (pixels.abs() <= 1).all()
-        is_rescaled &= (pixels != pixels[:1, :1, :1, :1]).any()
-        torch._assert_async((fits.all() & ~is_rescaled) | is_byte, advice)
-        return scale
+        are_bytes, are_unit, are_usable = scale_rule(
+            intake, is_byte, is_float, pixels.min(), pixels.max()
+        )
+        ends = in_words(intake.pixel_range)
+        torch._assert_async(
+            are_usable, f"pixels must be finite, and run from {ends} for black to white"
+        )
+        own, unit, in_bytes = pixels.new_tensor([intake.pixel_range, UNIT, BYTES])
+        return torch.where(are_bytes, in_bytes, torch.where(are_unit, unit, own))
 
     def _resampling(self, pixels: Tensor) -> list[Tensor]:
         """Pillow's Lanczos filter, as a matrix [new, old] for the height and one for the width."""

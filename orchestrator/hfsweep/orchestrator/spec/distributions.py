@@ -9,6 +9,7 @@ from hfsweep.datasets.factors import Value
 from hfsweep.datasets.sampling.correlation import Region
 from hfsweep.datasets.sampling.named_correlations import confounded
 from hfsweep.datasets.sources.files import DataFile
+from hfsweep.datasets.sources.measured import Measured
 from hfsweep.orchestrator.spec.item import Item
 
 log = logging.getLogger(__name__)
@@ -56,7 +57,7 @@ def read_distribution(
     for each in _each(entries, "confounder"):
         pairs += confounded(space, _factor(each, each.label(), space))
     # The authors of any other dataset have put its classes in an order.
-    if is_own := isinstance(source.origin, DataFile) and not description.family:
+    if is_own := isinstance(source.origin, DataFile | Measured) and not description.family:
         for name in sorted({name for pair in pairs for name in pair[:2]}):
             _require_order(item, name, space)
     holdout = [_region(each, space, is_own) for each in _each(entries, "holdout")]
