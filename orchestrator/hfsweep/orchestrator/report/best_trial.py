@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -12,9 +13,10 @@ from hfsweep.core.errors import InputError
 from hfsweep.core.hashing import digest
 from hfsweep.core.snapshot import Snapshot, is_users
 from hfsweep.core.types import Array
+from hfsweep.datasets import Dataset
 from hfsweep.metrics import Representation
-from hfsweep.metrics.information import mutual_information
 from hfsweep.metrics.scoring import as_representation
+from hfsweep.orchestrator.report import matching
 from hfsweep.orchestrator.report.cells import Key
 from hfsweep.orchestrator.report.results import CELL
 from hfsweep.orchestrator.report.summary import Summary
@@ -24,7 +26,8 @@ from hfsweep.trainer.vae import as_input
 
 log = logging.getLogger(__name__)
 STOPS = 7  # of a traversal or an interpolation
-ACTIVE = 0.05  # of the largest deviation among the latents
+USED = 0.1  # of the largest influence among the latents; a traversal with less looks blank
+MOST_TRIED, FEWEST_TRAVERSED, MOST_TRAVERSED = 32, 6, 10  # latents
 
 
 def best_trials(summary: Summary) -> dict[Key, "BestTrial"]:
@@ -49,7 +52,7 @@ def readable(winners: Mapping[Key, "BestTrial"]) -> dict[Key, "BestTrial"]:
             problems.append(error)
     if problems:
         log.warning(
-            "The best models of %d cells are left out, as after `rm --weights` or damage: %s",
+            "The figures leave out %d models, whose files were removed or are damaged: %s",
             len(problems),
             problems[0],
         )
@@ -100,11 +103,13 @@ class BestTrial(TrainedModel):
 
     @cached_property
     def scored(self) -> Representation:
-        """The rows that its first metric was fitted on."""
+        """The rows that its first metric was fitted on, each once."""
         arrays = self.record.codes(self._scores[0])
         names, codes = arrays["factor_names"].tolist(), arrays["codes"]
+        unordered = arrays.get("unordered", np.array([])).tolist()
         rows, _ = as_representation(codes, arrays["factors"], None, None, names, ())
-        return rows.head(len(codes), 0)
+        rows = replace(rows, unordered=tuple(unordered), rows=arrays.get("rows"))
+        return rows.distinct().head(len(codes), 0)
 
     @property
     def codes(self) -> Array:
@@ -117,39 +122,65 @@ class BestTrial(TrainedModel):
         return (np.array(details[0]["importance"]), details[0]["factors"]) if details else None
 
     @cached_property
-    def latents(self) -> dict[str, int]:
-        """Each factor -> the latent that tells most about it, one each while there are enough.
-        Without factors, the liveliest latents."""
-        from scipy.optimize import linear_sum_assignment  # slow to import
-
-        spread = self.codes.std(0)
-        if not self.scored.factor_names:
-            return {f"latent {rank + 1}": int(z) for rank, z in enumerate(np.argsort(-spread)[:6])}
-        # A latent that the decoder ignores can still follow a factor faintly.
-        active = spread >= ACTIVE * spread.max()
-        information = mutual_information(self.codes, self.scored.factors) * active[:, None]
-        best = information.argmax(0)
-        for latent, factor in zip(*linear_sum_assignment(information, maximize=True), strict=True):
-            best[factor] = latent if active[latent] else best[factor]
-        return dict(zip(self.scored.factor_names, best.tolist(), strict=True))
-
-    def stops(self, latent: int) -> Array:
-        low, high = np.quantile(self.codes[:, latent], [0.01, 0.99])
-        return np.asarray(np.linspace(low, high, STOPS))
+    def data(self) -> Dataset | None:
+        """Its dataset, if that is at hand. A report must not need it."""
+        with suppress(InputError, OSError):
+            return self.dataset(download=False)
+        return None
 
     @cached_property
-    def traversals(self) -> list[Array]:
-        """From the first scored row, each of `latents` across its range."""
-        moved = np.eye(self.codes.shape[1], dtype=bool)
-        return [
-            self.vae.generate(np.where(moved[z], self.stops(z)[:, None], self.codes[0]))
-            for z in self.latents.values()
-        ]
+    def strengths(self) -> Array:
+        return matching.strengths(self.codes, self.scored.factors)
+
+    @cached_property
+    def influence(self) -> Array:
+        """How far each latent moves the decoder's output. Without a decoder, how far it varies."""
+        spread = self.codes.std(0)
+        if not self.has_decoder:
+            return np.asarray(spread)
+        # Of very many latents, only those that vary most or follow a factor best are tried.
+        tried = {*np.argsort(-spread)[:MOST_TRIED], *np.argsort(-self.strengths, 0)[:3].ravel()}
+        influence = np.zeros(len(spread))
+        for latent in tried:
+            influence[latent] = np.sqrt(self._scaled(self._traversal(latent)).var(0).mean())
+        return influence
 
     @property
+    def used(self) -> Array:
+        """For each latent, whether it counts. One that the decoder ignores can still follow a factor."""
+        return np.asarray(self.influence >= USED * self.has_decoder * self.influence.max())
+
+    @cached_property
+    def matches(self) -> list[matching.Match]:
+        return matching.match(self.scored.factor_names, self.strengths, self.used)
+
+    @property
+    def ranked_latents(self) -> list[int]:
+        """Those that hold a factor and are used, and then all others by their influence."""
+        held = [each.latent for each in self.matches if each.holds and self.used[each.latent]]
+        return list(dict.fromkeys([*held, *np.argsort(-self.influence).tolist()]))
+
+    @cached_property
+    def traversed(self) -> list[int]:
+        count = min(max(len(self.matches), FEWEST_TRAVERSED), MOST_TRAVERSED)
+        return [latent for latent in self.ranked_latents[:count] if self.used[latent]]
+
+    def stops(self, latent: int) -> Array:
+        """Across its range without the outliers, which are all that a sparse latent may have."""
+        values = self.codes[:, latent]
+        low, high = np.quantile(values, [0.01, 0.99])
+        return np.linspace(*((low, high) if low < high else (values.min(), values.max())), STOPS)
+
+    def _traversal(self, latent: int) -> Array:
+        """It starts from the first scored row."""
+        codes = np.tile(self.codes[0], (STOPS, 1))
+        codes[:, latent] = self.stops(latent)
+        return self.vae.generate(codes)
+
+    @cached_property
     def traversal_pictures(self) -> list[Array]:
-        """For vectors, the change from the middle stop, which is what the latent does."""
-        strips = [self.drawable(strip) for strip in self.traversals]
+        """A strip for each of `traversed`. For vectors, it is the change from the middle stop."""
+        strips = [self.drawable(self._traversal(latent)) for latent in self.traversed]
         return [strip - strip[STOPS // 2] if strip.ndim == 2 else strip for strip in strips]
 
     def drawable(self, observations: Array) -> Array:
@@ -157,6 +188,9 @@ class BestTrial(TrainedModel):
         standardised, so that all features share one scale of colours."""
         if self.has_features:
             return self.nearest_images(observations)
+        return self._scaled(observations)
+
+    def _scaled(self, observations: Array) -> Array:
         if observations.ndim > 2:
             return observations
         return self.vae.standardize(as_input(observations)).numpy()

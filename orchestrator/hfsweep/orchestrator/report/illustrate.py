@@ -19,9 +19,17 @@ from PIL import Image
 from hfsweep.core.hashing import digest, digest_of_files
 from hfsweep.orchestrator.report import formats
 from hfsweep.orchestrator.report.best_trial import readable
-from hfsweep.orchestrator.report.figures import by_setting, by_step, latents, overview, shifts
+from hfsweep.orchestrator.report.figures import (
+    by_setting,
+    by_step,
+    decoded,
+    latents,
+    overview,
+    shifts,
+)
 from hfsweep.orchestrator.report.figures.drawing import Drawn, styled
 from hfsweep.orchestrator.report.figures.lettering import letter
+from hfsweep.orchestrator.report.figures.models import Winners
 from hfsweep.orchestrator.report.summary import Summary
 
 log = logging.getLogger(__name__)
@@ -40,11 +48,11 @@ OF_SCORES = (
     by_setting.metric_correlations,
 )
 OF_MODELS = (
-    latents.traversals,
-    latents.importance,
     latents.factors,
+    latents.importance,
     latents.supports,
-    latents.gallery,
+    decoded.traversals,
+    decoded.gallery,
 )
 
 
@@ -64,7 +72,7 @@ def index_of(figures: list[Illustration]) -> bytes:
     return json.dumps({figure.name: figure.entry() for figure in figures}).encode()
 
 
-def illustrate(summary: Summary, winners: latents.Winners) -> Iterator[Illustration]:
+def illustrate(summary: Summary, winners: Winners) -> Iterator[Illustration]:
     earlier = summary.store.sweep(summary.manifest.name).report()
     for name, inputs, draw in _jobs(summary, winners):
         try:
@@ -76,7 +84,7 @@ def illustrate(summary: Summary, winners: latents.Winners) -> Iterator[Illustrat
 
 
 def _jobs(
-    summary: Summary, winners: latents.Winners
+    summary: Summary, winners: Winners
 ) -> Iterator[tuple[str, str, Callable[[], Drawn | None]]]:
     cells, stems = summary.cells, set[str]()
     if not winners:
@@ -111,7 +119,7 @@ def _jobs(
 
 
 def _of_readable(
-    draw: Callable[[latents.Winners], Drawn | None], winners: Callable[[], latents.Winners]
+    draw: Callable[[Winners], Drawn | None], winners: Callable[[], Winners]
 ) -> Drawn | None:
     return draw(winners())
 

@@ -15,7 +15,7 @@ from hfsweep.core.types import Array
 
 # Okabe and Ito's colours, which the colour-blind can tell apart; markers differ too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-GREY = "#777777"
+GREY, WARNING = "#777777", "#B34700"
 MOST_FEATURES = 400  # of a heat map; a longer vector shows every so many
 MARKERS = "osD^vP*X<>"
 STYLE: Any = {
@@ -67,7 +67,7 @@ def _show_vectors(axes: Axes, strips: Sequence[Array], labels: Sequence[str], ti
     image = axes.imshow(
         sheet, "RdBu_r", vmin=-reach, vmax=reach, aspect="auto", interpolation="none", extent=extent
     )
-    axes.figure.colorbar(image, ax=axes, label="deviations")
+    axes.figure.colorbar(image, ax=axes, label="standard deviations")
     heights = np.array([len(strip) + 1 for strip in strips])
     axes.set_yticks((heights.cumsum() - (heights + 1) / 2)[: len(labels)], labels)
     axes.set(xlabel="feature", title=title, frame_on=False)

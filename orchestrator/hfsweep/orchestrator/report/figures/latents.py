@@ -1,98 +1,42 @@
-"""What each cell's best model has learned (Figure 7, and more)."""
+"""How the latents of each method's best model relate to the factors, and to each other."""
 
-import math
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 
-from hfsweep.core.errors import InputError
-from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
-from hfsweep.orchestrator.report.best_trial import STOPS, BestTrial
-from hfsweep.orchestrator.report.cells import Key
-from hfsweep.orchestrator.report.figures.drawing import COLOURS, Drawn, panels, show_grid
+from hfsweep.orchestrator.report.best_trial import BestTrial
+from hfsweep.orchestrator.report.figures.drawing import COLOURS, GREY, WARNING, Drawn
+from hfsweep.orchestrator.report.figures.models import (
+    STRENGTH,
+    Rows,
+    Winners,
+    each_model,
+    latent_label,
+    short,
+)
 
-Winners = Mapping[Key, BestTrial]
-Rows = list[dict[str, Any]]
-SCATTERED, MOST_FACTORS = 400, 8
+SCATTERED, MOST_FACTORS, MOST_LATENTS = 400, 8, 16
+MOST_LEVELS = 12  # an ordered factor with more is scattered, and more classes go unnamed
+MOST_NAMED = 16  # panels whose classes are named, as each name takes time to draw
+QUANTILES = {"p5": 5, "q25": 25, "median": 50, "q75": 75, "p95": 95}
 # Not rasterised: a PDF would take a page-sized buffer for each panel.
-DOTS: Any = {
-    "marker": "o",
-    "linestyle": "",
-    "color": COLOURS[0],
-    "alpha": 0.5,
-    "markeredgewidth": 0,
-}
-
-
-def _each_cell(
-    winners: Winners,
-    size: tuple[float, float],
-    draw: Callable[[Axes, BestTrial], Rows],
-    caption: str,
-    turned: bool = False,
-) -> Drawn | None:
-    """Methods down and correlations across, as in the table, or `turned` the other way."""
-    if not winners:
-        return None
-    down, along = (1, 2) if turned else (2, 1)
-    lines, columns = (list(dict.fromkeys(key[part] for key in winners)) for part in (down, along))
-    across = min(len(columns), 6)
-    figure, axes = panels(math.ceil(len(columns) / across) * len(lines), across, *size)
-    rows, unused = [], set(axes.flat)
-    for key, winner in winners.items():
-        _, correlation, method = key
-        band, column = divmod(columns.index(key[along]), across)
-        panel = axes[band * len(lines) + lines.index(key[down]), column]
-        unused.remove(panel)
-        about = {"correlation": correlation, "method": method, "trial_id": winner.trial_id}
-        rows += [about | row for row in draw(panel, winner)]
-        panel.set_title(f"{method}, {correlation}")
-    for panel in unused:
-        panel.set_visible(False)
-    return Drawn(figure, pd.DataFrame(rows), caption)
-
-
-def _decodable(winners: Winners) -> Winners:
-    return {key: winner for key, winner in winners.items() if winner.has_decoder}
-
-
-def _nearest(winners: Winners) -> str:
-    return any(winner.has_features for winner in winners.values()) * (
-        " The models were trained on a network's features, so each picture is the real image "
-        "whose features are nearest to the decoded ones."
-    )
-
-
-def traversals(winners: Winners) -> Drawn | None:
-    def draw(panel: Axes, winner: BestTrial) -> Rows:
-        show_grid(
-            panel, winner.traversal_pictures, [f"{name} z{z}" for name, z in winner.latents.items()]
-        )
-        return [
-            {"factor": name, "latent": z, "from": winner.stops(z)[0], "to": winner.stops(z)[-1]}
-            for name, z in winner.latents.items()
-        ]
-
-    caption = (
-        "Each cell's best seed. For each factor, the latent that tells most about it is moved "
-        "across its range. For vectors, each line is how the features change at one stop."
-    )
-    return _each_cell(_decodable(winners), (3.3, 2.2), draw, caption + _nearest(winners))
+DOTS: Any = {"marker": "o", "linestyle": "", "alpha": 0.5, "markeredgewidth": 0}
 
 
 def importance(winners: Winners) -> Drawn | None:
     def draw(panel: Axes, winner: BestTrial) -> Rows:
         assert winner.importance
         matrix, names = winner.importance[0].T, winner.importance[1]
-        panel.imshow(matrix, "Blues", vmin=0, vmax=1, aspect="auto")
-        panel.set_yticks(range(len(matrix)), names)
-        panel.set(
-            xticks=range(0, matrix.shape[1], math.ceil(matrix.shape[1] / 10)), xlabel="latent"
+        shown = np.sort(np.argsort(-matrix.sum(0), kind="stable")[:MOST_LATENTS])
+        panel.imshow(matrix[:, shown], "Blues", vmin=0, vmax=1, aspect="auto")
+        panel.set_yticks(range(len(matrix)), list(map(short, names)))
+        panel.set_xticks(range(len(shown)), shown, rotation=90 * (len(shown) > 10), size=8)
+        is_cut = len(shown) < matrix.shape[1]
+        panel.set_xlabel(
+            f"the top {len(shown)} of {matrix.shape[1]:,} latents" if is_cut else "latent"
         )
         return [
             {"factor": names[f], "latent": z, "importance": v}
@@ -100,99 +44,132 @@ def importance(winners: Winners) -> Drawn | None:
         ]
 
     scored = {key: winner for key, winner in winners.items() if winner.importance is not None}
-    drawn = _each_cell(
-        scored,
-        (2.9, 1.9),
-        draw,
-        "DCI's importance of each latent for each factor, of each cell's best seed.",
+    caption = (
+        "It shows how much DCI's trees rely on each latent to predict each factor. A disentangled "
+        "model has one dark square in each row, and no two in a column."
     )
-    if drawn:
+    if drawn := each_model(scored, (3.4, 1.9), draw, caption):
         image = next(panel.images[0] for panel in drawn.figure.axes if panel.images)
-        drawn.figure.colorbar(
-            image, ax=drawn.figure.axes, label="importance", shrink=0.5, aspect=30
-        )
+        drawn.figure.colorbar(image, ax=drawn.figure.axes, label="importance", aspect=30)
     return drawn
 
 
 def factors(winners: Winners) -> Drawn | None:
-    def draw(panel: Axes, winner: BestTrial) -> Rows:
-        values, rows = winner.scored.numbers()[0][:SCATTERED], []
-        shown = list(winner.latents.items())[:MOST_FACTORS]
-        codes = winner.codes[:SCATTERED, [z for _, z in shown]]
-        across = np.arange(len(shown)) + 0.08 + 0.84 * _from_0_to_1(values[:, : len(shown)])
-        panel.plot(across.ravel(), _from_0_to_1(codes).ravel(), markersize=1.5, **DOTS)
-        panel.vlines(np.arange(1, len(shown)), 0, 1, color="0.8", linewidth=0.8)
-        panel.set_xticks(
-            np.arange(len(shown)) + 0.5, [f"{name}\nz{z}" for name, z in shown], size=7
-        )
-        panel.set(xlim=(0, len(shown)), yticks=[])
-        panel.tick_params(length=0)
-        for (name, z), x, y in zip(shown, values.T, codes.T, strict=False):
-            rows += [
-                {"factor": name, "latent": z, "value": a, "code": b}
-                for a, b in zip(x, y, strict=True)
-            ]
-        return rows
-
-    labelled = {key: winner for key, winner in winners.items() if winner.scored.factor_names}
-    most = max((len(winner.latents) for winner in labelled.values()), default=0)
+    labelled = {key: winner for key, winner in winners.items() if winner.matches}
+    if not labelled:
+        return None
+    width = max(_slots(winner)[-1] for winner in labelled.values())
+    names_classes = len(labelled) <= MOST_NAMED
+    first = next(iter(labelled.values()))
+    names = [name for at in range(len(first.matches)) for name in _class_names(first, at).values()]
+    height = 1.8 + 0.06 * names_classes * max(map(len, names), default=0)
     caption = (
-        "Each cell's best seed: each factor (across) against the latent that tells most about it (up). A thin "
-        "line is a factor found."
+        "It shows each factor (across) against the latent that follows it most closely (up). A class "
+        "has a box for the middle half of its rows, and a line for 90% of them: the latent tells "
+        "classes apart if these do not overlap. A quantity is found if its dots lie on a thin "
+        f"curve. {STRENGTH}"
     )
-    return _each_cell(labelled, (max(2.4, 0.6 * min(most, MOST_FACTORS)), 1.35), draw, caption)
+    caption += f" Only the first {MOST_FACTORS} factors are shown." * (
+        len(first.matches) > MOST_FACTORS
+    )
+    draw = partial(_draw_factors, names_classes=names_classes)
+    return each_model(labelled, (max(2.4, width), height), draw, caption)
 
 
-def _from_0_to_1(columns: Array) -> Array:
-    low, high = np.nanmin(columns, 0), np.nanmax(columns, 0)
-    return np.asarray((columns - low) / np.where(high > low, high - low, 1))
+def _class_names(winner: BestTrial, column: int) -> dict[float, str]:
+    """By their values. It is empty for a factor that is better drawn as a quantity."""
+    scored, name = winner.scored, winner.scored.factor_names[column]
+    values = scored.numbers()[0][:, column]
+    levels = np.unique(values[~np.isnan(values)]).tolist()
+    if len(levels) > MOST_LEVELS:
+        return dict.fromkeys(levels, "") if name in scored.unordered else {}
+    space = winner.data.description.space if winner.data else None
+    own = space.values[space.names.index(name)] if space and name in space.names else (0,)
+    # A class with a name is stored as its index.
+    return {
+        v: short(str(own[int(v)]), 14) if isinstance(own[0], str) else f"{v:.3g}" for v in levels
+    }
+
+
+def _slots(winner: BestTrial) -> Array:
+    """Where each factor's part of the panel begins and ends, in inches."""
+    counts = [len(_class_names(winner, at)) for at in range(len(winner.matches[:MOST_FACTORS]))]
+    return np.cumsum([0, *np.clip(0.16 * np.array(counts) + 0.2, 1.3, 2.4)])
+
+
+def _draw_factors(panel: Axes, winner: BestTrial, names_classes: bool) -> Rows:
+    """All factors share one pair of axes, which is many times faster than one for each."""
+    edges, rows, ticks = _slots(winner), [], dict[float, str]()
+    for column, match in enumerate(winner.matches[:MOST_FACTORS]):
+        values = winner.scored.numbers()[0][:, column]
+        known, left, right = ~np.isnan(values), edges[column] + 0.1, edges[column + 1] - 0.1
+        values, codes = values[known], winner.codes[known, match.latent]
+        colour, about = COLOURS[0] if match.holds else GREY, match._asdict()
+        if classes := _class_names(winner, column):
+            places = left + (right - left) * (np.arange(len(classes)) + 0.5) / len(classes)
+            boxes = np.array(
+                [np.percentile(codes[values == v], [*QUANTILES.values()]) for v in classes]
+            )
+            _draw_boxes(
+                panel, places, min(0.1, 0.35 * (right - left) / len(classes)), boxes, colour
+            )
+            ticks |= {at: name for at, name in zip(places, classes.values(), strict=True) if name}
+            rows += [
+                about | {"value": value, "class": name} | dict(zip(QUANTILES, box, strict=True))
+                for (value, name), box in zip(classes.items(), boxes, strict=True)
+            ]
+        else:
+            x, y = values[:SCATTERED], codes[:SCATTERED]
+            across = left + (right - left) * _from_0_to_1(x)
+            panel.plot(across, _from_0_to_1(y), markersize=1.8, color=colour, **DOTS)
+            rows += [about | {"value": a, "code": b} for a, b in zip(x, y, strict=True)]
+        found = f"z{match.latent}: {match.strength:.2f}"
+        text = f"{short(match.factor)}\n{found}" + "\nno latent holds it" * (not match.holds)
+        ink = "black" if match.holds else WARNING
+        panel.text((left + right) / 2, 1.6, text, ha="center", va="top", size=8.5, color=ink)
+    panel.vlines(edges[1:-1], -0.06, 1.6, color="0.8", linewidth=0.8)
+    ticks = ticks if names_classes else {}
+    is_long = max(map(len, ticks.values()), default=0) > 3
+    panel.set_xticks(list(ticks), list(ticks.values()), size=8, rotation=90 * is_long)
+    panel.set(xlim=(0, edges[-1]), ylim=(-0.06, 1.64), yticks=[])
+    return rows
+
+
+def _draw_boxes(panel: Axes, places: Array, reach: float, boxes: Array, colour: str) -> None:
+    lowest, low, middle, high, highest = _from_0_to_1(boxes).T
+    panel.vlines(places, lowest, highest, color=colour, linewidth=0.9)
+    panel.vlines(places, low, high, color=colour, linewidth=144 * reach, alpha=0.45)
+    panel.hlines(middle, places - reach, places + reach, color=colour, linewidth=1.5)
+
+
+def _from_0_to_1(values: Array) -> Array:
+    return np.asarray((values - values.min()) / (np.ptp(values) or 1))
 
 
 def supports(winners: Winners) -> Drawn | None:
     def draw(panel: Axes, winner: BestTrial) -> Rows:
-        wanted = [name for name in winner.tied_factors if name in winner.latents]
-        wanted += winner.latents
-        by_latent = {winner.latents[name]: name for name in reversed(wanted)}
-        order = [
-            *(winner.latents[name] for name in wanted),
-            *np.argsort(-winner.codes.std(0)).tolist(),
-        ]
+        tied = [each for each in winner.matches if each.factor in winner.tied_factors]
+        order = [each.latent for each in tied if each.holds] + winner.ranked_latents
         first, second = list(dict.fromkeys(order))[:2]
         x, y = winner.codes[:1000, [first, second]].T
-        panel.plot(x, y, markersize=1.8, **DOTS)
-        across, up = (f"z{z} {by_latent.get(z, '')}" for z in (first, second))
-        panel.set(xlabel=across, ylabel=up)
+        panel.plot(x, y, markersize=1.8, color=COLOURS[0], **DOTS)
+        panel.set(xlabel=latent_label(winner, first), ylabel=latent_label(winner, second))
+        if lost := "\n".join(f"no latent holds {short(e.factor)}" for e in tied if not e.holds):
+            backdrop = {"facecolor": "white", "edgecolor": "none", "alpha": 0.85, "pad": 1}
+            panel.text(
+                0.03, 1, lost, va="top", color=WARNING, bbox=backdrop, transform=panel.transAxes
+            )
         return [
             {"x_latent": first, "y_latent": second, "x": a, "y": b}
             for a, b in zip(x, y, strict=True)
         ]
 
-    caption = (
-        "Two latents of each cell's best seed, on the scored rows. Where the factors are "
-        "independent, a model that has separated them fills a rectangle, and one that has mixed "
-        "them a sheared shape."
-    )
     plane = {key: winner for key, winner in winners.items() if winner.codes.shape[1] > 1}
-    return _each_cell(plane, (2.3, 2.2), draw, caption, turned=True)
-
-
-def gallery(winners: Winners) -> Drawn | None:
-    def draw(panel: Axes, winner: BestTrial) -> Rows:
-        codes, strips = {}, {}
-        with suppress(InputError, OSError):  # the report must not need the data
-            data = winner.dataset(download=False)
-            rows = stream(0, "gallery").integers(len(data.factors), size=STOPS)
-            strips["data"] = data.observations(rows)
-            codes["reconstructed"] = winner.encode(strips["data"])
-        codes["interpolated"] = np.linspace(winner.codes[0], winner.codes[1], STOPS)
-        codes["prior samples"] = stream(0, "prior").standard_normal((STOPS, winner.codes.shape[1]))
-        strips |= {name: winner.vae.generate(z) for name, z in codes.items()}
-        show_grid(panel, [winner.drawable(strip) for strip in strips.values()], list(strips))
-        return [
-            {"row": name, "image": index} | {f"z{i}": value for i, value in enumerate(z)}
-            for name, batch in codes.items()
-            for index, z in enumerate(batch)
-        ]
-
-    caption = "Each cell's best seed: reconstructions, a line between two codes, and samples of the unit Gaussian."
-    return _each_cell(_decodable(winners), (3.4, 1.65), draw, caption + _nearest(winners))
+    caption = (
+        "It shows two latents on the scored rows: those of the factors that training correlated, or "
+        "else the first two that hold a factor. If two factors are independent and the model has "
+        "separated them, the dots fill an upright rectangle, or a grid for classes. If it has mixed "
+        "them, the shape is turned or sheared."
+    )
+    caption += f" {STRENGTH}" * any(winner.matches for winner in plane.values())
+    return each_model(plane, (2.4, 2.35), draw, caption, methods_across=True)

@@ -26,7 +26,7 @@ def letter(figure: Figure) -> str:
     lacking = used - _characters(font_manager.findfont(FONT), used)
     fonts, lacking = _fonts_for(frozenset(lacking))
     for text in texts if fonts else ():
-        text.set_fontfamily([FONT, *fonts])
+        text.set(fontfamily=[FONT, *fonts], fontweight="normal")  # they may have no bold
     return "".join(sorted(lacking))
 
 
