@@ -30,3 +30,12 @@ def codes_as_a_table(path):
 def measurements(path):
     header = ",".join([*(f"sensor{i}" for i in range(8)), "load", "speed"])
     np.savetxt(path, np.hstack(mixed(300, 8)), fmt="%g", delimiter=",", header=header, comments="")
+
+
+@file("counts.csv")
+def counts(path):
+    logs, factors = mixed(300, 8)
+    rng = np.random.default_rng(0)
+    table = np.c_[rng.poisson(20 * np.exp(logs / 4)), factors, rng.integers(2, size=300)]
+    header = ",".join([*(f"gene{i}" for i in range(8)), "dose", "time", "batch"])
+    np.savetxt(path, table, fmt="%d", delimiter=",", header=header, comments="")

@@ -1,0 +1,21 @@
+# docs/study.md says what digits.npz holds. Put it beside this file, or into HFSWEEP_DATA.
+extends: hydraulic.yaml
+sweep: study-digits
+data:
+  - dataset: digits.npz
+    unordered: digit
+    split: true
+    correlation: {name: tied, pairs: [[thickness, slant]], sigma: 0.05, floor: 0.01}
+model: {layers: 1}
+train: {lr: 3e-3}
+methods:
+  - HFS
+  - standardised HFS
+  - beta-VAE
+  - beta-TCVAE
+  - IOSS
+  - QLAE
+  - Tripod: {tripod: {multiinformation: [1e-4, 1e-3, 1e-2], hessian: [1e-4, 1e-2]}}
+  - sparse autoencoder
+  - PCA
+  - ICA
