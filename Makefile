@@ -4,7 +4,7 @@ BIN := .venv/bin
 RUNNABLE := .venv/runnable
 READY := .venv/installed
 
-.PHONY: demo ui test test-cluster test-on-ray test-in-process test-wheel test-features lint docs reference gpu-check cluster cluster-down
+.PHONY: demo ui test test-cluster test-services test-faults test-in-process test-wheel test-features lint docs reference gpu-check cluster cluster-down
 
 demo: $(RUNNABLE)
 	$(BIN)/hfsweep run sweeps/demo.yaml
@@ -13,26 +13,30 @@ ui: $(RUNNABLE)
 	$(BIN)/hfsweep ui
 
 test: $(READY)
-	$(BIN)/pytest -n 2 --dist worksteal
+	$(BIN)/pytest -n 2 --dist worksteal --durations 10
 
 # Faults, the Compose topology, Slurm and the browser: as root, in a network that has only loopback.
-# .ci/run installs the servers that these need. Those that start Ray mostly wait, so the rest run beside them.
+# .ci/run installs the servers that these need. They often wait, so three groups run side by side.
 ISOLATED = IN_PRIVATE_NAMESPACES=1 unshare --net --mount sh -c 'ip link set lo up && exec "$$@"' sh
-CLUSTER_TESTS = $(ISOLATED) $(BIN)/pytest -m cluster -p no:cacheprovider
-IN_PROCESS = tests/cluster/test_examples.py tests/cluster/test_papers.py tests/cluster/test_reading.py
+CLUSTER_TESTS = $(ISOLATED) $(BIN)/pytest -m cluster -p no:cacheprovider --durations 10
+SERVICES = tests/cluster/test_slurm.py tests/cluster/test_compose.py tests/cluster/test_lab.py
+FAULTS = tests/cluster/test_faults.py tests/cluster/test_platform.py
 
 test-cluster: $(READY)
 ifdef ARGS
 	$(CLUSTER_TESTS) $(ARGS)
 else
-	$(MAKE) --jobs 2 --keep-going --output-sync test-on-ray test-in-process
+	$(MAKE) --jobs 3 --keep-going --output-sync test-services test-faults test-in-process
 endif
 
-test-on-ray:
-	$(CLUSTER_TESTS) $(addprefix --ignore=,$(IN_PROCESS))
+test-services:
+	$(CLUSTER_TESTS) $(SERVICES)
+
+test-faults:
+	$(CLUSTER_TESTS) $(FAULTS)
 
 test-in-process:
-	nice -n 15 env $(CLUSTER_TESTS) $(IN_PROCESS)
+	$(CLUSTER_TESTS) $(addprefix --ignore=,$(SERVICES) $(FAULTS))
 
 # Two pretrained models, which it downloads. It needs micromamba.
 test-features: .venv/features/installed

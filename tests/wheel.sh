@@ -14,7 +14,7 @@ PATH=$scratch/venv/bin:$PATH
 mkdir "$scratch/première étude" && cd "$scratch/première étude"
 unset HFSWEEP_STORE MLFLOW_TRACKING_URI RAY_ADDRESS PYTHONPATH
 export HFSWEEP_OFFLINE=1 HFSWEEP_DATA=$scratch/données
-hfsweep run quickstart --set seeds=1
+hfsweep run quickstart --set seeds=1 --set data.0.correlation=none
 test -s runs/mlflow.db
 test -s runs/sweeps/quickstart/report/traversals-toy-rooms.pdf
 python - <<'END'
@@ -23,13 +23,13 @@ from hfsweep import core
 from hfsweep.orchestrator import load_model, load_results
 
 assert core.__file__.startswith(sys.prefix)
-trials = load_results("quickstart", ["seeds=1"])
-assert len(trials) == 6 and trials["dci_disentanglement"].max() > 0.15
+trials = load_results("quickstart", ["seeds=1", "data.0.correlation=none"])
+assert len(trials) == 3 and trials["dci_disentanglement"].max() > 0.15
 assert load_model(trials["trial_id"][0])(torch.zeros(1, 3, 32, 32)).shape == (1, 10)
 END
 
 mkdir ../tutorial && cd ../tutorial
-awk '/^```/ { inside = ($0 == "```sh"); next } inside' "$root/docs/tutorial.md" > ../tutorial.sh
+python "$root/tests/support/manual.py" "$root/docs/tutorial.md" > ../tutorial.sh
 bash -euo pipefail ../tutorial.sh
 grep -F '$\beta$-VAE &' table.tex
 grep -E '^HFS & .*textbf' table.tex

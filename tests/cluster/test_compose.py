@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import time
 import urllib.request
@@ -17,15 +18,22 @@ pytestmark = pytest.mark.cluster
 MLFLOW, STORE = "http://127.0.0.1:5000", Path("/srv/hfsweep/store")
 
 
+@pytest.fixture(scope="module")
+def cluster():
+    with compose.cluster() as started:
+        yield started
+
+
 def ray(*arguments, shell):
     done = subprocess.run(
-        ["ray", *arguments], env=os.environ | shell, capture_output=True, text=True, cwd=ROOT
+        ["ray", *arguments], env=os.environ | shell, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
-def assert_kept_secret(secrets, shell, folder, more=b""):
+def assert_kept_secret(secrets, cluster, more=b""):
+    shell, folder = cluster.shell, cluster.folder
     token = {"Authorization": f"Bearer {shell['RAY_AUTH_TOKEN']}"}
     jobs = urllib.request.urlopen(
         urllib.request.Request(f"{shell['RAY_ADDRESS']}/api/jobs/", headers=token)
@@ -65,34 +73,42 @@ def test_the_files_are_valid(tmp_path):
     assert (tmp_path / "docker/.env").stat().st_mode & 0o077 == 0
 
 
-def test_the_quickstart_on_the_compose_cluster():
-    with compose.cluster() as (shell, folder):
+def test_the_quickstart_on_the_compose_cluster(cluster, gate):
+    shell = cluster.shell
+    with cluster.ray():
         wrong = hfsweep("submit", "quickstart", env=shell | {"RAY_AUTH_TOKEN": "wrong"}, status=2)
         assert "refused the token" in wrong.stderr
 
-        # No trial of this one ends, so `status` and `stop` always find some in mid-training.
-        endless = ["--set", "sweep=endless", "--set", "train.steps=1000000"]
-        printed = ray("submit", "sweeps/quickstart.yaml", *endless, shell=shell)
+        # Its last method is held, so `status` and `stop` find some trials done and some in training.
+        changes = [
+            "methods.beta-vae+hfs.held:Held={seconds: 1}",
+            "model={type: dense, layers: 1, width: 8}",
+            "train={steps: 300, batch_size: 4}",
+            "metrics={dci: {train_samples: 100, test_samples: 50}}",
+            "resources.pack_size=3",
+        ]
+        spec = shutil.copy(ROOT / "sweeps/quickstart.yaml", ".")
+        submit = ["submit", spec, *(part for change in changes for part in ("--set", change))]
+        printed = ray(*submit, shell=shell)
         assert "Dashboard: http://127.0.0.1:8265" in printed
         assert f"MLflow: {MLFLOW}" in printed
-        wait_for(lambda: (seen := Store(STORE).sweep("endless").status()) and seen.seconds_left)
-        status = json.loads(hfsweep("status", "endless", "--json", env=shell, status=1).stdout)
-        assert status["running"] + status["waiting"] == 18
-        for figure in ("running", "waiting", "steps_per_second", "seconds_left"):
+        record = Store(STORE).sweep("quickstart")
+        wait_for(gate.is_reached)
+        wait_for(lambda: (seen := record.status()) and seen.done and seen.seconds_left)
+        status = json.loads(hfsweep("status", "quickstart", "--json", env=shell, status=1).stdout)
+        assert sum(status[state] for state in ("done", "scoring", "running", "waiting")) == 18
+        for figure in ("done", "running", "waiting", "steps_per_second", "seconds_left"):
             assert status[figure] > 0
         hfsweep("stop", env=shell)
         assert "Stopping at a checkpoint" in hfsweep("logs", env=shell).stdout
         assert list(STORE.glob("trials/*/checkpoint-*"))
         assert "RUNNING" not in {
-            run.info.status for run in mlflow_runs(MLFLOW, "endless")[1].values()
+            run.info.status for run in mlflow_runs(MLFLOW, "quickstart")[1].values()
         }
+        assert 0 < len(list(STORE.glob("trials/*/done.json"))) < 18
 
-        brief = ["submit", "sweeps/quickstart.yaml", "--set", "train.steps=150"]
-        ray(*brief, shell=shell)
-        wait_for(lambda: list(STORE.glob("trials/*/done.json")))
-        hfsweep("stop", env=shell)
-        assert len(list(STORE.glob("trials/*/done.json"))) < 18
-        printed = ray(*brief, "--wait", shell=shell)
+        gate.open()
+        printed = ray(*submit, "--wait", shell=shell)
         assert "18/18 done" in printed
         assert f"Browse the runs at {MLFLOW}" in printed
         hosts = {json.loads(file.read_text())["host"] for file in STORE.glob("trials/*/done.json")}
@@ -101,11 +117,11 @@ def test_the_quickstart_on_the_compose_cluster():
         assert [run.info.status for run in mlflow_runs(MLFLOW, "quickstart")[1].values()] == [
             "FINISHED"
         ] * 19
-        assert "0 GPU" in hfsweep("submit", "table1", env=shell, status=2).stdout
-        assert_kept_secret([shell["RAY_AUTH_TOKEN"], shell["POSTGRES_PASSWORD"]], shell, folder)
+        assert "0 GPU" in hfsweep("submit", "table1-cell", env=shell, status=2).stdout
+        assert_kept_secret([shell["RAY_AUTH_TOKEN"], shell["POSTGRES_PASSWORD"]], cluster)
 
 
-def test_a_plugin_and_a_data_file_with_the_store_on_s3(monkeypatch):
+def test_a_plugin_and_a_data_file_with_the_store_on_s3(cluster, monkeypatch):
     keys = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "s3cr3t-of-the-bucket"}
     s3 = keys | {"AWS_DEFAULT_REGION": "us-east-1", "AWS_ENDPOINT_URL": "http://127.0.0.1:8333"}
     for name, value in s3.items():
@@ -134,7 +150,8 @@ def test_a_plugin_and_a_data_file_with_the_store_on_s3(monkeypatch):
             input=b"s3.bucket.create -name runs",
             check=True,
         )
-        with compose.cluster(HFSWEEP_CLUSTER_STORE="s3://runs/lab") as (shell, folder):
+        shell = cluster.shell
+        with cluster.ray(HFSWEEP_CLUSTER_STORE="s3://runs/lab"):
             assert "6/6 done" in hfsweep("submit", "spec.yaml", "--wait", env=shell).stdout
             assert "0 to train" in hfsweep("submit", "spec.yaml", "--wait", env=shell).stdout
             monkeypatch.setenv("HFSWEEP_STORE", "s3://runs/lab")
@@ -146,7 +163,7 @@ def test_a_plugin_and_a_data_file_with_the_store_on_s3(monkeypatch):
                 store.files.read(f"trials/{path}") for path in store.files.sizes("trials")
             )
             assert_kept_secret(
-                [keys["AWS_SECRET_ACCESS_KEY"], shell["RAY_AUTH_TOKEN"]], shell, folder, stored
+                [keys["AWS_SECRET_ACCESS_KEY"], shell["RAY_AUTH_TOKEN"]], cluster, stored
             )
         assert_reads_survive_replacing(store)
         command("rm", "small", "--yes")

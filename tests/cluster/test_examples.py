@@ -25,7 +25,7 @@ def test_the_plugins():
 def test_from_a_folder_of_images_to_a_table():
     shutil.copytree(ROOT / "examples/own-images", "example")
     subprocess.run([sys.executable, "example/make_images.py"], check=True)
-    command("run", "example/sweep.yaml", "--in-process")
+    command("run", "example/sweep.yaml", "--in-process", "--set=train.steps=5")
     assert list(report_csv("table.csv", "plants")["n"]) == [2] * 4
     assert set(report_csv("scores.csv", "plants")["evaluation"]) == {"none", "held-out"}
 

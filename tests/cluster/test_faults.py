@@ -2,31 +2,30 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import pandas as pd
-import psutil
 import pytest
 
 from hfsweep.orchestrator import run as run_here
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tracking.server import connect
 from support.processes import Started, alive, answers
-from support.sweeps import HFSWEEP, command, hfsweep, mlflow_runs, report_csv, wait_for
+from support.sweeps import HFSWEEP, ROOT, command, hfsweep, mlflow_runs, report_csv, wait_for
 
-pytestmark = pytest.mark.cluster
+pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("gate")]
 SPEC = """\
 sweep: small
 seeds: 2
 data: [{dataset: toy-mixture, rows: 1000}]
 model: {latents: 4, width: 8}
-train: {steps: 2000, batch_size: 8, lr: 1e-3}
+train: {steps: 500, batch_size: 8, lr: 1e-3}
 methods:
-  beta-vae+hfs: {kl: {beta: [1, 4]}, hfs: {gamma: 3}}
+  beta-vae+hfs: {kl: {beta: [1, 4]}, hfs: {gamma: 3}, "held:Held": {}}
 metrics: {mig: {train_samples: 500}, reconstruction: {train_samples: 100}}
 resources: {gpu: 0, cpus: 1, pack_size: 2, checkpoint_seconds: 0.2}
 report: {figures: false, selection: oracle}
@@ -48,6 +47,7 @@ sys.stdin.read()
 def undisturbed(tmp_path_factory):
     folder = tmp_path_factory.mktemp("undisturbed")
     (folder / "spec.yaml").write_text(SPEC)
+    shutil.copy(ROOT / "tests/support/held.py", folder)
     run_here(folder / "spec.yaml", store=folder / "runs", in_process=True)
     return report_csv("trials.csv", store=folder / "runs")[SCORES]
 
@@ -113,7 +113,7 @@ def checkpoints():
     )
 
 
-def test_a_worker_killed_while_mlflow_is_down(unharmed, monkeypatch):
+def test_a_worker_killed_while_mlflow_is_down(unharmed, gate, monkeypatch):
     uri = "http://127.0.0.1:5077"
     serve = [sys.executable, "-m", "mlflow", "server", "--port", "5077", "--workers", "1"]
     serve += ["--backend-store-uri", "sqlite:///server.db"]
@@ -122,21 +122,10 @@ def test_a_worker_killed_while_mlflow_is_down(unharmed, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
     with Started(serve, "mlflow.log", lean) as server, driver() as run:
         wait_for(checkpoints)
-        held = trainers(run)
-
-        def is_tracked():
-            """The workers go on only in moments, so that they cannot finish before both faults."""
-            for act, seconds in ((psutil.Process.resume, 0.1), (psutil.Process.suspend, 2)):
-                for worker in held:
-                    act(worker)
-                time.sleep(seconds)
-            return "runs/create" in server.output()
-
-        wait_for(is_tracked)
+        wait_for(lambda: "runs/create" in server.output())
         server.end()
-        held[0].kill()
-        for worker in held[1:]:
-            worker.resume()
+        trainers(run)[0].kill()
+        gate.open()
         assert run.wait() == 0
         assert "A worker was lost" in run.output()
         assert "training goes on" in run.output()
@@ -146,14 +135,15 @@ def test_a_worker_killed_while_mlflow_is_down(unharmed, monkeypatch):
         unharmed(uri)
 
 
-def test_a_node_removed(unharmed, nodes):
+def test_a_node_removed(unharmed, nodes, gate):
     cluster, environment = nodes([{"num_cpus": 1}] * 2)
     with driver(env=environment) as run:
         wait_for(lambda: len({file.parent for file in checkpoints()}) == 4)
         cluster.stdin.write(b"\n")
         cluster.stdin.flush()
+        wait_for(lambda: "A worker was lost" in run.output())
+        gate.open()
         assert run.wait() == 0
-        assert "A worker was lost" in run.output()
     unharmed()
 
 
@@ -177,18 +167,13 @@ def test_the_driver_killed_while_a_second_waits_and_a_checkpoint_truncated(unhar
     unharmed()
 
 
-def test_ctrl_c_checkpoints_and_leaves_no_process(unharmed):
+def test_ctrl_c_checkpoints_and_leaves_no_process(unharmed, gate):
     Path("spec.yaml").write_text(SPEC.replace("seconds: 0.2", "seconds: 1000"))
     with driver() as run:
-        wait_for(lambda: list(Path("runs/trials").glob("*/trial.json")))
+        wait_for(gate.is_reached)
         family = run.family()
-        workers = trainers(run)
-        for worker in workers:  # held still, so that the trials cannot finish before the stop
-            worker.suspend()
         os.killpg(run.pid, signal.SIGINT)
         wait_for(lambda: "Stopping at a checkpoint" in run.output())
-        for worker in workers:
-            worker.resume()
         assert run.wait() == 1
         assert not alive(family)
         assert "Traceback" not in run.output()
@@ -280,7 +265,7 @@ def test_a_full_disk(unharmed):
 
 
 SPIES = """
-import os
+import os, time
 from pathlib import Path
 from hfsweep.datasets.toy_mixture import ToyMixture
 from hfsweep.metrics import Metric, Result
@@ -302,6 +287,8 @@ class Data(ToyMixture):
 class Training(Term):
     def loss(self, batch):
         note("pack")
+        while "RAY_JOB_ID" in os.environ and len([*Path(FOLDER).glob("seen pack *")]) < 2:
+            time.sleep(0.1)  # or one worker could train both packs before the other has started
         return batch.kl
 
 class Scoring(Metric):
@@ -328,6 +315,7 @@ def test_nodes_are_checked_and_then_packs_get_their_own_gpu_and_scorers_none(nod
         assert cause in done.stderr
     changes = [
         "resources.gpu=1",
+        "train.steps=2",
         "data.0.dataset=spies:Data",
         "methods.beta-vae+hfs.spies:Training={}",
         "metrics={'spies:Scoring': {train_samples: 50, test_samples: 50}}",
@@ -354,7 +342,8 @@ def test_a_local_run_connects_to_nothing_but_loopback():
         "-e",
         "trace=connect,sendto,sendmmsg",
     ]
-    hfsweep("run", "spec.yaml", "--set", "train.steps=5", prefix=["env", *bare, *trace])
+    one_trial = "--set=seeds=1", "--set=methods.beta-vae+hfs.kl.beta=1", "--set=train.steps=2"
+    hfsweep("run", "spec.yaml", *one_trial, prefix=["env", *bare, *trace])
     text = Path("trace").read_text(errors="replace")
     addresses = set(re.findall(r'(?:inet_addr\(|inet_pton\(AF_INET6, )"([^"]+)"', text))
     assert addresses

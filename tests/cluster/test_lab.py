@@ -31,10 +31,10 @@ def test_two_stores_with_one_name_on_postgresql(monkeypatch):
             lab.check_two_stores_with_one_name()
 
 
-HELD = """import os, time
+LATE = """import os, time
 from hfsweep.metrics.mcc import MCC
 
-class Held(MCC):
+class Late(MCC):
     def compute(self, data):
         while not os.path.exists({!r}):
             time.sleep(0.1)
@@ -42,11 +42,11 @@ class Held(MCC):
 """
 
 
-def test_a_running_sweeps_counts_and_curves_move_in_a_browser():
+def test_a_running_sweeps_counts_and_curves_move_in_a_browser(gate):
     """One trial never ends, and the other is scored only when the test allows it."""
-    Path("held.py").write_text(HELD.format(str(allowed := Path("allowed").absolute())))
-    methods = {"brief": {"kl": {}}, "endless": {"kl": {}, "train": {"steps": 10**8}}}
-    spec = write_tiny(seeds=1, methods=methods, metrics={"held:Held": {"train_samples": 100}})
+    Path("late.py").write_text(LATE.format(str(allowed := Path("allowed").absolute())))
+    methods = {"brief": {"kl": {}}, "endless": {"held:Held": {}, "train": {"steps": 10**8}}}
+    spec = write_tiny(seeds=1, methods=methods, metrics={"late:Late": {"train_samples": 100}})
     client = lab.client_of(Store().check(create=True))
     with Started([HFSWEEP, "run", spec], "run.log"), sync_playwright() as playwright:
         experiment = wait_for(lambda: lab.experiment_of("runs")).experiment_id
@@ -62,13 +62,17 @@ def test_a_running_sweeps_counts_and_curves_move_in_a_browser():
             page.get_by_text("Summary: table and figures").first.click()
 
             def shows(text):
+                """Loading the page takes seconds of CPU, so it waits until MLflow has the text."""
+                (summary,) = client.search_runs([experiment], "tags.trial_id = 'summary'")
+                if text not in summary.data.tags[lab.NOTE]:
+                    return False
                 page.reload()
                 expect(page.get_by_text("/2 done").first).to_be_visible()
                 return page.get_by_text(text).count()
 
-            wait_for(lambda: shows("0/2 done, 1 running, 1 scoring"))
+            wait_for(lambda: shows("0/2 done, 1 running, 1 scoring"), every=1)
             allowed.touch()
-            wait_for(lambda: shows("1/2 done, 1 running, 0 scoring") and shows("median"))
+            wait_for(lambda: shows("1/2 done, 1 running, 0 scoring") and shows("median"), every=1)
             expect(page.get_by_role("cell", name="brief")).to_be_visible()
 
             (endless,) = client.search_runs([experiment], "tags.method = 'endless'")

@@ -26,6 +26,8 @@ FIGURES |= {8: "labels", 9: "weights", 10: "transfer", 11: "metric-correlations"
 SPECS = {f"table{n}": "gallery" for n in range(1, 6)} | {
     f"figure{n}": name for n, name in FIGURES.items()
 }
+# No score is checked here, so the models train even less than in a rehearsal.
+SMALLER = ["train.steps=2", "train.batch_size=4"]
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +39,7 @@ def shared_store(tmp_path_factory):
     ("spec", "figure"), [*SPECS.items(), ("baselines", "supports"), ("modern", "supports")]
 )
 def test_cpu_sized_form(spec, figure, shared_store, caplog):
-    sweep = load_sweep(spec, ["cpu_sized=true"])
+    sweep = load_sweep(load_sweep(spec, ["cpu_sized=true"]).spec, SMALLER)
     summary = summary_of(sweep, without_ray(sweep, shared_store))
     report = build_report(summary)
     assert summary.complete

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -14,44 +15,6 @@ from support.sweeps import HFSWEEP, ROOT, command, hfsweep, report_csv, small, w
 from support.vectors import write_tiny
 
 pytestmark = pytest.mark.cluster
-
-
-def test_two_gloo_workers_give_one_processs_weights():
-    changes = [
-        "seeds=1",
-        "methods={both: {tc: {beta: 4}, hfs: {gamma: 30}}}",
-        "train.keep_steps=[3]",
-    ]
-    sweep = small(*changes)
-    without_ray(sweep, "alone")
-    arguments = [f"--set={change}" for change in (*changes, "resources.workers=2")]
-    hfsweep("run", "spec.yaml", *arguments, env={"GLOO_SOCKET_IFNAME": "lo"})
-    for trial_id in sweep.trials:
-        team, alone = (
-            load_file(f"{store}/trials/{trial_id}/weights-6.safetensors")
-            for store in ("runs", "alone")
-        )
-        # A step is 1e-3.
-        assert max((team[name] - alone[name]).abs().mean() for name in alone) < 1e-5
-        team, alone = (
-            json.loads(Path(f"{s}/trials/{trial_id}/curves-6.json").read_text())
-            for s in ("runs", "alone")
-        )
-        assert team == {name: pytest.approx(values, rel=1e-3) for name, values in alone.items()}
-
-
-def test_data_parallel_workers_stop_and_resume():
-    small()
-    changes = ["seeds=1", "methods.beta-vae.kl.beta=1", "train.steps=400", "resources.workers=2"]
-    changes.append("resources.checkpoint_seconds=2")
-    arguments = ["run", "spec.yaml", *(f"--set={c}" for c in changes)]
-    loopback = {"GLOO_SOCKET_IFNAME": "lo"}
-    with Started([HFSWEEP, *arguments], "driver.log", loopback) as run:
-        wait_for(lambda: list(Path("runs/trials").glob("*/checkpoint-*")))
-        run.terminate()
-        assert run.wait() == 1
-    assert 0 < json.loads(command("plan", *arguments[1:], "--json").stdout)["model_steps"] < 400
-    hfsweep(*arguments, env=loopback)
 
 
 IN_A_PROGRAM = """
@@ -113,19 +76,52 @@ AUTOSCALING = {
 }
 
 
-def test_a_cluster_that_scales_from_zero_workers(tmp_path):
+@contextmanager
+def autoscaling_from_zero_workers():
     """Ray's own `AutoscalingCluster` would end every Ray on this machine, so its head is started here."""
     Path("ray_bootstrap_config.yaml").write_text("{}")
     Path("autoscaling.json").write_text(json.dumps(AUTOSCALING))
     secret = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "t" * 64}
-    local = {"HOME": str(tmp_path), "RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
+    local = {"HOME": str(Path.cwd()), "RAY_FAKE_CLUSTER": "1", "AUTOSCALER_UPDATE_INTERVAL_S": "1"}
     ray = Path(HFSWEEP).with_name("ray")
     # Ray's fake nodes look for the head on this port, whatever it was given.
     options = "--head --block --port 6379 --num-cpus 0 --include-dashboard false"
-    start = [ray, "start", *options.split(), f"--autoscaling-config={tmp_path}/autoscaling.json"]
+    start = [ray, "start", *options.split(), f"--autoscaling-config={Path.cwd()}/autoscaling.json"]
     with Started(start, "head.log", secret | local) as head:
         wait_for(lambda: "Ray runtime started" in head.output() or head.poll())
-        joining = secret | {"RAY_ADDRESS": "127.0.0.1:6379", "GLOO_SOCKET_IFNAME": "lo"}
-        done = hfsweep("run", write_tiny(), "--set=resources.workers=2", env=joining)
+        yield secret | {"RAY_ADDRESS": "127.0.0.1:6379"}
+
+
+def test_two_gloo_workers_stop_resume_on_a_growing_cluster_and_equal_one_process(gate, monkeypatch):
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    changes = [
+        "methods={both: {tc: {beta: 4}, hfs: {gamma: 30}, 'held:Held': {seconds: 300}}}",
+        "train.keep_steps=[3]",
+        "resources={workers: 2, pack_size: 2, checkpoint_seconds: 0.001}",
+        "report.figures=false",
+    ]
+    sweep = small(*changes, "resources.workers=1")
+    without_ray(sweep, "alone", pack_size=2)
+    arguments = ["spec.yaml", *(f"--set={change}" for change in changes)]
+
+    with Started([HFSWEEP, "run", *arguments], "driver.log") as run:
+        wait_for(gate.is_reached)
+        assert list(Path("runs/trials").glob("*/checkpoint-*"))
+        run.terminate()
+        wait_for(lambda: "Stopping at a checkpoint" in run.output())
+        gate.open()
+        assert run.wait() == 1
+    assert json.loads(command("plan", *arguments, "--json").stdout)["model_steps"] == 2 * 3
+
+    with autoscaling_from_zero_workers() as joining:
+        done = hfsweep("run", *arguments, env=joining)
     assert "Waiting for 2 workers with 1 CPU" in done.stderr
     assert list(report_csv("table.csv")["n"]) == [2]
+    for trial_id in sweep.trials:
+        folders = [Path(store, "trials", trial_id) for store in ("runs", "alone")]
+        assert json.loads((folders[0] / "done.json").read_text())["from_step"] == 3
+        team, alone = (load_file(folder / "weights-6.safetensors") for folder in folders)
+        # A step is 1e-3.
+        assert max((team[name] - alone[name]).abs().mean() for name in alone) < 1e-5
+        team, alone = (json.loads((folder / "curves-6.json").read_text()) for folder in folders)
+        assert team == {name: pytest.approx(values, rel=1e-3) for name, values in alone.items()}

@@ -269,5 +269,6 @@ def test_plan_refuses_what_cannot_fit_in_memory_and_warns_of_a_small_disk():
         "mostly for hfs_soft"
         in command("plan", spec, "--set=train.batch_size=65536", status=2).stderr
     )
-    large = "--set=seeds=3000", "--set=model.width=8000", "--set=train.keep_steps=[1, 2, 3, 4, 5]"
+    kept = f"--set=train={{steps: 1000, keep_steps: {[*range(1, 400)]}}}"
+    large = "--set=seeds=3000", "--set=model.width=1000", kept
     assert "the store's disk has" in command("plan", spec, *large).stdout

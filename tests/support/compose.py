@@ -16,7 +16,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from support.processes import Started
-from support.sweeps import ROOT, hfsweep, wait_for
+from support.sweeps import ROOT, command, wait_for
 
 HOSTS = {"postgres": 1, "mlflow": 1, "head": 2, "worker-1": 3, "worker-2": 4}
 
@@ -30,10 +30,8 @@ def settings_from_make(folder):
 
 def services(settings, *files):
     options = [part for file in ("compose.yaml", *files) for part in ("-f", ROOT / "docker" / file)]
-    command = ["docker-compose", *options, "config", "--format", "json"]
-    text = subprocess.run(
-        command, env=os.environ | settings, check=True, stdout=-1, text=True
-    ).stdout
+    config = ["docker-compose", *options, "config", "--format", "json"]
+    text = subprocess.check_output(config, env=os.environ | settings, text=True)
     return json.loads(text.replace("$$", "$"))["services"]
 
 
@@ -51,53 +49,72 @@ def mounted(source, target):
         subprocess.run(["umount", "--lazy", target], check=True)
 
 
+class Cluster:
+    """`shell` is the environment of a shell on the host, and `folder` holds the logs."""
+
+    def __init__(self, folder):
+        self.folder, self._settings = folder, settings_from_make(folder)
+        (folder / "ray_bootstrap_config.yaml").write_text("{}")
+        (folder / "ray").mkdir()
+        command("shell-init", "--folder", folder / "wrapper")
+        path = {"PATH": f"{folder}/wrapper:{Path(sys.executable).parent}:{os.environ['PATH']}"}
+        self.shell = self._settings | path
+        self._image = image_environment() | path | {"HOME": str(folder), "RAY_TMPDIR": str(folder)}
+        # Linux's default, which the tests turn off.
+        self._image["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "1"
+
+    def ray(self, **overrides):
+        return self.started(["head"], ["worker-1", "worker-2"], **overrides)
+
+    @contextmanager
+    def started(self, *groups, **overrides):
+        """Each group of hosts starts when the one before it is healthy."""
+        described = services(self._settings | overrides)
+        with ExitStack() as stack:
+            for hosts in groups:
+                checks = [self._start(h, described[h.partition("-")[0]], stack) for h in hosts]
+                for healthy in checks:
+                    wait_for(healthy, every=1)  # a check starts a Python
+            yield
+
+    def _start(self, host, service, stack):
+        folder, check = self.folder, service["healthcheck"]["test"][1:]
+        given = {name: value for name, value in service["environment"].items() if value is not None}
+        environment = self._image | given
+        program = service["command"] or _postgres(folder, environment)
+        # As in a container, each has its own host name and Ray folder.
+        own = tempfile.mkdtemp(prefix=host, dir=folder)
+        apart = f'hostname {host} && mount --bind {own} {folder}/ray && exec "$@"'
+        named = ["unshare", "--uts", "--mount", "sh", "-c", apart, "sh"]
+        process = Started([*named, *program], f"{own}.log", environment, cwd=folder)
+        stack.enter_context(process)
+
+        def healthy():
+            assert process.poll() is None, process.output()
+            if "ray" in check and "--block" not in process.output():
+                return False
+            done = subprocess.run(check, env=os.environ | environment, capture_output=True)
+            return not done.returncode
+
+        return healthy
+
+
 @contextmanager
-def cluster(**overrides):
-    """Gives the environment of a shell on the host, the settings, and the folder with the logs."""
-    with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="c")))
-        folder.chmod(0o755)
-        settings = settings_from_make(folder)
-        described = services(settings | overrides)
+def cluster():
+    """With PostgreSQL and MLflow running. `ray()` adds the head and the workers."""
+    with tempfile.TemporaryDirectory(prefix="c") as name:
+        (folder := Path(name)).chmod(0o755)
         names = HOSTS | {"localhost": 1, os.uname().nodename: 1}
         (folder / "hosts").write_text(
             "".join(f"127.0.0.{n} {name}\n" for name, n in reversed(names.items()))
         )
-        (folder / "ray_bootstrap_config.yaml").write_text("{}")
         (folder / "srv").mkdir()
-        (folder / "ray").mkdir()
-        stack.enter_context(mounted(folder / "hosts", "/etc/hosts"))
-        stack.enter_context(mounted(folder / "srv", "/srv"))
-        hfsweep("shell-init", "--folder", folder / "wrapper")
-        path = {"PATH": f"{folder}/wrapper:{Path(sys.executable).parent}:{os.environ['PATH']}"}
-        image = image_environment() | path | {"HOME": str(folder), "RAY_TMPDIR": str(folder)}
-        image["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = (
-            "1"  # Linux's default, which the tests turn off
-        )
-        for host in HOSTS:
-            service = described[host.partition("-")[0]]
-            environment = image | {k: v for k, v in service["environment"].items() if v is not None}
-            command = service["command"] or _postgres(folder, environment)
-            # As in a container, each has its own host name and Ray folder.
-            (folder / f"ray-{host}").mkdir()
-            own = f'hostname {host} && mount --bind {folder}/ray-{host} {folder}/ray && exec "$@"'
-            named = ["unshare", "--uts", "--mount", "sh", "-c", own, "sh"]
-            started = stack.enter_context(
-                Started([*named, *command], folder / f"{host}.log", environment, cwd=folder)
-            )
-
-            def healthy(check=service["healthcheck"]["test"][1:], env=environment, process=started):
-                assert process.poll() is None, process.output()
-                up = "ray" not in check or "--block" in process.output()
-                return (
-                    up
-                    and not subprocess.run(
-                        check, env=os.environ | env, capture_output=True
-                    ).returncode
-                )
-
-            wait_for(healthy)
-        yield settings | path, folder
+        with (
+            mounted(folder / "hosts", "/etc/hosts"),
+            mounted(folder / "srv", "/srv"),
+            (made := Cluster(folder)).started(["postgres"], ["mlflow"]),
+        ):
+            yield made
 
 
 def _postgres(folder, environment):

@@ -149,11 +149,11 @@ def interrupt_once(monkeypatch, at_step):
     monkeypatch.setattr(Pack, "device_step", interrupted)
 
 
-def wait_for(condition, seconds=240):
+def wait_for(condition, seconds=240, every=0.1):
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.1)
+        time.sleep(every)
     return value
 
 

@@ -59,6 +59,8 @@ class Resident:
     def __init__(self, dataset: Dataset, device: torch.device) -> None:
         rows, shape = dataset.description.rows, dataset.description.shape
         self._all = torch.empty((rows, *shape), dtype=_stored_type(dataset), device=device)
+        if self._all.is_meta:  # it holds no values, so nothing needs to be read
+            return
         for start in range(0, rows, 8192):
             part = np.arange(start, min(start + 8192, rows))
             self._all[start : start + 8192].copy_(torch.from_numpy(dataset.observations(part)))
