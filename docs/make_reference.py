@@ -4,9 +4,11 @@ import inspect
 import json
 from importlib import import_module
 
+from hfsweep.datasets.sources.derived import Subsetting
 from hfsweep.orchestrator.spec.contest import Tuning
 from hfsweep.orchestrator.spec.defaults import Defaulting
 from hfsweep.orchestrator.spec.schema import SECTIONS, components
+from hfsweep.trainer.features.source import Featuring
 
 
 def summary(thing) -> str:
@@ -66,6 +68,8 @@ def reference() -> str:
         lines += [f"## {name}", "", f"{summary(cls)} These are top-level keys.", "", *table(cls)]
     for name, cls in SECTIONS.items():
         lines += [f"## {name}", "", summary(cls), "", *table(cls)]
+    lines += ["## Any dataset", "", "Every entry of `data` takes these keys.", ""]
+    lines += [*table(Subsetting)[:-1], *table(Featuring)[2:]]
     for base, classes in components().items():
         shared = base.model_fields
         lines += [f"## {base.group.removeprefix('hfsweep.').title()}", ""]

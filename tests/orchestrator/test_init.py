@@ -111,6 +111,16 @@ def test_a_folder_that_has_a_datasets_name_is_still_the_folder():
     assert data_of().description.rows == data_of("specs/other.yaml").description.rows == 12
 
 
+@pytest.mark.parametrize("are_counts", [True, False])
+def test_only_counts_are_log_normalised(are_counts):
+    values = np.random.default_rng(0).negative_binomial(1, 0.2, (ROWS, 30)) + 0.5 * (not are_counts)
+    pd.DataFrame(values).add_prefix("gene").assign(diet=DIET).to_csv("genes.csv", index=False)
+    command("init", "genes.csv", "--factors", "diet")
+    recipes = [each for each in load_sweep("sweep.yaml").recipes if each.terms]
+    assert {recipe.model.log_counts for recipe in recipes} == {are_counts}
+    assert any(t.name == "negative_binomial" for r in recipes for t in r.terms) == are_counts
+
+
 def test_it_never_overwrites_a_spec():
     Path("sweep.yaml").write_text("mine")
     assert "--out" in command("init", table(diet=DIET), status=2).stderr

@@ -130,7 +130,7 @@ class Feed:
         seeds = [trial.seed for trial in self._trials]
         for purpose, draw in purposes.items():
             by_seed = {seed: draw(stream(seed, purpose, block)) for seed in set(seeds)}
-            if values := [each for seed in seeds if (each := by_seed[seed]) is not None]:
+            if values := [own for seed in seeds if (own := by_seed[seed]) is not None]:
                 narrow = np.float32 if values[0].dtype.kind == "f" else None
                 drawn[purpose] = np.stack(values, axis=1, dtype=narrow)
         return drawn

@@ -23,9 +23,8 @@ from hfsweep.datasets.sources.benchmarks import Benchmark
 from hfsweep.datasets.sources.download import OfficialFile, download
 
 log = logging.getLogger(__name__)
-Parsed = tuple[
-    Array, Mapping[str, Any]
-]  # the observations, and each factor's and the group's column
+# The observations, and a column for each factor and for the group.
+Parsed = tuple[Array, Mapping[str, Any]]
 
 
 def _on_github(repository: str, commit: str, paths: Sequence[str]) -> tuple[OfficialFile, ...]:
@@ -121,7 +120,7 @@ class Hydraulic(Measured):
         faults = profile[is_stable, :4]
         run = np.diff(faults, axis=0, prepend=faults[:1]).any(1).cumsum()
         factors = dict(zip(self.official.space.names, faults.T, strict=True))
-        return np.hstack(np.array(sensors, float))[is_stable], factors | {"run": run}
+        return np.hstack(sensors).astype(float)[is_stable], factors | {"run": run}
 
 
 PROTOCOLS = ("celseq2", "sortseq")
@@ -143,9 +142,8 @@ class RNAMixtures(Measured):
         [f"data/csv/RNAmix_{p}.{part}.csv.gz" for p in PROTOCOLS for part in ("count", "metadata")],
     )
     labels_hash, observations_hash = "bfe5410c4da7cbe7", "a2099aabb06dd1b277563d08b238d930"
-    checksum_is_certain = (
-        False  # the choice of genes has never been run on all of the public counts
-    )
+    # The choice of genes has never been run on all of the public counts.
+    checksum_is_certain = False
 
     def parse(self, paths: Sequence[Path]) -> Parsed:
         import pandas as pd  # slow to import

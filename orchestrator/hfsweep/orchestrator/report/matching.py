@@ -35,7 +35,7 @@ def strengths(codes: Array, factors: Array) -> Array:
         rows, explained = len(classes), counts @ means**2 / len(classes)
         if rows > len(names):
             found[:, column] = 1 - (1 - explained) * (rows - 1) / (rows - len(names))
-    return np.sqrt(found.clip(0, 1)).round(2)  # as they are printed, so that 0.50 holds
+    return np.asarray(np.sqrt(found.clip(0, 1)).round(2))  # as printed, so that 0.50 holds
 
 
 def match(names: tuple[str, ...], strength: Array, used: Array) -> list[Match]:

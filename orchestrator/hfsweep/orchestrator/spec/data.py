@@ -118,10 +118,8 @@ def read_source(item: Item, wanted: Sequence[Item] = ()) -> Source:
 
 def _derived(source: Source, item: Item, entries: dict[str, Item]) -> Source:
     """The `subset` is taken first, so that features are computed for its rows alone."""
-    some, seen = (
-        item.build(cls, {key: entries[key] for key in cls.model_fields if key in entries})
-        for cls in (Subsetting, Featuring)
-    )
+    some = item.build(Subsetting, {k: entries[k] for k in Subsetting.model_fields if k in entries})
+    seen = item.build(Featuring, {k: entries[k] for k in Featuring.model_fields if k in entries})
     if "subset_seed" in entries and not some.subset:
         raise entries["subset_seed"].error("this needs a `subset`, which says how many rows to use")
     if "input_size" in entries and ":" not in (seen.features or ""):

@@ -88,11 +88,16 @@ def _methods(about: Description, is_scored: bool, are_counts: bool) -> list[str]
         ]
     elif is_scored:
         lines += ["# These weights are not tuned. Write a list, such as [1, 4, 16], to choose one."]
+    if are_counts:
+        lines += [
+            "model: {log_counts: true}  # the values look like counts; if not, remove this line"
+        ]
     lines += ["methods:"]
-    likelihood = ""
     methods = IMAGE_METHODS if about.is_image else VECTOR_METHODS
     for name, (terms, weights, weight) in methods.items():
-        lines += [f"  {name}: {{{likelihood}{terms.format(weights if is_tuned else weight)}}}"]
+        lines += [f"  {name}: {{{terms.format(weights if is_tuned else weight)}}}"]
+    if are_counts:
+        lines += ["  counts-vae: {negative_binomial: {}, kl: {}}  # scVI's likelihood"]
     if is_scored:
         lines += ["  pca: {encoder: pca}", "  ica: {encoder: ica}"]
     if is_scored and math.prod(about.shape) <= WIDEST_RAW:

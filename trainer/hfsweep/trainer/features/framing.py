@@ -37,7 +37,7 @@ class Framing:
         old, size = image.size[::-1], self.resize
         new = [size * side // min(old) for side in old] if isinstance(size, int) else size
         margins = ((side - kept) / 2 for side, kept in zip(new, self.crop, strict=True))
-        top, left = map(int if self.rounds_down else round, margins)
+        top, left = (int(margin) if self.rounds_down else round(margin) for margin in margins)
         resized = np.asarray(image.resize((new[1], new[0]), self.resampling))
         pixels = resized[top : top + self.crop[0], left : left + self.crop[1]] / 255
         return torch.from_numpy((pixels - self.mean) / self.std).permute(2, 0, 1).float()
@@ -55,7 +55,8 @@ class Framed(nn.Module):
         down, across = self._resampling(pixels)
         pixels = (down @ (pixels @ across.T).round().clip(0, 255)).round().clip(0, 255)
         mean, std = pixels.new_tensor([self.framing.mean, self.framing.std])[..., None, None]
-        return ((pixels / 255 - mean) / std).float()
+        normalized: Tensor = (pixels / 255 - mean) / std
+        return normalized.float()
 
     def _resampling(self, pixels: Tensor) -> Iterator[Tensor]:
         """A matrix [kept, old] for the height and one for the width. The sizes are held in tensors."""

@@ -67,7 +67,9 @@ class Features(Derived):
         note += " at their full size" * (not self.image_shape[0])
         # What the base says of resizing is true only of the pictures in the report.
         notes = (
-            each for each in about.notes if not each.startswith(("the images are resized", "its values"))
+            each
+            for each in about.notes
+            if not each.startswith(("the images are resized", "its values"))
         )
         return replace(about, image_shape=(self.network.width,), notes=(note, *notes))
 

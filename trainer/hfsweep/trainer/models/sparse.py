@@ -41,7 +41,7 @@ class Dictionary(Broadcasting):
 
     def forward(self, z: Tensor) -> Tensor:
         # Scaling the codes is the same as normalising the directions, and much less work.
-        lengths = self.directions.norm(dim=-1).unsqueeze(-2)
+        lengths: Tensor = self.directions.norm(dim=-1).unsqueeze(-2)
         return (z / lengths) @ self.directions + self.bias.unsqueeze(-2)
 
 
