@@ -30,7 +30,8 @@ def test_the_reference_is_current_and_every_setting_is_described():
     assert generated == (ROOT / "docs/reference.md").read_text("utf-8"), "run `make reference`"
     for cls in (*SECTIONS.values(), *(c for kind in components().values() for c in kind.values())):
         assert cls.__doc__, cls
-        assert [name for name, field in cls.model_fields.items() if not field.description] == []
+        settings = cls.model_json_schema().get("properties", {})
+        assert [name for name, field in settings.items() if not field.get("description")] == []
 
 
 def test_the_schema_takes_every_bundled_spec_and_no_typo():

@@ -147,7 +147,7 @@ def test_rows_without_labels_and_labels_without_rows_are_counted():
     pd.DataFrame({"kind": [0, 1] * 60}, [*NAMES[3:], "x", "y", "z"]).to_csv("labels.csv")
     assert contents("own.csv", labels="labels.csv")[1]["kind"][:5] == [None] * 3 + [0, 1]
     said = notes(labels="labels.csv")
-    assert "3 rows have no labels" in said and "3 rows of the labels are of no row" in said
+    assert "3 rows have no labels" in said and "3 rows of the labels match no row" in said
 
 
 def test_unlabelled_test_images_are_never_trained_or_tested_on():

@@ -78,10 +78,18 @@ def other_values(field):
     return [each for each in (*found, True, False, 0.5, 2, 20, [2]) if each != default]
 
 
+def counts():
+    rng = np.random.default_rng(0)
+    if not Path("counts.npz").exists():
+        np.savez("counts.npz", X=rng.poisson(5, (100, 4)), factors=rng.random((100, 2)))
+    return [{"dataset": "counts.npz"}]
+
+
 def spec_with(base, name, settings):
     if base is Term:
-        model = {"type": "vq"} if find(Term, name).discrete else SPEC["model"] | {"latents": 5}
-        data = [{"dataset": "toy-sprites"}] if name != "gaussian" else SPEC["data"]
+        model = {"type": "vq"} if find(Term, name).discrete else SPEC["model"] | {"latents": 20}
+        vectors = {"gaussian": SPEC["data"], "poisson": counts(), "negative_binomial": counts()}
+        data = vectors.get(name, [{"dataset": "toy-sprites"}])
         train = {"steps": 10**6, "labels": 10}
         return SPEC | {
             "methods": {"m": {name: settings}},
@@ -91,7 +99,7 @@ def spec_with(base, name, settings):
         }
     if base is Model:
         side = next((s for s in (32, 64) if find(Model, name)().fits((s, s, 1))), None)
-        data = [{"dataset": "toy-sprites", "size": side}] if side else SPEC["data"]
+        data = [{"dataset": "toy-sprites", "size": side}] if side else counts()
         terms = {"vq" if name == "vq" else "gaussian": {}}
         return SPEC | {"model": {"type": name} | settings, "data": data, "methods": {"m": terms}}
     if base is Metric:
@@ -114,10 +122,12 @@ BUNDLED = [(base, name) for base in (Term, Model, Metric, Source) for name in in
 )
 def test_every_setting_counts(base, name):
     cls = base if base in (Training, Correlation) else find(base, name)
-    spec, built = spec_with(base, name, {}), ("pairs", "holdout", "removed_part")
+    spec, built = spec_with(base, name, {}), ("pairs", "holdout", "removed_part", "additions")
     before = work(spec)
     for key, field in cls.model_fields.items():
-        if base is Correlation and key in built:
+        if base in (Correlation, Model) and key in built:
+            continue
+        if key == "log_counts" and spec["data"] != counts():  # it is refused for images
             continue
         if key != "steps" and (base, key) != (Model, "type"):
             assert work(spec_with(base, name, {field.alias or key: field.default})) == before, key

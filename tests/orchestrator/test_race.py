@@ -189,8 +189,8 @@ def test_a_winner_at_the_edge_is_marked_and_a_pilot_can_choose_a_weight_of_zero(
     )
     assert results.table["configuration"][0] == "hfs.gamma=0"
     assert ["edge" in row[1] for row in results.summary.tables[0].rows] == [False, True]
-    for name, mark in (("table", "edge)"), ("gains", "(edge)"), ("pooled", "(edge in 1)")):
-        assert mark in Path(f"runs/sweeps/small/report/{name}.tex").read_text()
+    for name in ("table", "gains", "pooled"):
+        assert "lowest or highest" in Path(f"runs/sweeps/small/report/{name}.tex").read_text()
 
 
 def test_a_race_needs_tuning_seeds():

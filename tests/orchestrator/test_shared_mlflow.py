@@ -78,7 +78,9 @@ def test_an_edited_word_is_kept_and_the_table_stays_current():
         tiny(f"seeds={seeds}")
         note = client.search_runs([key])[0].data.tags[NOTE]
         current = client.get_experiment(key).tags[NOTE].strip()
-        assert f"n={seeds}" in current and note.startswith(f"Above.\n\n{current}\n\n{EDITED}| VAE")
+        assert f"over {seeds} seed" in current and note.startswith(
+            f"Above.\n\n{current}\n\n{EDITED}| VAE"
+        )
         assert note.endswith("\n\nBelow.") and (note.count(EDITED), note.count("middle")) == (2, 1)
 
 
@@ -116,7 +118,7 @@ def test_unmarked_runs_are_found_by_their_store_and_harmed_by_no_other(shared):
 
     tiny("seeds=2", store="maker")
     summary, *runs = client.search_runs([experiment.experiment_id])
-    assert summary.data.tags["trial_id"] == "summary" and "n=2" in summary.data.tags[NOTE]
+    assert summary.data.tags["trial_id"] == "summary" and "over 2 seeds" in summary.data.tags[NOTE]
     assert (len(runs), sum(run.info.run_id in before[3] for run in runs)) == (4, 2)
     in_store("maker", "rm", "small", "--yes")
     assert client.get_experiment_by_name("small") is None

@@ -130,7 +130,7 @@ def test_the_summary_comes_first_leads_to_the_winner_and_keeps_what_a_user_typed
     runs, text = runs_in()[1], client.get_experiment(experiment).tags[note]
     first = client.search_runs([experiment])[0]
     assert (first.data.tags["trial_id"], first.data.tags[note]) == ("summary", "All mine.")
-    assert text.startswith("Mine.") and "n=5" in text and "n=2" not in text
+    assert text.startswith("Mine.") and "over 5 seeds" in text and "over 2" not in text
     winner = runs[results.table["best_trial"][0]]
     assert f"/runs/{winner.info.run_id})" in text
     seconds = Store("runs").trial(best.trial_id).outcome()["seconds"]

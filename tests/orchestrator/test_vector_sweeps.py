@@ -111,7 +111,11 @@ def test_a_metric_without_factors_for_it_is_no_failure():
 )
 def test_images_get_a_model_that_fits(shape, size, model):
     images = np.random.default_rng(0).integers(256, size=(20, *shape), dtype=np.uint8)
-    changes = ["model={}", "train={steps: 1, batch_size: 2}", "metrics=[reconstruction]"]
+    changes = [
+        "model={}",
+        "train={steps: 1, batch_size: 2}",
+        "metrics={reconstruction: {train_samples: 4}}",
+    ]
     sweep = on_vectors(
         *changes, *[f"data.0.size={size}"] * bool(size), observations=images, factors=FACTORS[:20]
     )
@@ -127,6 +131,7 @@ def test_the_demo_is_fair_and_hfs_undoes_the_correlation():
         "seeds=[50, 51]",
         "data=[{dataset: toy-mixture, seed: 50, correlation: tied}]",
         methods,
+        "report.baseline=vae",
     )
     sweep = load_sweep("demo", changes)
     mcc = trials_of(sweep, without_ray(sweep, pack_size=2)).groupby("method")["mcc"].min()

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -9,7 +11,8 @@ from hfsweep.datasets.sources.files import DataFile
 from hfsweep.datasets.toy_mixture import ToyMixture
 from hfsweep.metrics import Metric, Result
 from hfsweep.metrics.contracts import check_metric
-from hfsweep.trainer import VAE, Model, Pack, SimpleTerm, Term, Weight
+from hfsweep.orchestrator.work.probe import VAEProbe
+from hfsweep.trainer import Model, Pack, SimpleTerm, Term, Weight
 from hfsweep.trainer.contracts import check_model, check_term
 from hfsweep.trainer.models.dense import Dense
 from hfsweep.trainer.models.vq import VQ
@@ -146,7 +149,8 @@ def test_a_simple_term_equals_the_packed_one():
 
 def test_the_log_likelihood_is_the_exact_one_of_a_blind_decoder(monkeypatch):
     # The posterior stays near the prior, which is the true one if the decoder ignores z.
-    monkeypatch.setattr(VAE, "decode", lambda self, z: torch.zeros(len(z), 1, 32, 32))
+    build, blind = VAEProbe._batch, lambda z: torch.zeros(*z.shape[:2], 1, 32, 32)
+    monkeypatch.setattr(VAEProbe, "_batch", lambda *given: replace(build(*given), decode=blind))
     sweep = small(
         "seeds=1",
         "train.steps=60",

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from hfsweep.core.component import Component, find, installed
 from hfsweep.datasets import Correlation, Source
+from hfsweep.datasets.sources.derived import Subsetting
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.spec.contest import Tuning
@@ -13,6 +14,7 @@ from hfsweep.orchestrator.spec.extends import Defaulting
 from hfsweep.orchestrator.spec.search import Searching
 from hfsweep.orchestrator.spec.sections import Reporting, Resources
 from hfsweep.trainer import Model, Term, Training
+from hfsweep.trainer.features.source import Featuring
 
 Schema = dict[str, Any]
 SECTIONS: dict[str, type[BaseModel]] = {
@@ -65,6 +67,8 @@ def spec_schema() -> Schema:
             _any(_names(datasets), TEXT), "A dataset's name, a path, or module:Class."
         ),
         "name": {"description": "Its label in the table."},
+        **_settings(Subsetting),
+        **_settings(Featuring),
         "correlation": _said(distribution, "The training distributions."),
         "evaluate_on": _said(
             distribution, "The distributions to score on; the table shows the first."
@@ -133,14 +137,14 @@ def _each_with_settings(classes: dict[str, type[Any]], axes: bool = False) -> di
 def _merged(classes: dict[str, type[Any]], own: dict[str, Schema], axes: bool = False) -> Schema:
     """Any of these classes' settings; a plug-in may have others."""
     forms: dict[str, list[Schema]] = {}
-    for cls in classes.values():
-        for name, field in _settings(cls, axes).items():
+    for fields in (own, *(_settings(cls, axes) for cls in classes.values())):
+        for name, field in fields.items():
             forms.setdefault(name, []).append(field)
     merged = {
         name: _said(_any(*each), each[0].get("description", "")) for name, each in forms.items()
     }
     merged.pop("path", None)
-    return {"type": "object", "properties": merged | own}
+    return {"type": "object", "properties": merged}
 
 
 def _correlation() -> Schema:
