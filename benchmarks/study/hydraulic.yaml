@@ -21,8 +21,8 @@ methods:
   sparse autoencoder: {top_k: {k: [2, 8]}, model: {latents: [16, 64, 256]}}
   PCA: {encoder: pca, model: {latents: &components [3, 4, 6, 8, 10, 16]}}
   ICA: {encoder: ica, model: {latents: *components}}
-metrics: [mcc, probing, r2]
+metrics: [mcc, probing]
 report:
-  score: [mcc, probing, r2]
+  score: [mcc, probing]
   statistic: mean-sd
   baseline: [beta-VAE, beta-TCVAE, IOSS, QLAE, Tripod, sparse autoencoder, PCA, ICA]

@@ -26,6 +26,17 @@ def test_spare_latents_alone_score_nothing():
     assert found.details["probing"]["at_chance"] == ["probing"]
 
 
+def test_a_latent_that_barely_fired_before_the_test_rows_does_not_ruin_r2():
+    rare = np.zeros(900)
+    rare[[0, -1]] = 1e-4, 5
+    codes, noisy = np.c_[SPARE, PURE], FACTORS + RNG.normal(0, 0.5, FACTORS.shape)
+    without, with_it = (
+        score(each[:600], noisy[:600], each[600:], noisy[600:], metrics="r2")["r2"]
+        for each in (codes, np.c_[codes, rare])
+    )
+    assert with_it == pytest.approx(without, abs=0.01)
+
+
 def test_infomec_sees_latents_whose_quartiles_are_zero():
     found = score(np.c_[SPARE[:, :10] / 100, PURE], FACTORS, metrics="infomec")
     assert found.details["infomec"]["active_latents"] == 10

@@ -97,6 +97,14 @@ def test_on_noise_only_the_oracle_favours_the_larger_grid():
     assert sum(each["equal_budget_low"] < 0 < each["equal_budget_high"] for each in found) >= 27
 
 
+def test_a_tuned_winner_is_not_taken_for_a_grid_of_one():
+    winner, pca = np.full((1, 10), 70.0), np.array([[40.0], [50.0], [60.0]])
+    found = compare(
+        Cell(winner, winner, "tuning-seeds"), Cell(pca, pca, "tuning-seeds", fixed=True)
+    )
+    assert found["difference"] == found["equal_budget_difference"] == 10
+
+
 def test_the_interval_of_a_known_difference():
     base = np.random.default_rng(0).normal(size=(1, 200))
     shifted = compare(Cell(base + 3, base, "oracle"), Cell(base, base, "oracle"))

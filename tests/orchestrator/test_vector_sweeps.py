@@ -114,7 +114,7 @@ def test_images_get_a_model_that_fits(shape, size, model):
     changes = [
         "model={}",
         "train={steps: 1, batch_size: 2}",
-        "metrics={reconstruction: {train_samples: 4}}",
+        "metrics={reconstruction: {train_samples: 20}}",
     ]
     sweep = on_vectors(
         *changes, *[f"data.0.size={size}"] * bool(size), observations=images, factors=FACTORS[:20]

@@ -44,6 +44,8 @@ def _predictions(codes: Array, target: Array, codes_test: Array) -> Array:
     if sparse := is_sparse(codes):  # a rare latent's deviation is tiny, so its range is the unit
         spans = np.ptp(inputs, axis=0).clip(1)
         inputs, inputs_test = inputs / spans, inputs_test / spans
+        # One that barely fired in these rows may fire strongly in a test row.
+        inputs_test = inputs_test.clip(inputs.min(0), inputs.max(0))
     if sparse or len(codes) < ROWS_PER_LATENT * codes.shape[1]:
         from sklearn.linear_model import RidgeCV  # slow to import
 

@@ -191,7 +191,9 @@ def compare(method: Cell, *bases: Cell, sign: int = 1) -> dict[str, Any]:
     budget, each grid is cut to a random subset of the smallest one's size.
     """
     bootstrap, cells = Bootstrap(), [method, *bases]
-    sizes = [len(cell.values) for cell in cells]
+    # Tuning seeds leave a cell its winner alone, so its size says nothing about its grid.
+    is_tuned = any(cell.rule == "tuning-seeds" for cell in cells)
+    sizes = [1 if is_tuned else len(cell.values) for cell in cells]
 
     def differences(budget: int | None, resample: bool = True) -> Array:
         ours, *theirs = (bootstrap.of(cell, budget, resample).center() for cell in cells)
