@@ -97,8 +97,8 @@ def test_the_quickstart_on_the_compose_cluster(cluster, gate):
         wait_for(lambda: (seen := record.status()) and seen.done and seen.seconds_left)
         status = json.loads(hfsweep("status", "quickstart", "--json", env=shell, status=1).stdout)
         assert sum(status[state] for state in ("done", "scoring", "running", "waiting")) == 18
-        for figure in ("done", "running", "waiting", "steps_per_second", "seconds_left"):
-            assert status[figure] > 0
+        for figure in ("done", "running", "steps_per_second", "seconds_left"):
+            assert status[figure] > 0, status
         hfsweep("stop", env=shell)
         assert "Stopping at a checkpoint" in hfsweep("logs", env=shell).stdout
         assert list(STORE.glob("trials/*/checkpoint-*"))

@@ -72,7 +72,7 @@ def test_a_running_sweeps_counts_and_curves_move_in_a_browser(gate):
 
             wait_for(lambda: shows("0/2 done, 1 running, 1 scoring"), every=1)
             allowed.touch()
-            wait_for(lambda: shows("1/2 done, 1 running, 0 scoring") and shows("median"), every=1)
+            wait_for(lambda: shows("1/2 done, 1 running, 0 scoring") and shows("one seed"), every=1)
             expect(page.get_by_role("cell", name="brief")).to_be_visible()
 
             (endless,) = client.search_runs([experiment], "tags.method = 'endless'")

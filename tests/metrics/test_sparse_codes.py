@@ -26,10 +26,11 @@ def test_spare_latents_alone_score_nothing():
     assert found.details["probing"]["at_chance"] == ["probing"]
 
 
-def test_a_latent_that_barely_fired_before_the_test_rows_does_not_ruin_r2():
+@pytest.mark.parametrize("codes", [np.c_[SPARE, PURE], FACTORS + 1.0], ids=["sparse", "dense"])
+def test_a_latent_that_barely_fired_before_the_test_rows_does_not_ruin_r2(codes):
     rare = np.zeros(900)
     rare[[0, -1]] = 1e-4, 5
-    codes, noisy = np.c_[SPARE, PURE], FACTORS + RNG.normal(0, 0.5, FACTORS.shape)
+    noisy = FACTORS + np.random.default_rng(1).normal(0, 0.5, FACTORS.shape)
     without, with_it = (
         score(each[:600], noisy[:600], each[600:], noisy[600:], metrics="r2")["r2"]
         for each in (codes, np.c_[codes, rare])

@@ -31,7 +31,7 @@ class R2(Metric):
             target, truth = (values[:, 0] for values in one.numbers())
             if period := one.periods.get(one.factor_names[0]):  # an angle is a point on a circle
                 target, truth = on_circle(target, period), on_circle(truth, period)
-            predictions = _predictions(one.codes, target, one.codes_test)
+            predictions = _tamed(_predictions(one.codes, target, one.codes_test), target)
             error, varies = np.mean((truth - predictions) ** 2), np.ptp(truth, axis=0).any()
             by_factor.append(1 - error / truth.var(0).mean() if varies else 0.0)
         return Result(
@@ -39,13 +39,19 @@ class R2(Metric):
         )
 
 
+def _tamed(predictions: Array, target: Array) -> Array:
+    """A direction that barely varied in the fitted rows gets a huge slope, so one test row that
+    moves along it would decide the score."""
+    span = np.ptp(target, axis=0)
+    is_wild = (predictions < target.min(0) - span) | (predictions > target.max(0) + span)
+    return np.where(is_wild, target.mean(0), predictions)
+
+
 def _predictions(codes: Array, target: Array, codes_test: Array) -> Array:
     inputs, inputs_test = standardized(codes), standardized(codes_test, like=codes)
     if sparse := is_sparse(codes):  # a rare latent's deviation is tiny, so its range is the unit
         spans = np.ptp(inputs, axis=0).clip(1)
         inputs, inputs_test = inputs / spans, inputs_test / spans
-        # One that barely fired in these rows may fire strongly in a test row.
-        inputs_test = inputs_test.clip(inputs.min(0), inputs.max(0))
     if sparse or len(codes) < ROWS_PER_LATENT * codes.shape[1]:
         from sklearn.linear_model import RidgeCV  # slow to import
 
