@@ -38,6 +38,11 @@ def test_a_latent_that_barely_fired_before_the_test_rows_does_not_ruin_r2(codes)
     assert with_it == pytest.approx(without, abs=0.01)
 
 
+def test_r2_does_not_fit_the_noise_of_many_dense_latents():
+    noise = np.random.default_rng(2).normal(size=(900, 400))  # least squares would give about -2
+    assert abs(score(noise, FACTORS, metrics="r2")["r2"]) < 0.05
+
+
 def test_infomec_sees_latents_whose_quartiles_are_zero():
     found = score(np.c_[SPARE[:, :10] / 100, PURE], FACTORS, metrics="infomec")
     assert found.details["infomec"]["active_latents"] == 10

@@ -36,6 +36,17 @@ def settings(data, **keys):
     return [arm.recipe.parameters() for arm in load_sweep(spec(data, **keys)).arms]
 
 
+def test_an_outlying_row_does_not_end_a_trial():
+    """Like a pretrained network's features, these are all but 0 outside a rare row."""
+    rng = np.random.default_rng(0)
+    rows = rng.normal(0, 1e-3, (5000, 512))
+    rows[0] = 1
+    np.savez("rare.npz", observations=rows, factors=rng.integers(3, size=(5000, 2)))
+    pack = Pack(list(load_sweep(spec("rare.npz", seeds=3, train={"steps": 400})).trials.values()))
+    pack.advance(400)
+    assert pack.losses.isfinite().all()
+
+
 def test_own_data_gets_settings_for_its_size_and_named_data_the_papers():
     data = [own(200, 2048), own(20_000, 8), own(200, 32, 32), "toy-mixture", "shapes3d"]
     wide, long, images, *named = settings(data)

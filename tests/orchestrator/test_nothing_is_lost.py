@@ -7,6 +7,7 @@ import signal
 import subprocess
 import sys
 import tarfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -16,8 +17,9 @@ import pytest
 
 from hfsweep.orchestrator import open_sweep
 from hfsweep.orchestrator.spec.pilots import pilot_of
+from hfsweep.orchestrator.store.lease import holders
 from hfsweep.orchestrator.store.outputs import Outputs
-from hfsweep.orchestrator.store.partials import partial_of
+from hfsweep.orchestrator.store.partials import machine, partial_of
 from hfsweep.orchestrator.store.store import Store
 from support.sweeps import command
 from support.vectors import FACTORS, ROWS, tiny, written
@@ -186,6 +188,13 @@ def test_a_killed_writers_partial_files_go_and_a_live_ones_stay():
         command("export", "small", "small.tar")
         assert {*Path().rglob("partial-*")} == {live, mine}
     assert json.loads(command("status", "small", "--json").stdout)["done"] == 4
+
+
+def test_a_lease_from_another_machine_holds_though_its_process_is_not_here():
+    folder, absent = Store().check(create=True).folder("removal"), 2**31 - 1
+    for name, host in (("lease-here.json", machine()), ("lease-there.json", "elsewhere")):
+        folder.write_json(name, {"machine": host, "pid": absent, "expires": time.time() + 600})
+    assert holders(folder) == {"lease-there.json": f"process {absent} on elsewhere"}
 
 
 def test_shell_init_replaces_no_other_program():

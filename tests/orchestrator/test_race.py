@@ -8,6 +8,7 @@ import pytest
 
 from hfsweep.datasets import InputError
 from hfsweep.orchestrator import open_sweep
+from hfsweep.orchestrator.planning import racing
 from hfsweep.orchestrator.report.selection import Cell, among_the_best, compare
 from hfsweep.orchestrator.spec.contest import Contest, Standing, Tuning
 from hfsweep.orchestrator.spec.describe import manifest_of
@@ -168,6 +169,20 @@ def arms_of(grid):
 )
 def test_each_configuration_has_a_label_of_its_own(grid, labels):
     assert [arm.configuration for arm in arms_of(grid)] == labels
+
+
+@pytest.mark.usefixtures("no_mlflow")
+def test_a_configuration_that_failed_on_a_tuning_seed_does_not_win(monkeypatch):
+    spec = DEFAULT | {"methods": {"vae": {"kl": {}, "train": {"lr": [1e-5, 1e-1]}}}}
+    scores = racing._Round._scores
+
+    def with_a_lucky_survivor(self, ids, *stored):
+        found = scores(self, ids, *stored)
+        is_first = ids == next(iter(self._trials.values()))
+        return [{"mcc": 1.0}, *[{}] * (len(ids) - 1)] if is_first else found
+
+    monkeypatch.setattr(racing._Round, "_scores", with_a_lucky_survivor)
+    assert tiny(**spec).table["configuration"].item() == "train.lr=0.1"
 
 
 def test_the_edges_of_a_grid():

@@ -16,7 +16,7 @@ from hfsweep.trainer.schedule import rate_share
 from hfsweep.trainer.stack import Stack
 from hfsweep.trainer.terms.base import Sizes
 from hfsweep.trainer.trial import Trial
-from hfsweep.trainer.vae import VAE, seeded
+from hfsweep.trainer.vae import VAE, posterior_of, seeded
 
 
 class Way(NamedTuple):
@@ -52,6 +52,7 @@ class Learner:
         }
         self.encoder, self.decoder = self._parts["encoder"], self._parts["decoder"]
         self._given = recipe.model.additions.given
+        self._is_deterministic = recipe.model.is_deterministic
         self.use(Way())
         self._model_parameters = {*self.encoder.parameters(), *self.decoder.parameters()}
         self.networks: dict[str, Stack] = {}
@@ -96,8 +97,7 @@ class Learner:
         )
 
     def encode(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        mean, logvar = self._run(self._encode, pixels).chunk(2, dim=-1)
-        return mean, logvar
+        return posterior_of(self._run(self._encode, pixels), self._is_deterministic)
 
     def decode(self, z: Tensor) -> Tensor:
         return self._run(self._decode, z)

@@ -20,6 +20,7 @@ from hfsweep.trainer.scaling import TOTAL, Scaling
 
 Given = Mapping[str, ArrayLike]  # for a covariate, one value or one for each row
 PRIOR_WIDTH = 64
+LARGEST_LOGVAR = 30  # its exponential can still be squared in float32, as Adam does
 
 
 @contextmanager
@@ -49,7 +50,7 @@ class VAE(nn.Module):
     def __init__(self, model: Model, image: ImageShape, seed: int = 0) -> None:
         super().__init__()
         self.shape, self.additions = tuple(image), model.additions
-        given = model.additions.given
+        given, self._is_deterministic = model.additions.given, model.is_deterministic
         wider = model.model_copy(update={"latents": model.latents + width_for("decoder", given)})
         with seeded(seed, "weights"):
             self.encoder, self.decoder = _encoder(model, image), wider.decoder(image)
@@ -67,8 +68,7 @@ class VAE(nn.Module):
 
     def encode(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
         """The posterior's means and log-variances, each [batch, latents]."""
-        mean, logvar = self.encoder(self.standardize(pixels)).chunk(2, dim=-1)
-        return mean, logvar
+        return posterior_of(self.encoder(self.standardize(pixels)), self._is_deterministic)
 
     def decode(self, z: Tensor, given: Given | None = None) -> Tensor:
         """Logits [batch, channels, height, width], or raw vectors [batch, features].
@@ -112,6 +112,15 @@ class Dispersion(nn.Module):
     def __init__(self, features: int) -> None:
         super().__init__()
         self.log_theta = nn.Parameter(torch.zeros(features))
+
+
+def posterior_of(outputs: Tensor, is_deterministic: bool) -> tuple[Tensor, Tensor]:
+    """An encoder's means and log-variances. One outlying row must not overflow the loss, so the
+    log-variances are capped. They keep their gradient, which brings them down again."""
+    mean, logvar = outputs.chunk(2, dim=-1)
+    if is_deterministic:
+        return mean, logvar
+    return mean, logvar - (logvar.detach() - LARGEST_LOGVAR).relu()
 
 
 def _encoder(model: Model, image: ImageShape) -> nn.Module:
