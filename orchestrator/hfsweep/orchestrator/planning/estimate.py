@@ -52,7 +52,7 @@ class Estimate:
             f"{self.sweep}: {self.trials:,} trials in {self.cells:,} table cells",
             f"  {self.done:,} done, {self.failed:,} failed, {self.to_train:,} to train "
             f"({self.model_steps:,} model-steps), {self.to_score:,} to score",
-            f"  {self.later:,} of them follow once the tuning seeds have shown which configurations go on"
+            f"  {self.later:,} of the trials wait until the tuning seeds have shown which configurations are best"
             * bool(self.later),
             f"  {self.to_search:,} configurations are searched first; of these figures, only "
             "the time includes them" * bool(self.to_search),

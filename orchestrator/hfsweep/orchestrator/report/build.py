@@ -10,7 +10,7 @@ from hfsweep.orchestrator.report import formats
 from hfsweep.orchestrator.report.attempts import search_table
 from hfsweep.orchestrator.report.best_trial import BestTrial, best_trials
 from hfsweep.orchestrator.report.cells import Key
-from hfsweep.orchestrator.report.glossary import correlation_sentences
+from hfsweep.orchestrator.report.glossary import correlation_sentences, score_entries
 from hfsweep.orchestrator.report.illustrate import INDEX, illustrate, index_of
 from hfsweep.orchestrator.report.latex import Float, latex
 from hfsweep.orchestrator.report.page import render_page
@@ -69,10 +69,14 @@ def _floats(summary: Summary, section: Section) -> list[Float]:
     stem = re.sub(r"[^A-Za-z0-9]+", "-", manifest.name)
     if section.name != "table":
         stem += f"-{section.name}"
+    shown = {score: summary.results.metrics[score] for score in summary.scores}
+    meanings = [f"{name}: {text}" for name, text in score_entries(shown)] * (
+        section.name == "table"
+    )
     for number, table in enumerate(section.tables, 1):
         columns = correlation_sentences(manifest, table.dataset)
         label = stem + f"-{number}" * (number > 1)
-        floats.append(Float(table, label, [section.note, *columns, *summary.setup]))
+        floats.append(Float(table, label, [section.note, *meanings, *columns, *summary.setup]))
     for number, table in enumerate(choice_tables(summary.table) * (section.name == "table"), 1):
         floats.append(Float(table, f"{stem}-settings" + f"-{number}" * (number > 1), [CHOICE_NOTE]))
     return floats

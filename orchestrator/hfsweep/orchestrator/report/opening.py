@@ -16,7 +16,7 @@ from hfsweep.orchestrator.report.summary import Summary
 from hfsweep.orchestrator.report.tables import column_name, number_forms
 
 MOST_DOUBTS = 3
-WIDE_GAP = 5  # between two groups of seeds, in points of a score times 100
+WIDE_GAP = 10  # between two groups of seeds, in points of a score times 100
 
 
 class Margin(NamedTuple):
@@ -143,9 +143,12 @@ class _Standings:
             yield "the settings were chosen on these very scores, which favours a larger grid"
         if failed := table.loc[table["failed_in_cell"] > 0, "method"].unique().tolist():
             yield f"some trials of {listed(failed, 3)} failed"
-        for kind, name in (("untrained", "an untrained model"), ("raw", "the raw input")):
+        for kind, name, caveat in (
+            ("untrained", "an untrained model", ""),
+            ("raw", "the raw input", ", though some scores favour it for its many values"),
+        ):
             if keys := [key for key in leaders if self._is_matched(key, kind)]:
-                yield f"{name} scores at least as well as the leader{where(keys)}"
+                yield f"{name} scores at least as well as the leader{where(keys)}{caveat}"
         if keys := [key for key in leaders if self._latents(key) > 2 * self._fewest_latents(key)]:
             yield f"{who(keys)} has far more latents than a rival, which by itself moves {title_of(cells.score)}"
         contenders = [key for ranked in self.ranked for key in ranked]
@@ -154,7 +157,7 @@ class _Standings:
         ):
             yield f"the seeds of {who(keys)} fall into two groups, which no average describes"
         if keys := [key for key in contenders if rows[key]["at_edge"]]:
-            yield f"a wider grid may improve {who(keys)}"
+            yield f"{who(keys)} may improve if you extend the spec's lists of values past the chosen end"
         if self._summary.warnings:
             yield "there are warnings under the table"
 

@@ -145,7 +145,7 @@ def choice_tables(cells: pd.DataFrame) -> list[Table]:
     """The configuration that each method is shown with, for those that had a choice."""
 
     def lines(cell: Any) -> dict[str, str]:
-        among = f"(1 of {cell.configurations})" * (cell.configurations > 1)
+        among = f"(best of {cell.configurations})" * (cell.configurations > 1)
         return {cell.method: f"{cell.configuration} {among}".strip()}
 
     chosen = cells[cells["configuration"] != ""].drop_duplicates(

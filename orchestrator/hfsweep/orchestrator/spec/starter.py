@@ -25,7 +25,7 @@ REMARKS = {
 VECTOR_METHODS = {
     "beta-vae": ("kl: {{beta: {}}}", [1, 4, 16], 4),
     "beta-tcvae": ("tc: {{beta: {}}}", [2, 8, 32], 8),
-    "hfs": ("kl: {{beta: 0.1}}, hfs_standardized: {{gamma: {}}}", [0.04, 0.2, 1], 0.2),
+    "hfs": ("kl: {{beta: 0.1}}, hfs: {{gamma: {}}}", [0.04, 0.2, 1], 0.2),
 }
 IMAGE_METHODS = VECTOR_METHODS | {"hfs": ("hfs: {{gamma: {}}}", [4, 16, 64], 16)}
 
