@@ -1,8 +1,9 @@
-# Finds the weights for demo.yaml, on data and seeds that the demo does not use.
+# Finds the rate and the ranges of weights for demo.yaml, on data and seeds that the demo does not use.
 # Every method gets sixteen tries: eight weights at two rates.
 extends: demo.yaml
 sweep: demo-pilot
 seeds: [100, 101, 102]
+tuning_seeds: null
 data:
   - {dataset: toy-mixture, seed: 100, name: mixture 100, correlation: [none, tied]}
   - {dataset: toy-mixture, seed: 101, name: mixture 101, correlation: [none, tied]}

@@ -13,6 +13,7 @@ import torch
 from jsonschema import Draft202012Validator
 
 from hfsweep.orchestrator.spec.document import read_document
+from hfsweep.orchestrator.spec.load import load_sweep
 from hfsweep.orchestrator.spec.schema import SECTIONS, components
 from support.sweeps import ROOT, command
 
@@ -32,6 +33,11 @@ def test_the_reference_is_current_and_every_setting_is_described():
         assert cls.__doc__, cls
         settings = cls.model_json_schema().get("properties", {})
         assert [name for name, field in settings.items() if not field.get("description")] == []
+
+
+@pytest.mark.parametrize("file", sorted(ROOT.glob("sweeps/*-pilot.yaml")), ids=lambda f: f.stem)
+def test_a_pilot_still_reads_with_the_spec_that_it_shares_keys_with(file):
+    assert load_sweep(file).trials
 
 
 def test_the_schema_takes_every_bundled_spec_and_no_typo():
