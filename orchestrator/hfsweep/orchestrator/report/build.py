@@ -10,7 +10,7 @@ from hfsweep.orchestrator.report import formats
 from hfsweep.orchestrator.report.attempts import search_table
 from hfsweep.orchestrator.report.best_trial import BestTrial, best_trials
 from hfsweep.orchestrator.report.cells import Key
-from hfsweep.orchestrator.report.glossary import correlation_sentences, score_entries
+from hfsweep.orchestrator.report.glossary import correlation_sentences, score_entries, title_of
 from hfsweep.orchestrator.report.illustrate import INDEX, illustrate, index_of
 from hfsweep.orchestrator.report.latex import Float, latex
 from hfsweep.orchestrator.report.page import render_page
@@ -70,9 +70,8 @@ def _floats(summary: Summary, section: Section) -> list[Float]:
     if section.name != "table":
         stem += f"-{section.name}"
     shown = {score: summary.results.metrics[score] for score in summary.scores}
-    meanings = [f"{name}: {text}" for name, text in score_entries(shown)] * (
-        section.name == "table"
-    )
+    entries = zip(shown, score_entries(shown), strict=True) if section.name == "table" else ()
+    meanings = [f"{title_of(score)}: {text}" for score, (_, text) in entries]
     for number, table in enumerate(section.tables, 1):
         columns = correlation_sentences(manifest, table.dataset)
         label = stem + f"-{number}" * (number > 1)
