@@ -69,7 +69,8 @@ def _floats(summary: Summary, section: Section) -> list[Float]:
     stem = re.sub(r"[^A-Za-z0-9]+", "-", manifest.name)
     if section.name != "table":
         stem += f"-{section.name}"
-    shown = {score: summary.results.metrics[score] for score in summary.scores}
+    known = summary.results.metrics  # none before the first trial is scored
+    shown = {score: known[score] for score in summary.scores if score in known}
     entries = zip(shown, score_entries(shown), strict=True) if section.name == "table" else ()
     meanings = [f"{title_of(score)}: {text}" for score, (_, text) in entries]
     for number, table in enumerate(section.tables, 1):
