@@ -11,6 +11,7 @@ import pandas as pd
 from scipy import stats
 
 from hfsweep.orchestrator import open_sweep
+from hfsweep.orchestrator.report.glossary import title_of
 
 SWEEPS = {
     "Hydraulic rig": "study-hydraulic",
@@ -56,7 +57,7 @@ for (title, name), panel in zip(SWEEPS.items(), panels.flat, strict=True):
         panel.plot(each, [height] * len(each), "o", color=color, alpha=0.45, markeredgewidth=0)
         panel.plot(each.mean(), height, "|", color="black", markersize=14)
     panel.set_yticks(range(len(seeds)), seeds)
-    score = {"mcc": "MCC", "probing": "Sparse probing"}[cells.score]
+    score = title_of(cells.score)
     panel.set(
         title=title, xlabel=f"{score} \N{MULTIPLICATION SIGN} 100", ylim=(len(seeds) - 0.5, -0.5)
     )

@@ -204,8 +204,9 @@ def test_a_winner_at_the_edge_is_marked_and_a_pilot_can_choose_a_weight_of_zero(
     )
     assert results.table["configuration"][0] == "hfs.gamma=0"
     assert ["edge" in row[1] for row in results.summary.tables[0].rows] == [False, True]
-    for name in ("table", "gains", "pooled"):
-        assert "lowest or highest" in Path(f"runs/sweeps/small/report/{name}.tex").read_text()
+    for name, end in (("table", "."), ("gains", "."), ("pooled", ", in 1 column")):
+        mark = f"lowest or highest that was tried{end}"
+        assert mark in Path(f"runs/sweeps/small/report/{name}.tex").read_text()
 
 
 def test_a_race_needs_tuning_seeds():

@@ -10,7 +10,7 @@ from hfsweep.orchestrator.report import formats
 from hfsweep.orchestrator.report.attempts import search_table
 from hfsweep.orchestrator.report.best_trial import BestTrial, best_trials
 from hfsweep.orchestrator.report.cells import Key
-from hfsweep.orchestrator.report.glossary import correlation_sentences, score_entries, title_of
+from hfsweep.orchestrator.report.glossary import correlation_sentences, score_sentences, title_of
 from hfsweep.orchestrator.report.illustrate import INDEX, illustrate, index_of
 from hfsweep.orchestrator.report.latex import Float, latex
 from hfsweep.orchestrator.report.page import render_page
@@ -70,9 +70,11 @@ def _floats(summary: Summary, section: Section) -> list[Float]:
     if section.name != "table":
         stem += f"-{section.name}"
     known = summary.results.metrics  # none before the first trial is scored
-    shown = {score: known[score] for score in summary.scores if score in known}
-    entries = zip(shown, score_entries(shown), strict=True) if section.name == "table" else ()
-    meanings = [f"{title_of(score)}: {text}" for score, (_, text) in entries]
+    meanings = [
+        f"{title_of(score)}: {score_sentences(score, known[score])}"
+        for score in summary.scores
+        if section.name == "table" and score in known
+    ]
     for number, table in enumerate(section.tables, 1):
         columns = correlation_sentences(manifest, table.dataset)
         label = stem + f"-{number}" * (number > 1)

@@ -74,17 +74,22 @@ def meaning_of(score: str) -> str:
     return SCORES.get(name) or SCORES[name.partition("_")[0]]
 
 
+def score_sentences(name: str, metric: MetricEntry) -> str:
+    """What the score measures, and which way is better."""
+    if ":" in metric.record["type"]:
+        text = metric.summary.rstrip(".") or f"A score of the plug-in {metric.record['type']}"
+    else:
+        text = meaning_of(name)
+    has_direction = metric.fractions or metric.lower_is_better
+    better = f" {'Lower' if metric.lower_is_better else 'Higher'} is better." * has_direction
+    return f"{text}.{better}"
+
+
 def score_entries(metrics: Mapping[str, MetricEntry]) -> list[tuple[str, str]]:
-    entries = []
-    for name, metric in metrics.items():
-        if ":" in metric.record["type"]:
-            text = metric.summary.rstrip(".") or f"A score of the plug-in {metric.record['type']}"
-        else:
-            text = meaning_of(name)
-        has_direction = metric.fractions or metric.lower_is_better
-        better = f" {'Lower' if metric.lower_is_better else 'Higher'} is better." * has_direction
-        entries.append((f"{TITLES[name]} ({name})" if name in TITLES else name, f"{text}.{better}"))
-    return entries
+    return [
+        (f"{TITLES[name]} ({name})" if name in TITLES else name, score_sentences(name, metric))
+        for name, metric in metrics.items()
+    ]
 
 
 def correlation_sentences(manifest: Manifest, dataset: str | None = None) -> list[str]:
