@@ -20,15 +20,15 @@ ENV PATH=/opt/wrapper:/opt/venv/bin:$PATH:/usr/local/nvidia/bin \
 
 WORKDIR /opt/hfsweep
 COPY pyproject.toml constraints.txt ./
-# Triton builds its launcher with a C compiler, whose version the base image's release fixes.
+# The training step is compiled with g++, whose version the base image's release fixes.
 # hadolint ignore=DL3008
-RUN python3 -m venv /opt/venv \
+RUN apt-get update && apt-get install -y --no-install-recommends g++ \
+    && rm -rf /var/lib/apt/lists/* \
+    && python3 -m venv /opt/venv \
     && pip install --no-cache-dir uv==0.13.8 \
     && case "$DEVICE" in \
          cpu) export UV_TORCH_BACKEND=cpu ;; \
-         cuda) if [ -n "$TORCH_BACKEND" ]; then export UV_TORCH_BACKEND="$TORCH_BACKEND"; fi \
-               && apt-get update && apt-get install -y --no-install-recommends gcc libc6-dev \
-               && rm -rf /var/lib/apt/lists/* ;; \
+         cuda) if [ -n "$TORCH_BACKEND" ]; then export UV_TORCH_BACKEND="$TORCH_BACKEND"; fi ;; \
          *) echo "DEVICE must be cpu or cuda" && exit 1 ;; \
        esac \
     && uv pip install --python /opt/venv --no-cache --compile-bytecode \

@@ -2,23 +2,27 @@
 
 The HFS loss and the HFS metric both rest on this search, so it lies beneath both packages.
 
-The product points are sorted into lines, and a line into tiles of neighbours that fit vector
-registers. A tile meets the samples in the order of their distance from its line, and is dropped as
-soon as each of its points has a sample nearer than the widest gap so far. The outermost lines go
-first, because the widest gap is usually at an edge.
+The product points are sorted into lines. One sweep up the lines and one down, in which each point
+takes over its predecessor's nearest sample, bound every gap from above, mostly exactly and with no
+branch. The widest bound is then checked, and the sample that refutes it tightens all the others.
 """
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import njit, types
-from numba.extending import intrinsic
+from numba import njit
 
+from hfsweep.core.lanes import (
+    WIDTH,
+    add,
+    if_less,
+    larger,
+    load,
+    smaller,
+    spread,
+    squared_distance,
+    store,
+)
 from hfsweep.core.types import Array
 
-TILE = 16
-MARGIN = 2  # samples that a tile meets at a time on either side of its line
 COUNTED_SORT = 256  # up to this many values, counting the smaller ones is quicker than sorting
 
 
@@ -28,130 +32,103 @@ def widest_gap_triples(xs: Array, ys: Array) -> Array:
     distance from (x_a, y_b) to (x_c, y_c). The first wins a tie."""
     size = xs.shape[1]
     triples = np.zeros((len(xs), 3), np.int64)
-    orders, room = np.empty((2, size), np.int64), np.empty((4, 3 * size + TILE), xs.dtype)
+    order, room = np.empty(size, np.int64), np.empty((size + 2) * WIDTH, xs.dtype)
     for pair in range(len(xs)):
         x, y = xs[pair], ys[pair]
         broken = _first_not_finite(x, y)
         if broken >= 0:  # its distance is NaN, as the loss should be
             triples[pair] = broken
             continue
-        x_range, y_range = _sort(x, orders[0]), _sort(y, orders[1])
-        # Lines that lie far apart meet fewer samples. A point's number is b * size + a.
-        if y_range >= x_range:
-            point = _widest_point(x, y, orders[0], orders[1], 1, size, room)
+        # Lines that lie far apart give tighter bounds. A point's number is b * size + a.
+        (left, right), (low, high) = _extremes(x), _extremes(y)
+        if high - low >= right - left:
+            point, near = _widest_point(x, y, 1, size, order, room)
         else:
-            point = _widest_point(y, x, orders[1], orders[0], size, 1, room)
-        b, a = divmod(point, size)
-        near, gap = 0, np.inf
-        for c in range(size):
-            distance = (x[a] - x[c]) ** 2 + (y[b] - y[c]) ** 2
-            if distance < gap:
-                near, gap = c, distance
-        triples[pair, 0], triples[pair, 1], triples[pair, 2] = a, b, near
+            point, near = _widest_point(y, x, size, 1, order, room)
+        triples[pair, 0], triples[pair, 1], triples[pair, 2] = point % size, point // size, near
     return triples
 
 
 @njit(cache=True, nogil=True)
 def _widest_point(
-    x: Array, y: Array, x_order: Array, y_order: Array, x_stride: int, y_stride: int, room: Array
-) -> int:
+    x: Array, y: Array, x_stride: int, y_stride: int, order: Array, room: Array
+) -> tuple[int, int]:
+    """Its number, and its nearest sample."""
     size = len(x)
-    points, sample_x, sample_y, gaps = room[0], room[1], room[2], room[3]
-    for index in range(size + TILE):  # the ends are repeated, so that no loop needs a bounds check
-        points[index] = x[x_order[min(index, size - 1)]]
-    for index in range(3 * size + 2 * MARGIN):
-        sample = y_order[min(max(index - size - MARGIN, 0), size - 1)]
-        sample_x[index], sample_y[index] = x[sample], y[sample]
-    widest, best = room.dtype.type(-1), 0
-    for turn in range(size):
-        rank = size - 1 - turn // 2 if turn % 2 else turn // 2
-        line, farthest = size + MARGIN + rank, max(rank, size - 1 - rank)
-        for start in range(0, size, TILE):
-            if not _tile_reaches(gaps, points, start, sample_x, sample_y, line, farthest, widest):  # type: ignore[call-arg]
-                continue
-            for lane in range(min(TILE, size - start)):
-                point = x_order[start + lane] * x_stride + y_order[rank] * y_stride
-                if gaps[lane] > widest or (gaps[lane] == widest and point < best):
-                    widest, best = gaps[lane], point
-    return best
-
-
-@intrinsic
-def _tile_reaches(
-    typing: Any,
-    gaps: Any,
-    points: Any,
-    start: Any,
-    sample_x: Any,
-    sample_y: Any,
-    line: Any,
-    farthest: Any,
-    widest: Any,
-) -> Any:
-    """Whether a point of the tile has no sample nearer than `widest`; if so, `gaps` are the tile's.
-
-    It is written in vector instructions, as the compiler's own would keep the tile in memory.
-    """
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        gaps, points, start, xs, ys, line, farthest, widest = (
-            context.make_array(kind)(context, builder, value).data
-            if isinstance(kind, types.Array)
-            else value
-            for kind, value in zip(signature.args, arguments, strict=True)
-        )
-        vector, whole = ir.VectorType(widest.type, TILE), line.type
-
-        def in_every_lane(value: Any) -> Any:
-            first = builder.insert_element(vector(None), value, whole(0))
-            return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), TILE)(None))
-
-        def read(array: Any, index: Any, kind: Any = widest.type) -> Any:
-            address = builder.bitcast(builder.gep(array, [index]), kind.as_pointer())
-            return builder.load(address, align=4, typ=kind)
-
-        def distances(sample: Any) -> Any:
-            across = builder.fsub(tile, in_every_lane(read(xs, sample)))
-            down = builder.fsub(height, read(ys, sample))
-            return builder.fadd(
-                builder.fmul(across, across), in_every_lane(builder.fmul(down, down))
-            )
-
-        def least(first: Any, second: Any) -> Any:
-            return builder.select(builder.fcmp_ordered("<", first, second), first, second)
-
-        tile, height = read(points, start, vector), read(ys, line)
-        own, bound, entry = distances(line), in_every_lane(widest), builder.block
-        loop, end = builder.append_basic_block(), builder.append_basic_block()
-        builder.branch(loop)
-
-        builder.position_at_end(loop)
-        met, before = builder.phi(whole), builder.phi(vector)
-        nearest, step = before, met
-        for _ in range(MARGIN):
-            step = builder.add(step, whole(1))
-            both = least(distances(builder.sub(line, step)), distances(builder.add(line, step)))
-            nearest = least(nearest, both)
-        for phi, first, later in ((met, whole(0), step), (before, own, nearest)):
-            phi.add_incoming(first, entry)
-            phi.add_incoming(later, loop)
-        lanes = builder.bitcast(builder.fcmp_ordered(">=", nearest, bound), ir.IntType(TILE))
-        reaches = builder.icmp_unsigned("!=", lanes, lanes.type(0))
-        builder.cbranch(builder.and_(reaches, builder.icmp_signed("<", step, farthest)), loop, end)
-
-        builder.position_at_end(end)
-        builder.store(nearest, builder.bitcast(gaps, vector.as_pointer()), align=4)
-        return reaches
-
-    index = types.int64
-    return types.boolean(
-        gaps, points, index, sample_x, sample_y, index, index, gaps.dtype
-    ), generate
+    _sort(y, order)
+    tile, tops, bounds = room[:WIDTH], room[WIDTH : 2 * WIDTH], room[2 * WIDTH :]
+    widest, best, best_near = room.dtype.type(-1), 0, 0
+    for start in range(0, size, WIDTH):
+        for lane in range(WIDTH):
+            tile[lane] = x[min(start + lane, size - 1)]
+        _sweep(x, y, order, tile, bounds)
+        near = 0
+        while True:
+            _tighten(x, y, near, tile, bounds, tops)
+            top = _extremes(tops)[1]
+            if top < widest:
+                break
+            point = size * size
+            for lane in range(min(WIDTH, size - start)):
+                for line in range(size if tops[lane] == top else 0):
+                    if bounds[line * WIDTH + lane] == top:
+                        point = min(point, (start + lane) * x_stride + line * y_stride)
+            a, b = point // x_stride % size, point // y_stride % size
+            near, gap = 0, room.dtype.type(np.inf)
+            for c in range(size):
+                distance = (x[a] - x[c]) ** 2 + (y[b] - y[c]) ** 2
+                if distance < gap:
+                    near, gap = c, distance
+            if gap >= top:
+                if top > widest or point < best:
+                    widest, best, best_near = top, point, near
+                break
+    return best, best_near
 
 
 @njit(cache=True, nogil=True)
-def _sort(values: Array, order: Array) -> float:
-    """Fills `order` with the indices by rising value, and gives the values' range."""
+def _sweep(x: Array, y: Array, order: Array, tile: Array, bounds: Array) -> None:
+    """Fills `bounds`, which has a tile for each line. Each point carries a sample along: its squared
+    distance across, and its height."""
+    points, size = load(tile, 0), len(x)
+    across = squared_distance((points, x[order[0]]))
+    heights = spread((y[order[0]],))
+    for turn in range(2 * size):
+        line = order[turn if turn < size else 2 * size - 1 - turn]
+        own = squared_distance((points, x[line]))
+        carried = add((across, squared_distance((heights, y[line]))))
+        across = if_less((carried, own, across, own))
+        heights = if_less((carried, own, heights, y[line]))
+        bound = smaller((carried, own))
+        if turn >= size:
+            bound = smaller((bound, load(bounds, line * WIDTH)))
+        store(bounds, line * WIDTH, bound)
+
+
+@njit(cache=True, nogil=True)
+def _tighten(x: Array, y: Array, sample: int, tile: Array, bounds: Array, tops: Array) -> None:
+    """All bounds meet that sample. `tops` then has each lane's widest."""
+    across = squared_distance((load(tile, 0), x[sample]))
+    widest = spread((x.dtype.type(0),))
+    for line in range(len(y)):
+        distance = add((across, (y[line] - y[sample]) ** 2))
+        bound = smaller((distance, load(bounds, line * WIDTH)))
+        store(bounds, line * WIDTH, bound)
+        widest = larger((widest, bound))
+    store(tops, 0, widest)
+
+
+@njit(cache=True, nogil=True)
+def _extremes(values: Array) -> tuple[float, float]:
+    low = high = values[0]
+    for value in values:
+        low, high = min(low, value), max(high, value)
+    return low, high
+
+
+@njit(cache=True, nogil=True)
+def _sort(values: Array, order: Array) -> None:
+    """Fills `order` with the indices by rising value."""
     if len(values) > COUNTED_SORT:
         order[:] = np.argsort(values)
     else:
@@ -163,7 +140,6 @@ def _sort(values: Array, order: Array) -> float:
             while order[rank] >= 0:  # equal values
                 rank += 1
             order[rank] = index
-    return float(values[order[-1]] - values[order[0]])
 
 
 @njit(cache=True, nogil=True)

@@ -1,4 +1,4 @@
-"""torch's fused Adam, with its state in plain sight so that it can be sliced by member.
+"""Adam, with its state in plain sight so that it can be sliced by member.
 
 It works element by element, which keeps the members of a pack apart.
 """
@@ -14,6 +14,7 @@ class Adam:
     def __init__(
         self,
         module: nn.Module,
+        members: int,
         lr: float | Sequence[float],  # one for all, or each member's
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
@@ -29,9 +30,9 @@ class Adam:
         device = next((p.device for p in self.parameters.values()), None)
         self.steps = torch.zeros(len(self.parameters), device=device)
         self._betas, self._eps, self._weight_decay = betas, eps, weight_decay
-        rates = list(lr) if isinstance(lr, Sequence) else [lr]
+        rates = list(lr) if isinstance(lr, Sequence) else [lr] * members
         self._rate = rates[0]
-        self._rates, self._rates_differ = torch.tensor(rates, device=device), len(set(rates)) > 1
+        self.rates, self._rates_differ = torch.tensor(rates, device=device), len(set(rates)) > 1
         self._matrix_decay, self._decoupled = matrix_decay, decoupled
         self._matrices = [
             index
@@ -39,18 +40,41 @@ class Adam:
             if matrix_decay and name.endswith("weight") and p.ndim > 2
         ]
 
-    @torch.no_grad()
-    def step(self, gradients: Mapping[Tensor, Tensor], share: Tensor | None = None) -> None:
-        """`share` [1] scales the rate."""
+    def _decayed(
+        self, gradients: Mapping[Tensor, Tensor], share: Tensor | None
+    ) -> tuple[list[Tensor], list[Tensor], Tensor]:
+        """The parameters, their gradients and each member's rate, after the matrices' decay."""
         parameters: list[Tensor] = list(self.parameters.values())
         found = [_laid_out_like(parameter, gradients[parameter]) for parameter in parameters]
-        rates = self._rates if share is None else self._rates * share
+        rates = self.rates if share is None else self.rates * share
         for index in self._matrices:
             matrix = parameters[index]
             if self._decoupled:
                 matrix.mul_(1 - self._matrix_decay * by_member(rates, matrix))
             else:
                 found[index] = found[index].add(matrix, alpha=self._matrix_decay)
+        return parameters, found, rates
+
+    @torch.no_grad()
+    def step_in_arithmetic(
+        self, gradients: Mapping[Tensor, Tensor], share: Tensor | None, count: Tensor
+    ) -> None:
+        """As `step`, for a compiler to fuse. `count` [1] is the number of this step, from 1."""
+        parameters, found, rates = self._decayed(gradients, share)
+        first_share, second_share = ((1 - beta ** count.double()).float() for beta in self._betas)
+        rates, scale = rates / first_share, second_share.rsqrt()
+        moments = (moment.values() for moment in self.moments.values())
+        for parameter, gradient, first, second in zip(parameters, found, *moments, strict=True):
+            if self._weight_decay:
+                gradient = gradient + self._weight_decay * parameter
+            first.lerp_(gradient, 1 - self._betas[0])
+            second.lerp_(gradient * gradient, 1 - self._betas[1])
+            parameter.sub_(by_member(rates, first) * first / (second.sqrt() * scale + self._eps))
+
+    @torch.no_grad()
+    def step(self, gradients: Mapping[Tensor, Tensor], share: Tensor | None = None) -> None:
+        """By torch's fused kernel. `share` [1] scales the rate."""
+        parameters, found, rates = self._decayed(gradients, share)
         if share is None and not self._rates_differ:
             self._descend(parameters, found, self._rate, self._weight_decay)
             return

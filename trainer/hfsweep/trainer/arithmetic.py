@@ -12,21 +12,43 @@ from hfsweep.trainer.vae import VAE
 
 CPU_PACK_WORK, LARGEST_CPU_PACK = 500_000_000, 64
 VALUE_COST = 20  # a value that goes through memory takes about as long as so many operations
+EAGER_COST = 20_000_000  # likewise, torch's overhead in one step of a pack
+COMPILE_FROM = {"cpu": 1000, "cuda": 50_000}  # steps; fewer would not earn back the compiler's time
 
 
 def cpu_pack_size(recipe: Recipe) -> int:
     """A small model's step is mostly torch's overhead, which a pack shares. A large one's gains
     nothing, and grouped convolutions are slower than plain ones."""
-    if not recipe.is_trained:
+    if not recipe.is_trained or _has_convolutions(recipe):
         return 1
-    vae = VAE(recipe.model, recipe.dataset.describe().shape)
-    if any(isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) for layer in vae.modules()):
-        return 1
+    return max(1, min(LARGEST_CPU_PACK, CPU_PACK_WORK // work_per_step(recipe)))
+
+
+def compiles(recipe: Recipe, device: str = "cpu") -> bool:
+    """On a CPU, a large model's time is in torch's own kernels, so it would gain nothing."""
+    if device not in COMPILE_FROM or recipe.train.steps < COMPILE_FROM[device]:
+        return False
+    return device == "cuda" or (recipe.train.precision != "bf16" and cpu_pack_size(recipe) > 1)
+
+
+def expected_work(recipe: Recipe, members: int) -> float:
+    """Of one model-step in such a pack, in operations. It only weighs recipes against each other."""
+    return work_per_step(recipe) + (0 if compiles(recipe) else EAGER_COST / members)
+
+
+def work_per_step(recipe: Recipe) -> int:
+    """Of one model, in operations."""
     sizes = Sizes(recipe.train.batch_size, recipe.model.latents)
+    vae = VAE(recipe.model, recipe.dataset.describe().shape)
     dense = 6 * sizes.batch * sum(parameter.numel() for parameter in vae.parameters())
     held = sum(term.working_values(sizes) for term in recipe.terms)
-    work = max(dense, flops_per_step(recipe)) + VALUE_COST * held
-    return max(1, min(LARGEST_CPU_PACK, CPU_PACK_WORK // max(work, 1)))
+    searched = sum(term.operations(sizes) for term in recipe.terms)
+    return max(dense, flops_per_step(recipe), 1) + VALUE_COST * held + searched
+
+
+def _has_convolutions(recipe: Recipe) -> bool:
+    vae = VAE(recipe.model, recipe.dataset.describe().shape)
+    return any(isinstance(layer, nn.Conv2d | nn.ConvTranspose2d) for layer in vae.modules())
 
 
 def least_memory(recipe: Recipe) -> dict[str, int]:

@@ -92,5 +92,5 @@ def _check_training(recipe: Recipe) -> None:
     )
     apart = torch.allclose(packed.losses[:, 1], alone.losses[:, 0], rtol=2e-3, atol=1e-3)
     require(apart, "a member's loss depends on its packmates: reduce over no axis of members")
-    fault = gpu_fault(trials)
+    fault = gpu_fault(trials, packed.feed.data)
     require(not fault, f"it would fail or go wrong on a GPU: {fault}")

@@ -2,6 +2,9 @@
 
 import subprocess
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 
 import torch
 
@@ -9,6 +12,21 @@ from hfsweep.core.errors import InputError
 
 # The oldest driver for each major version of CUDA, and a build of torch that has it.
 DRIVERS = {13: (580, "cu130"), 12: (525, "cu126")}
+_allowed = ContextVar("gpu_allowed", default=True)
+
+
+@contextmanager
+def gpu_allowed(allowed: bool) -> Iterator[None]:
+    """For work beside training, such as computing features. A visible card may be someone else's."""
+    token = _allowed.set(allowed)
+    try:
+        yield
+    finally:
+        _allowed.reset(token)
+
+
+def spare_device() -> str:
+    return "cuda" if _allowed.get() and torch.cuda.is_available() else "cpu"
 
 
 def require_gpu() -> None:

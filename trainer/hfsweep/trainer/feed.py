@@ -5,6 +5,7 @@ and uploaded at once. A step then picks its part by an index that lives on the d
 """
 
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import partial
 
 import numpy as np
@@ -15,19 +16,21 @@ from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets import Dataset, Sampler
 from hfsweep.datasets.sampling.labelled import LabelledRows
+from hfsweep.trainer.draws import normals
 from hfsweep.trainer.scaling import log_normalized, moments
-from hfsweep.trainer.supplies import choose_supply
+from hfsweep.trainer.supplies import Mapped, Resident, choose_supply
 from hfsweep.trainer.terms.base import Sizes, Term
 from hfsweep.trainer.trial import Trial
 
 BLOCK = 100  # steps; part of every trial's result
+HELD_BYTES = 64 << 20  # of a dataset that a compiled pack copies into its own memory
 
 
 class Feed:
     def __init__(self, trials: Sequence[Trial], dataset: Dataset, device: torch.device) -> None:
         recipe = trials[0].recipe
         self.sizes = Sizes(recipe.train.batch_size, recipe.model.latents)
-        self._trials, self._device, self._data, self._model = trials, device, dataset, recipe.model
+        self._trials, self.device, self.data, self._model = trials, device, dataset, recipe.model
         correlations = {trial.recipe.correlation for trial in trials}
         self._samplers = {each: Sampler(dataset, each) for each in correlations}
         self._labelled = {
@@ -47,8 +50,32 @@ class Feed:
                 self.scaling[name] = torch.stack(tensors).to(device)
         self._ahead: dict[int, dict[str, Array]] = {}
         self._block = -1
-        # Each is [BLOCK, members, ...], and is filled in place because a CUDA graph holds on to it.
+        # Each is [members, BLOCK, ...], and is filled in place because a traced step holds on to it.
         self._buffers: dict[str, Tensor] = {}
+
+    def hold_if_small(self) -> None:
+        """Then the host has nothing to do between the steps of a block."""
+        if self.data.description.nbytes <= HELD_BYTES:
+            self._supply = Resident(self.data, self.device)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """What `take` reads of each member, once a step is staged."""
+        staged = {"staged": self._supply.staged} if isinstance(self._supply, Mapped) else {}
+        return staged | self.scaling | {f"draws.{n}": t for n, t in self._buffers.items()}
+
+    def shared(self) -> dict[str, Tensor]:
+        """What `take` reads for all members."""
+        return {"data": self._supply.all} if isinstance(self._supply, Resident) else {}
+
+    def of_first_member(self) -> "Feed":
+        """It takes from what this one has staged."""
+        first = copy(self)
+        first.scaling = {name: tensor[:1] for name, tensor in self.scaling.items()}
+        first._buffers = {name: tensor[:1] for name, tensor in self._buffers.items()}
+        if isinstance(self._supply, Mapped):
+            first._supply = copy(self._supply)
+            first._supply.staged = self._supply.staged[:1]
+        return first
 
     def draw_ahead(self, step: int) -> None:
         """Draw that step's block now, while the device is busy."""
@@ -56,26 +83,26 @@ class Feed:
         if block != self._block and block not in self._ahead:
             self._ahead = {block: self._draw(block)}
 
-    def stage(self, step: int) -> None:
-        """The host's part of a step. It never waits for the device."""
+    def stage(self, step: int) -> int:
+        """The host's part of a step, which never waits for the device. Gives the steps that it serves."""
         if step // BLOCK != self._block:
             self.draw_ahead(step)
             self._block, drawn = self._ahead.popitem()
-            self._rows = drawn["rows"]
+            self._rows = drawn["rows"].swapaxes(0, 1)
             for name, values in drawn.items():
                 source = torch.from_numpy(values)
                 if name not in self._buffers:
-                    self._buffers[name] = torch.empty_like(source, device=self._device)
-                pinned = source.pin_memory() if self._device.type == "cuda" else source
+                    self._buffers[name] = torch.empty_like(source, device=self.device)
+                pinned = source.pin_memory() if self.device.type == "cuda" else source
                 self._buffers[name].copy_(pinned, non_blocking=True)
-        self._supply.stage(self._rows[step % BLOCK :])
+        return self._supply.stage(self._rows[step % BLOCK :])
 
     def take(self, slot: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """The device's part: the inputs and the draws of the step at `slot` [1] in the block.
 
         With `train.labels`, a batch of labelled rows follows the usual one.
         """
-        draws = {name: buffer.index_select(0, slot)[0] for name, buffer in self._buffers.items()}
+        draws = {name: each.index_select(1, slot)[:, 0] for name, each in self._buffers.items()}
         stored = self._supply.take(draws["rows"])
         if self._model.log_counts:
             draws["counts"], stored = stored[:, : self.sizes.batch], log_normalized(stored)
@@ -105,9 +132,9 @@ class Feed:
                 for term in arranging:
                     by_stream[key] = term.arrange(by_stream[key], sampler, rng)
             rows.append(by_stream[key])
-        drawn = {"rows": np.stack(rows, axis=1)}
+        drawn = {"rows": np.stack(rows)}
         if covariates := self._model.additions.given:
-            known = self._data.known_values(drawn["rows"].ravel())
+            known = self.data.known_values(drawn["rows"].ravel())
             for each in covariates:
                 values_of_rows = known[each.name].reshape(drawn["rows"].shape)
                 drawn[f"given.{each.name}"] = each.encoded(values_of_rows)
@@ -116,12 +143,10 @@ class Feed:
                 self._labelled[t.recipe.correlation].draw(t.seed, block, shape)
                 for t in self._trials
             ]
-            labelled, drawn["factors"] = (
-                np.stack(each, axis=1) for each in zip(*pairs, strict=True)
-            )
+            labelled, drawn["factors"] = (np.stack(each) for each in zip(*pairs, strict=True))
             drawn["rows"] = np.concatenate([drawn["rows"], labelled], axis=2)
         purposes: dict[str, Callable[[np.random.Generator], Array | None]] = {
-            "noise": lambda rng: rng.standard_normal((*shape, self.sizes.latents), np.float32)
+            "noise": lambda rng: normals(rng, (*shape, self.sizes.latents))
         }
         for term in self._trials[0].recipe.terms:
             purposes[f"terms.{term.short_name()}"] = partial(
@@ -132,5 +157,5 @@ class Feed:
             by_seed = {seed: draw(stream(seed, purpose, block)) for seed in set(seeds)}
             if values := [own for seed in seeds if (own := by_seed[seed]) is not None]:
                 narrow = np.float32 if values[0].dtype.kind == "f" else None
-                drawn[purpose] = np.stack(values, axis=1, dtype=narrow)
+                drawn[purpose] = np.stack(values, dtype=narrow)
         return drawn

@@ -42,7 +42,7 @@ def widest_gaps(x: Tensor, y: Tensor) -> Tensor:
     """[..., batch] twice -> squared distances [...]."""
     exact = torch.promote_types(x.dtype, torch.float32)
     flat_x, flat_y = (t.detach().to(exact).flatten(0, -2).contiguous() for t in (x, y))
-    a, b, c = search(flat_x, flat_y).view(*x.shape[:-1], 3).split(1, dim=-1)
+    a, b, c = torch.ops.hfsweep.search(flat_x, flat_y).view(*x.shape[:-1], 3).split(1, dim=-1)
     gaps = (x.gather(-1, a) - x.gather(-1, c)) ** 2 + (y.gather(-1, b) - y.gather(-1, c)) ** 2
     return gaps[..., 0]
 
@@ -56,6 +56,15 @@ def search(x: Tensor, y: Tensor) -> Tensor:
         with torch.cuda.device(x.device):
             return fused(x, y)
     return search_plainly(x, y)
+
+
+# As an operator, it is one node of a traced step.
+_LIBRARY = torch.library.Library("hfsweep", "DEF")
+_LIBRARY.define("search(Tensor x, Tensor y) -> Tensor")
+_LIBRARY.impl(
+    "search", lambda x, y: search(x.contiguous(), y.contiguous()), "CompositeExplicitAutograd"
+)
+_LIBRARY.impl("search", lambda x, y: x.new_empty((len(x), 3), dtype=torch.long), "Meta")
 
 
 @cache
@@ -74,12 +83,23 @@ def _checked_kernel(device: torch.device, batch: int) -> Callable[[Tensor, Tenso
 
 
 def search_plainly(x: Tensor, y: Tensor, budget: int = 1 << 26) -> Tensor:
-    """The same on any device, holding at most `budget` distances at a time."""
+    """The same on any device, holding at most `budget` distances at a time, or those of one point."""
     size, triples = x.shape[1], []
-    at_once = max(1, budget // size**3)
-    for xs, ys in zip(x.split(at_once), y.split(at_once), strict=True):
-        across, down = ((t[:, :, None] - t[:, None]) ** 2 for t in (xs, ys))
-        gaps, nearest = (across[:, None] + down[:, :, None]).flatten(1, 2).min(-1)
-        point = gaps.argmax(1, keepdim=True)
-        triples.append(torch.cat([point % size, point // size, nearest.gather(1, point)], dim=1))
+    pairs, lines, points = (max(1, budget // size**power) for power in (3, 2, 1))
+
+    def squares(chosen: Tensor, samples: Tensor) -> Tensor:
+        return (chosen[:, :, None] - samples[:, None]) ** 2
+
+    for xs, ys in zip(x.split(pairs), y.split(pairs), strict=True):
+        widest, first_a = [], []  # for each b
+        for some_y in ys.split(lines, 1):
+            down = squares(some_y, ys)[:, :, None]
+            gaps = [(squares(part, xs)[:, None] + down).amin(-1) for part in xs.split(points, 1)]
+            gap, at = torch.cat(gaps, 2).max(2)
+            widest.append(gap)
+            first_a.append(at)
+        b = torch.cat(widest, 1).argmax(1, keepdim=True)
+        a = torch.cat(first_a, 1).gather(1, b)
+        c = (squares(xs.gather(1, a), xs) + squares(ys.gather(1, b), ys)).argmin(2)
+        triples.append(torch.cat([a, b, c], dim=1))
     return torch.cat(triples)

@@ -1,38 +1,20 @@
 """A pack's parameters and their optimiser. Every tensor here has a leading axis of members."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
-from torch import Tensor, nn
-from torch.func import functional_call
+from torch import Tensor
 
 from hfsweep.trainer.adam import Adam, by_member
 from hfsweep.trainer.covariates import prior_of
 from hfsweep.trainer.models.base import ImageShape
 from hfsweep.trainer.parallel import shared_out, summed_over_processes
-from hfsweep.trainer.schedule import rate_share
+from hfsweep.trainer.schedule import Schedule
 from hfsweep.trainer.stack import Stack
 from hfsweep.trainer.terms.base import Sizes
 from hfsweep.trainer.trial import Trial
 from hfsweep.trainer.vae import VAE, posterior_of, seeded
-
-
-class Way(NamedTuple):
-    """How a pack's encoders and decoders run. All ways give the same numbers, but for rounding."""
-
-    apart: bool = False
-    compiled: bool = False
-
-    def __str__(self) -> str:
-        return ("streams" if self.apart else "grouped") + "-compiled" * self.compiled
-
-
-def _call_member(module: nn.Module, state: dict[str, Tensor], x: Tensor) -> Tensor:
-    """Dynamo traces `functional_call` from a function like this, but skips it as a top frame."""
-    output: Tensor = functional_call(module, state, x)
-    return output
 
 
 class Learner:
@@ -53,13 +35,13 @@ class Learner:
         self.encoder, self.decoder = self._parts["encoder"], self._parts["decoder"]
         self._given = recipe.model.additions.given
         self._is_deterministic = recipe.model.is_deterministic
-        self.use(Way())
         self._model_parameters = {*self.encoder.parameters(), *self.decoder.parameters()}
         self.networks: dict[str, Stack] = {}
         self._data_parallel = data_parallel
         self._bf16 = recipe.train.precision == "bf16"
         rate: dict[str, Any] = {"lr": [trial.recipe.train.lr for trial in trials]}
         self._train = train = recipe.train
+        self._schedule = Schedule(train, device)
         decay: dict[str, Any] = {
             "matrix_decay": train.weight_decay,
             "decoupled": train.optimizer == "adamw",
@@ -79,28 +61,15 @@ class Learner:
                 settings[f"terms.{name}"] = term.network_adam()
         self._parts |= {f"terms.{name}": network for name, network in self.networks.items()}
         self._adams = {
-            part: Adam(stack.module, **rate | settings.get(part, {}))
+            part: Adam(stack.module, len(trials), **rate | settings.get(part, {}))
             for part, stack in self._parts.items()
         }
 
-    def use(self, way: Way) -> None:
-        self.way, stacks = way, (self.encoder, self.decoder)
-
-        def compiled(function: Callable[..., Tensor]) -> Callable[..., Tensor]:
-            return torch.compile(function, dynamic=False) if way.compiled else function
-
-        self._encode, self._decode = (
-            partial(stack.apart, run=compiled(_call_member))
-            if way.apart
-            else compiled(stack.forward)
-            for stack in stacks
-        )
-
     def encode(self, pixels: Tensor) -> tuple[Tensor, Tensor]:
-        return posterior_of(self._run(self._encode, pixels), self._is_deterministic)
+        return posterior_of(self._run(self.encoder, pixels), self._is_deterministic)
 
     def decode(self, z: Tensor) -> Tensor:
-        return self._run(self._decode, z)
+        return self._run(self.decoder, z)
 
     def prior(self, given: Mapping[str, Tensor]) -> tuple[Tensor, Tensor] | None:
         return prior_of(self._parts.get("prior"), self._given, given)
@@ -132,7 +101,9 @@ class Learner:
 
         return shared_out(run, x) if self._data_parallel else run(x)
 
-    def update(self, loss: Tensor, own_losses: Mapping[str, Tensor], step: Tensor) -> None:
+    def update(
+        self, loss: Tensor, own_losses: Mapping[str, Tensor], step: Tensor, traced: bool
+    ) -> None:
         """Descend `loss` [members]; a term's network with a loss of its own descends only that."""
         rest = dict(self._adams)
         aims = [(own, [rest.pop(f"terms.{name}")]) for name, own in own_losses.items()]
@@ -151,9 +122,12 @@ class Learner:
         gradients |= self._clipped(
             {p: g for p, g in gradients.items() if p in self._model_parameters}
         )
-        share = rate_share(step, self._train)
+        share = self._schedule.share(step)
         for adam in self._adams.values():
-            adam.step(gradients, share)
+            if traced:
+                adam.step_in_arithmetic(gradients, share, step + 1)
+            else:
+                adam.step(gradients, share)
 
     def _clipped(self, gradients: dict[Tensor, Tensor]) -> dict[Tensor, Tensor]:
         """Each member by its own norm."""
@@ -176,6 +150,14 @@ class Learner:
             for moment, tensors in self._adams[part].moments.items():
                 state |= {f"adam.{moment}.{part}.{name}": t for name, t in tensors.items()}
         return state
+
+    def tensors(self) -> dict[str, Tensor]:
+        return self.state() | {f"rates.{part}": adam.rates for part, adam in self._adams.items()}
+
+    def plain_state(self) -> list[object]:
+        """The modules' Python numbers, such as a count of calls, which a traced step would freeze."""
+        modules = [module for stack in self._parts.values() for module in stack.modules()]
+        return [v for m in modules for v in vars(m).values() if isinstance(v, int | float)]
 
     def set_step(self, step: int) -> None:
         for adam in self._adams.values():

@@ -1,28 +1,26 @@
 """Trials of one shape, trained in lockstep as one fused model. A lone trial is a pack of one."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from hfsweep.datasets import Dataset
-from hfsweep.trainer import replay, ways
-from hfsweep.trainer.batch import Batch, Labelled
-from hfsweep.trainer.covariates import decoder_input
+from hfsweep.trainer import steppers
 from hfsweep.trainer.curves import Curves
 from hfsweep.trainer.feed import BLOCK, Feed
-from hfsweep.trainer.learner import Learner
-from hfsweep.trainer.process import tensor_cores
-from hfsweep.trainer.schedule import ramp
-from hfsweep.trainer.terms.base import Adversarial
 from hfsweep.trainer.trial import Trial
+from hfsweep.trainer.update import Update
 
 State = dict[str, Tensor]
 
 
 class Pack:
     """Trials of one shape, trained in lockstep as one fused model.
+
+    With `compile=None`, the recipe decides whether its step is compiled.
 
     >>> recipe = Recipe(ToyMixture(), Correlation(), Dense(), (KL(),), Training(steps=3))
     >>> pack = Pack([Trial(recipe, seed) for seed in range(4)])
@@ -38,6 +36,7 @@ class Pack:
         data: Dataset | None = None,
         *,
         data_parallel: bool = False,
+        compile: bool | None = None,
     ) -> None:
         recipe = trials[0].recipe
         if any(trial.recipe.shape != recipe.shape for trial in trials):
@@ -45,37 +44,43 @@ class Pack:
                 "a pack's trials may differ in seed, correlation, weights and rate only"
             )
         self.trials, self.device, self.train = trials, torch.device(device), recipe.train
-        data = data or recipe.dataset.load()
-        self.feed = Feed(trials, data, self.device)
-        self.learner = Learner(
-            trials, data.description.shape, self.feed.sizes, self.device, data_parallel
-        )
-        self.terms = [
-            type(members[0]).packed(members, self.device)
-            for members in zip(*(trial.recipe.terms for trial in trials), strict=True)
-        ]
-        self._warmups = [term.warmup() for term in self.terms]
-        names = ["total", *(term.short_name() for term in self.terms)]
-        self.curves = Curves(names, len(trials), self.train.steps)
+        self.feed = Feed(trials, data or recipe.dataset.load(), self.device)
+        self.update = Update(trials, self.feed, data_parallel)
+        self.learner, self.clock = self.update.learner, self.update.clock
+        self.losses = self.update.losses.transpose(0, 1)  # [steps of a block, members, names]
+        self.curves = Curves(self.update.names, len(trials), self.train.steps)
         self.step = 0
         self.diverged: dict[int, str] = {}  # member -> reason; it rides along, and harms nobody
-        self._tuned_step: replay.Step | None = None
-        self._untuned = self.device.type == "cuda" and not data_parallel
-        self.clock = torch.zeros(1, dtype=torch.long, device=self.device)  # `step`, on the device
-        self.losses = torch.zeros((BLOCK, len(trials), len(names)), device=self.device)
-        self._rows = data.description.training_rows or data.description.rows
+        self._compile, self._is_prepared = False if data_parallel else compile, False
+
+    @cached_property
+    def _stepper(self) -> steppers.Stepper | None:
+        return steppers.choose(self.update, self.step, self._compile)
+
+    @property
+    def way(self) -> str:
+        """How its step is called, such as `eager` or `compiled`."""
+        return self._stepper.name if self._stepper else "eager"
+
+    @property
+    def must_compile(self) -> bool:
+        """Whether its first step waits for a compiler."""
+        return not self._is_prepared and bool(self._stepper and self._stepper.must_compile)
+
+    def prepare(self) -> None:
+        """Compiles or captures the step. `advance` does so too, if need be."""
+        if self._stepper and not self._is_prepared:
+            self._stepper = steppers.prepared(self._stepper, self.update, self.step)
+        self._is_prepared = True
 
     def advance(self, until: int, pause: Callable[[], bool] = lambda: False) -> None:
         """Train up to step `until`, or until `pause()` or the last member's divergence."""
-        if self._untuned:
-            self._untuned, self._tuned_step = False, ways.adopt_fastest(self)
+        self.prepare()
         while self.step < until and len(self.diverged) < len(self.trials):
             first, paused = self.step, False
             end = min(until, (first // BLOCK + 1) * BLOCK)
             while self.step < end and not paused:
-                self.feed.stage(self.step)
-                (self._tuned_step or self.device_step)()
-                self.step += 1
+                self.step += self._some_steps(end - self.step)
                 paused = pause()
             if self.step < self.train.steps:
                 self.feed.draw_ahead(self.step)
@@ -83,55 +88,16 @@ class Pack:
             if paused:
                 return
 
+    def _some_steps(self, most: int) -> int:
+        if self._stepper:
+            return self._stepper.run(self.step, most)
+        self.feed.stage(self.step)
+        self.device_step()
+        return 1
+
     def device_step(self) -> None:
-        """One update. It reads and writes device tensors only, so that a CUDA graph can replay it."""
-        with tensor_cores(self.device, tf32=self.train.precision == "tf32"):
-            self._update()
-
-    def _update(self) -> None:
-        slot = self.clock % BLOCK
-        batch, values, own_losses = self._batch(slot), [], {}
-        for term, warmup in zip(self.terms, self._warmups, strict=True):
-            value = term.loss(batch)
-            if isinstance(value, Adversarial):
-                value, own_losses[term.short_name()] = value
-            if value.shape != (len(self.trials),):
-                raise ValueError(
-                    f"{term.short_name()} gave {list(value.shape)}, not one per member"
-                )
-            values.append(value * ramp(self.clock, warmup) if warmup else value)
-        total = torch.stack(values).sum(0)
-        self.learner.update(total, own_losses, self.clock)
-        self.losses.index_copy_(0, slot, torch.stack([total, *values], dim=1).detach()[None])
-        self.clock += 1
-
-    def _batch(self, slot: Tensor) -> Batch:
-        learner, size = self.learner, self.train.batch_size
-        inputs, draws = self.feed.take(slot)
-        pixels = inputs[:, :size] if self.train.labels else inputs
-        model, given = self.trials[0].recipe.model, self.feed.given(draws)
-
-        def widened(z: Tensor) -> Tensor:
-            return decoder_input(z, model.additions.given, given)
-
-        def labelled() -> Labelled:
-            return Labelled(inputs[:, size:], *learner.encode(inputs[:, size:]), draws["factors"])
-
-        return Batch(
-            pixels,
-            *learner.encode(pixels),
-            self.clock,
-            self._rows,
-            lambda z: learner.decode(widened(z)),
-            draws,
-            learner.networks,
-            quantized=model.is_deterministic,
-            hidden_layers=lambda z: learner.hidden_layers(widened(z)),
-            encode_labelled=labelled if self.train.labels else None,
-            given=given,
-            prior=learner.prior(given),
-            log_theta=learner.log_theta,
-        )
+        """One update, as it is written. It reads and writes the device's tensors only."""
+        self.update()
 
     def _collect_losses(self, first: int) -> None:
         """The only place where training waits for the device."""

@@ -1,7 +1,6 @@
 """N modules of one architecture, run as one. Tensors gain a leading axis of members."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
@@ -13,7 +12,6 @@ from torch.func import functional_call
 from hfsweep.trainer.models.base import Broadcasting
 
 ELEMENTWISE = (nn.ReLU, nn.LeakyReLU, nn.ELU, nn.GELU, nn.SiLU, nn.Tanh, nn.Sigmoid, nn.Identity)
-STREAMS = 16  # torch has a pool of 32, and the graph needs some
 
 
 class Stack(nn.Module):
@@ -23,7 +21,6 @@ class Stack(nn.Module):
     def __init__(self, members: Sequence[nn.Module]) -> None:
         super().__init__()
         self.size = len(members)
-        self._streams: list[Any] = []
         states = [member.state_dict(keep_vars=True) for member in members]
         self.module = members[0]  # keeps its structure, and takes everybody's tensors
         stacked: dict[int, Tensor] = {}  # by identity, so that tied weights stay tied
@@ -67,21 +64,6 @@ class Stack(nn.Module):
             else:
                 x, folded = self._other(layer, self._unfold(x) if folded else x), False
         yield x, folded
-
-    def apart(self, x: Tensor, run: Callable[..., Tensor] = functional_call) -> Tensor:
-        """The same, one member at a time. On a GPU each has a stream, which its backward pass keeps."""
-        state = {name: t.unbind() for name, t in self.module.state_dict(keep_vars=True).items()}
-        main, outputs = torch.cuda.current_stream() if x.is_cuda else None, []
-        while main and len(self._streams) < min(self.size, STREAMS):
-            self._streams.append(torch.cuda.Stream())
-        for stream in self._streams:
-            stream.wait_stream(main)
-        for i, rows in enumerate(x.unbind()):
-            with torch.cuda.stream(self._streams[i % STREAMS]) if main else nullcontext():
-                outputs.append(run(self.module, {name: t[i] for name, t in state.items()}, rows))
-        for stream in self._streams:
-            torch.cuda.current_stream().wait_stream(stream)
-        return torch.stack(outputs)
 
     def _unfold(self, x: Tensor) -> Tensor:
         return torch.unflatten(x.permute(0, 2, 3, 1), 3, (self.size, -1)).permute(3, 0, 4, 1, 2)

@@ -12,6 +12,7 @@ from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING, FactorSpace
 from hfsweep.datasets.source import TRAIN, Dataset
 
+BINS = 1 << 14  # a power of two, so that a share finds its bin without rounding
 # The rows that have, in each of these factors, one of its classes.
 Region = tuple[tuple[str, tuple[int, ...]], ...]
 
@@ -133,7 +134,16 @@ class Sampler:
         self._cumulative /= self._cumulative[-1]
 
     def draw(self, rng: np.random.Generator, shape: int | tuple[int, ...]) -> Array:
-        return np.searchsorted(self._cumulative, rng.random(shape), side="right")
+        shares = rng.random(shape)
+        bins = (shares * BINS).astype(int)
+        rows = self._first_of_bin[bins]
+        is_open = rows != self._first_of_bin[bins + 1]  # most bins of a small dataset hold one row
+        rows[is_open] = np.searchsorted(self._cumulative, shares[is_open], side="right")
+        return np.asarray(rows)
+
+    @cached_property
+    def _first_of_bin(self) -> Array:
+        return np.searchsorted(self._cumulative, np.arange(BINS + 1) / BINS, side="right")
 
     def neighbours(self, rng: np.random.Generator, rows: Array, changed: int) -> Array:
         """Return a partner for each row, in which `changed` random factors have been drawn again.

@@ -15,7 +15,7 @@ app = typer.Typer()
 def bench(
     only: Annotated[
         str, typer.Option(help="The parts to run, with commas between.")
-    ] = "hfs,small,train,traffic,dci",
+    ] = "hfs,small,compiled,train,traffic,dci",
     device: Annotated[
         str, typer.Option(help="The device for the part `train`: `cpu`, `cuda` or `auto`.")
     ] = "auto",
@@ -38,6 +38,7 @@ def bench(
     import torch
 
     from hfsweep.orchestrator.bench import (
+        compiled,
         convolutional,
         dci_speed,
         hfs_term,
@@ -62,6 +63,7 @@ def bench(
             on_cpu = {
                 "hfs": hfs_term.bench_hfs,
                 "small": small.bench_small,
+                "compiled": compiled.bench_compiled,
                 "traffic": traffic.bench_traffic,
                 "dci": dci_speed.bench_scores,
             }
@@ -70,6 +72,8 @@ def bench(
             show(SUMMARIES[part].format(**results[part]))
             if part == "train":
                 _print_training(results[part])
+            elif part == "compiled":
+                _print_compiled(results[part]["rows"])
     if as_json:
         print_json(results)
 
@@ -81,6 +85,8 @@ SUMMARIES = {
     "({packed_hfs_ms:.2f} with HFS); a plain loop {plain_ms:.2f} ms; {ratio:.1f} times as fast.\n"
     "The HFS search at batch 64: {search_us:.1f} microseconds a pair; {search_ratio:.1f} times as "
     "fast as one point at a time.\nMCC and R2 of {scored_per_minute:,.0f} such models a minute.",
+    "compiled": "Microseconds for one step of one model on 71 features, on one thread, with the draws. "
+    "JAX needs the extra `bench`.",
     "train": "conv64 in {precision} on one {device}, where the best pack size is {pack_size}.",
     "traffic": "Counted bytes read and written by a conv64 model-step with HFS, uncompiled: "
     "{float32:.0f} MB in float32, {bf16:.0f} MB in bf16.",
@@ -101,3 +107,19 @@ def _print_training(result: dict[str, Any]) -> None:
     print_table("", ["method", "pack", "model-steps/s", "ratio", "peak MB", "of matrix rate"], rows)
     if "hfs_overhead" in result:
         show(f"HFS changes the time of our step by {result['hfs_overhead']:+.1%}.")
+
+
+def _print_compiled(rows: list[dict[str, Any]]) -> None:
+    def beside_ours(row: dict[str, Any], rival: str) -> str:
+        return f"{row[rival]:,.0f} ({row[rival] / row['ours']:.1f} times)" if rival in row else ""
+
+    lines = [
+        [
+            r["case"],
+            f"{r['ours']:,.0f} ({r['way']})",
+            beside_ours(r, "uncompiled"),
+            beside_ours(r, "jax"),
+        ]
+        for r in rows
+    ]
+    print_table("", ["", "ours", "uncompiled", "JAX"], lines)

@@ -77,7 +77,7 @@ def status(target: Target = None, as_json: AsJson = False) -> None:
             "`hfsweep ls` lists its sweeps, and HFSWEEP_STORE chooses another store."
         )
     if as_json:
-        rows = [asdict(each) | {"seconds_left": each.seconds_left} for each in found]
+        rows = [asdict(each) for each in found]
         print_json(rows[0] if name else rows)
     for each in [] if as_json else found:
         at_rest = "finished" if each.complete else "not running"

@@ -56,6 +56,7 @@ class Loop:
         for pack in (
             make_packs(progress.goals, progress.states, self._pack_sizes()) if train else ()
         ):
+            progress.pack_sizes |= {trial.id: len(pack) for trial in pack}
             self._submit(TrainTask(tuple(pack), progress.goals[pack[0].id].target.until))
         while self._pending and not self._has_stopped():
             for event in self._executor.poll():

@@ -1,9 +1,9 @@
 """The state of every goal, kept current from the workers' updates."""
 
-import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from hfsweep.orchestrator.driver.pace import Pace
 from hfsweep.orchestrator.planning.goals import Goals, states_of
 from hfsweep.orchestrator.store.status import Status
 from hfsweep.orchestrator.store.store import Store
@@ -11,12 +11,16 @@ from hfsweep.orchestrator.store.trials import State
 from hfsweep.orchestrator.work.tasks import Update
 from hfsweep.trainer import Recipe
 
-RATE_SECONDS = 300
-
 
 class Progress:
     def __init__(
-        self, name: str, goals: Goals, store: Store, to_search: int, later: Sequence[Recipe] = ()
+        self,
+        name: str,
+        goals: Goals,
+        store: Store,
+        to_search: int,
+        pace: Pace,
+        later: Sequence[Recipe] = (),
     ) -> None:
         """`later` stands for the trials of rounds that have not begun."""
         self._later = later
@@ -26,7 +30,8 @@ class Progress:
         self._counts: Counter[str] = Counter()
         self._reasons: dict[str, str] = {}
         self._steps_left = sum(recipe.train.steps for recipe in later)
-        self._history: deque[tuple[float, int]] = deque()  # times, and the model-steps until then
+        self._pace, self._compiling = pace, set[str]()
+        self.pack_sizes: dict[str, int] = {}  # by the id of each trial that has been handed out
         for trial_id, state in states_of(goals, store).items():
             self._set(trial_id, state)
 
@@ -57,11 +62,12 @@ class Progress:
     def update(self, update: Update) -> None:
         self.refresh(update.changed)
         self.running |= update.steps
+        self._compiling -= {*update.steps, *update.changed}
+        if update.compiling:
+            self._compiling |= update.steps.keys()
         if update.trained:
-            now, before = time.monotonic(), self._history[-1][1] if self._history else 0
-            self._history.append((now, before + update.trained))
-            while self._history[0][0] < now - RATE_SECONDS:
-                self._history.popleft()
+            recipe = self.goals[update.pack[0]].trial.recipe
+            self._pace.record(recipe, len(update.pack), update.trained, update.seconds)
 
     def refresh(self, trial_ids: Iterable[str]) -> None:
         for trial_id in trial_ids:
@@ -83,10 +89,6 @@ class Progress:
 
     def status(self) -> Status:
         unsaved = sum(step - self.states[key].step for key, step in self.running.items())
-        rate = 0.0
-        if len(self._history) > 1:
-            (began, before), (_, after) = self._history[0], self._history[-1]
-            rate = (after - before) / max(time.monotonic() - began, 1)
         running = sum(self.states[key].untrained for key in self.running)
         return Status(
             sweep=self._name,
@@ -98,6 +100,21 @@ class Progress:
             to_search=self.to_search,
             waiting=self.untrained - running + len(self._later),
             steps_left=max(0, self._steps_left - unsaved),
-            steps_per_second=rate,
+            steps_per_second=self._pace.steps_per_second,
+            compiling=len(self._compiling & self.running.keys()),
+            seconds_left=round(self._seconds_left()) or None,
             failures=dict(self._reasons),
         )
+
+    def _seconds_left(self) -> float:
+        packs: dict[tuple[object, int], tuple[Recipe, int, int]] = {}
+        later = Counter(recipe.shape for recipe in self._later)
+        left = [(recipe, later[recipe.shape], recipe.train.steps) for recipe in self._later]
+        for key, size in self.pack_sizes.items():
+            if (state := self.states[key]).untrained:
+                goal, step = self.goals[key], self.running.get(key, state.step)
+                left.append((goal.trial.recipe, size, goal.target.until - step))
+        for recipe, size, steps in left:
+            _, total, most = packs.get((recipe.shape, size), (recipe, 0, 0))
+            packs[recipe.shape, size] = recipe, total + steps, max(most, steps)
+        return self._pace.seconds_left(packs)

@@ -12,6 +12,7 @@ from hfsweep.core.interactive import is_interactive
 from hfsweep.orchestrator.driver.display import Display
 from hfsweep.orchestrator.driver.loop import Loop
 from hfsweep.orchestrator.driver.options import RunOptions
+from hfsweep.orchestrator.driver.pace import Pace
 from hfsweep.orchestrator.driver.progress import Progress
 from hfsweep.orchestrator.executors.base import Executor
 from hfsweep.orchestrator.executors.capacity import require_slot, this_machine
@@ -33,6 +34,7 @@ from hfsweep.orchestrator.tracking.tracker import Tracker
 from hfsweep.orchestrator.work.open_data import opened
 from hfsweep.orchestrator.work.rehearsal import rehearse
 from hfsweep.orchestrator.work.tasks import WorkerConfig
+from hfsweep.trainer.devices import gpu_allowed
 
 VERIFY_SECONDS = 10  # that a run spends reading finished trials; `hfsweep verify` reads them all
 REHEARSAL_SECONDS = 60
@@ -43,10 +45,14 @@ class Driver:
         self._sweep, self._store, self._options, self._display = sweep, store, options, display
         self._record = store.sweep(sweep.name)
         self._is_local = options.in_process or not uses_cluster()
-        self._stopped = False
+        self._stopped, self._pace = False, Pace()
         self._tracker: Tracker | None = None
 
     def run(self, show_table: Callable[[Summary], None]) -> tuple[Summary, Status]:
+        with gpu_allowed(self._sweep.resources.gpu != 0):
+            return self._run(show_table)
+
+    def _run(self, show_table: Callable[[Summary], None]) -> tuple[Summary, Status]:
         self._refuse_early()
         self._store.check(create=True)
         with ExitStack() as cleanup:
@@ -142,7 +148,9 @@ class Driver:
 
     def _progress_of(self, goals: dict[str, Goal]) -> Progress:
         to_search = searching.attempts_left(self._sweep, self._store)
-        return Progress(self._sweep.name, goals, self._store, to_search, self._sweep.later)
+        return Progress(
+            self._sweep.name, goals, self._store, to_search, self._pace, self._sweep.later
+        )
 
     def _current_tracker(self) -> Tracker:
         self._tracker = self._tracker or Tracker(self._manifest, self._store, self._display.say)

@@ -26,6 +26,7 @@ class InProcessExecutor(Executor):
         resources = with_gpu_decided(config.resources, [this_machine()])
         self._trainer = trainer_for(replace(config, resources=resources))
         self._threads, self.device = resources.cpus, self._trainer.device
+        self._share = resources.gpu
         self._waiting: deque[Task] = deque()
         self._events = self._work()
 
@@ -34,7 +35,10 @@ class InProcessExecutor(Executor):
 
     def pack_sizes(self, recipes: Sequence[Recipe], stopped: Callable[[], bool]) -> list[int]:
         with tuned_torch(self._threads):
-            return [1 if stopped() else self._trainer.pack_size(recipe) for recipe in recipes]
+            return [
+                1 if stopped() else self._trainer.pack_size(recipe, self._share)
+                for recipe in recipes
+            ]
 
     def submit(self, task: Task) -> None:
         if isinstance(task, ScoreTask):  # first, so that a partial table has numbers

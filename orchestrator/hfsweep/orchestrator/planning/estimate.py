@@ -18,7 +18,7 @@ from hfsweep.orchestrator.spec.describe import manifest_of
 from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import VAE, Recipe, Sizes
-from hfsweep.trainer.arithmetic import flops_per_step
+from hfsweep.trainer.arithmetic import compiles, flops_per_step
 
 SMALL_FILES = 40_000  # bytes of a trial's settings, curves and scores
 
@@ -97,11 +97,17 @@ def estimate(sweep: Sweep, store: Store) -> Estimate:
         if left := store.search(search.id).left(search.budget):
             count = left * len(search.seeds) + search.settings.finalists * len(sweep.seeds)
             work[search.id] = search.example, count, count * search.example.train.steps
+    if (
+        speed
+        and speed["device"].endswith("CPU core")
+        and any(compiles(r) for r, _, _ in work.values())
+    ):
+        speed = None  # that of a large model says nothing of these
     if speed:
         flops = sum(count * flops_per_step(recipe) for recipe, _, count in work.values())
         hours = flops / speed["training_flops_per_second"] / 3600
     else:
-        hours = cpu_seconds(work) / 3600
+        hours = cpu_seconds(work, sweep.resources.compile) / 3600
     notices = state_notices(states.values())
     sizes = {shape: _bytes(sweep, recipe) for shape, recipe in examples.items()}
     notices += _continuing_notices(starts.values(), to_train)

@@ -5,42 +5,54 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
+import psutil
 
 from hfsweep.datasets import Correlation, Dataset
 from hfsweep.trainer import Pack, Recipe, Trial
-from hfsweep.trainer.arithmetic import cpu_pack_size, flops_per_step
+from hfsweep.trainer.arithmetic import cpu_pack_size, expected_work, least_memory
 from hfsweep.trainer.process import tuned_torch
 
-ROWS = 256
+ROWS, MOST_STEPS = 256, 500
+HEADROOM = 4  # times the least memory; autograd keeps more, and the machine has other work
+USUAL_RATE = 2e10  # operations a second, where nothing could be timed
 SECONDS_EACH, SECONDS_IN_ALL = 0.2, 2  # of timed steps
 
 
-def cpu_seconds(work: Mapping[object, tuple[Recipe, int, int]]) -> float:
+def cpu_seconds(work: Mapping[object, tuple[Recipe, int, int]], compile: bool | None) -> float:
     """One thread's time for this work: by shape, a recipe with its trials and its model-steps.
 
     The largest shapes are timed, and the rest are taken to do their arithmetic at the same speed.
+    So is a shape that would not fit in the free memory.
     """
-    flops = {shape: steps * max(flops_per_step(r), 1) for shape, (r, _, steps) in work.items()}
-    seconds, timed, began = 0.0, 0, time.thread_time()
+    sizes = {shape: min(trials, cpu_pack_size(r)) for shape, (r, trials, _) in work.items()}
+    total = {shape: n * expected_work(r, sizes[shape]) for shape, (r, _, n) in work.items() if n}
+    seconds, timed, began = 0.0, 0.0, time.thread_time()
     with tuned_torch(1):
-        for shape in sorted(filter(flops.get, flops), key=flops.__getitem__, reverse=True):
-            recipe, trials, steps = work[shape]
-            seconds += steps * _model_step(recipe, min(trials, cpu_pack_size(recipe)))
-            timed += flops[shape]
+        for shape in sorted(total, key=total.__getitem__, reverse=True):
+            recipe, _, steps = work[shape]
+            needed = HEADROOM * sizes[shape] * sum(least_memory(recipe).values())
+            if needed > psutil.virtual_memory().available:
+                continue
+            seconds += steps * _model_step(recipe, sizes[shape], compile)
+            timed += total[shape]
             if time.thread_time() - began > SECONDS_IN_ALL:
                 break
-    return seconds * sum(flops.values()) / timed if timed else 0
+    return sum(total.values()) * (seconds / timed if timed else 1 / USUAL_RATE)
 
 
-def _model_step(recipe: Recipe, members: int) -> float:
-    """Without the terms that need real factors, and without plug-in terms, which `run` tries safely."""
+def _model_step(recipe: Recipe, members: int, compile: bool | None) -> float:
+    """Without the terms that need real factors, and without plug-in terms, which `run` tries safely.
+
+    What is compiled here is in the cache for the run.
+    """
     terms = tuple(term for term in recipe.terms if term.built_in() and not term.needs_labels)
-    train = recipe.train.model_copy(update={"labels": None, "steps": 100, "warmup_steps": 0})
+    train = recipe.train.model_copy(update={"labels": None})
     plain = replace(recipe, correlation=Correlation(), terms=terms, train=train)
-    pack = Pack([Trial(plain, seed) for seed in range(members)], data=_made_up(recipe))
+    trials = [Trial(plain, seed) for seed in range(members)]
+    pack = Pack(trials, data=_made_up(recipe), compile=compile)
     pack.advance(1)  # it allocates and compiles
     began = time.thread_time()
-    pack.advance(train.steps, lambda: time.thread_time() - began > SECONDS_EACH)
+    pack.advance(min(train.steps, MOST_STEPS), lambda: time.thread_time() - began > SECONDS_EACH)
     return (time.thread_time() - began) / max(pack.step - 1, 1) / members
 
 

@@ -32,6 +32,11 @@ class Resources(Config):
         le=1024,
         description="Trials trained as one fused model. `auto` chooses by the work and the device.",
     )
+    compile: bool | None = Field(
+        None,
+        description="Whether the training step is compiled. `auto` compiles small dense models from "
+        "1,000 steps on a CPU, and any model from 50,000 steps on a GPU.",
+    )
     checkpoint_seconds: float = Field(
         120,
         ge=0,
@@ -41,7 +46,7 @@ class Resources(Config):
         1800, le=1e8, description="So long without a training step, or in one metric, is a hang."
     )
 
-    @field_validator("gpu", "pack_size", mode="before")
+    @field_validator("gpu", "pack_size", "compile", mode="before")
     @classmethod
     def _auto(cls, value: object) -> object:
         return None if str(value).lower() == "auto" else value

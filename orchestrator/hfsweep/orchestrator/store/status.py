@@ -22,6 +22,8 @@ class Status:
     failures: dict[str, str]  # trial id -> reason, of failed trials and failed metrics
     driver: str | None = None
     time: float = field(default_factory=time.time)
+    compiling: int = 0  # of those that are running
+    seconds_left: int | None = None  # of training
 
     @classmethod
     def of(
@@ -43,11 +45,6 @@ class Status:
         )
 
     @property
-    def seconds_left(self) -> int | None:
-        known = self.steps_per_second and self.steps_left
-        return round(self.steps_left / self.steps_per_second) if known else None
-
-    @property
     def complete(self) -> bool:
         return self.done == self.trials and not self.failures and not self.to_search
 
@@ -56,6 +53,8 @@ class Status:
         counts = {name: getattr(self, name) for name in ("running", "scoring", "failed", "waiting")}
         parts = [f"{self.done:,}/{self.trials:,} done"]
         parts += [f"{count:,} {name}" for name, count in counts.items() if count or not short]
+        if self.compiling:
+            parts.append(f"compiling for {self.compiling:,}")
         parts += [f"{self.to_search:,} configurations to search"] * bool(self.to_search)
         if self.seconds_left is not None:
             left = timedelta(seconds=self.seconds_left)
@@ -65,7 +64,10 @@ class Status:
 
     def at_rest(self) -> "Status":
         """As it stands once its driver has ended."""
-        return replace(self, running=0, waiting=self.waiting + self.running, steps_per_second=0)
+        waiting = self.waiting + self.running
+        return replace(
+            self, running=0, compiling=0, waiting=waiting, steps_per_second=0, seconds_left=None
+        )
 
     def failure_lines(self, most: int = 10) -> list[str]:
         lines = [

@@ -63,6 +63,9 @@ class Update:
     steps: dict[str, int] = field(default_factory=dict)  # of the trials being trained, by id
     changed: list[str] = field(default_factory=list)  # the trials with new files
     trained: int = 0  # model-steps since the last update
+    seconds: float = 0  # that these took
+    pack: list[str] = field(default_factory=list)  # the trials that took them
+    compiling: bool = False  # for the trials of `steps`
     notice: str = ""
     curves: dict[str, Curves] = field(default_factory=dict)  # so far, by id; only now and then
 

@@ -5,7 +5,7 @@ import socket
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
@@ -20,7 +20,7 @@ from hfsweep.trainer import Pack, Recipe, Trial
 from hfsweep.trainer.arithmetic import cpu_pack_size
 from hfsweep.trainer.outside_recipe import OutsideRecipe
 from hfsweep.trainer.pack import State
-from hfsweep.trainer.ways import SIZES, fastest_size
+from hfsweep.trainer.pack_size import SIZES, fastest_size
 
 REPORT_SECONDS, CURVES_SECONDS = 2, 7
 SAVING_SHARE = 0.02  # of the time, at most
@@ -34,6 +34,7 @@ class Trainer:
     stopping: Callable[[], bool] = lambda: False
     clock: Callable[[], float] = time.monotonic
     data_parallel: bool = False
+    compile: bool | None = None
 
     def train(self, trials: Sequence[Trial], until: int | None = None) -> Iterator[Update]:
         """Bring each trial to that step or record its failure, unless `stopping()` comes first.
@@ -55,12 +56,22 @@ class Trainer:
                 continue
             if rest := [trial for trial in group if trial not in cohort]:
                 groups.append(rest)
-            yield Update(steps={t.id: int(states[0]["step"]) if states else 0 for t in cohort})
+            ids = [trial.id for trial in cohort]
+            yield Update(steps=dict.fromkeys(ids, int(states[0]["step"]) if states else 0))
             try:
-                pack = Pack(cohort, self.device, data, data_parallel=self.data_parallel)
+                pack = Pack(
+                    cohort,
+                    self.device,
+                    data,
+                    data_parallel=self.data_parallel,
+                    compile=self.compile,
+                )
                 if states:
                     pack.restore(states)
                     states.clear()
+                if pack.must_compile:
+                    yield Update(steps=dict.fromkeys(ids, pack.step), compiling=True)
+                pack.prepare()
                 yield from _Run(self, pack).to(until)
                 continue
             except Exception as error:
@@ -74,7 +85,7 @@ class Trainer:
                     f"{len(cohort)} trials that were training together met an error "
                     f"({reason.partition(':')[0]}). They go on in two halves."
                 )
-                yield Update(changed=[trial.id for trial in cohort], notice=notice)
+                yield Update(changed=ids, notice=notice)
             else:
                 record_failure(self.store, cohort[0], reason, trace)
                 yield Update(changed=[cohort[0].id])
@@ -96,17 +107,21 @@ class Trainer:
             )
         return Update(changed=[trial.id])
 
-    def pack_size(self, recipe: Recipe) -> int:
-        """The fastest on this device: reckoned for a CPU, and timed for a GPU."""
+    def pack_size(self, recipe: Recipe, share: float | None) -> int:
+        """The fastest on this device: reckoned for a CPU, and timed for that share of a GPU."""
         if self.device == "cpu" or not recipe.is_trained:
             return cpu_pack_size(recipe)
-        data = opened(recipe.dataset)
+        data, captures = opened(recipe.dataset), self.compile and None
+        # So short a training is captured and not compiled, which would take minutes at each size.
+        short = replace(recipe, train=recipe.train.model_copy(update={"steps": 100}))
 
         def make(size: int) -> Pack:
-            return Pack([Trial(recipe, seed) for seed in range(size)], self.device, data)
+            return Pack(
+                [Trial(short, seed) for seed in range(size)], self.device, data, compile=captures
+            )
 
         try:
-            return fastest_size(make, recipe, torch.device(self.device))
+            return fastest_size(make, recipe, torch.device(self.device), share or 1)
         except Exception:  # training will meet the same error, and knows whose fault it is
             return SIZES[0]
 
@@ -148,7 +163,9 @@ class _Run:
         pack = self._pack
         while self._members:
             kept_step = next(step for step in pack.train.kept_steps if step > pack.step)
-            update = Update(trained=self._advance(kept_step) * len(self._members))
+            began, steps = time.monotonic(), self._advance(kept_step)
+            update = Update(trained=steps * len(self._members), seconds=time.monotonic() - began)
+            update.pack = [record.id for record in self._members.values()]
             update.changed += self._drop_diverged()
             ends = pack.step == until or self._trainer.stopping()
             due = self._clock() >= self._save_at
@@ -206,7 +223,7 @@ class _Run:
             "host": socket.gethostname(),
             "process": os.getpid(),
             "pack_size": len(self._pack.trials),
-            "way": str(self._pack.learner.way),
+            "way": self._pack.way,
             "threads": torch.get_num_threads(),
             "seconds": now - self._began,  # of the attempt that finished it
             "from_step": self._first_step,

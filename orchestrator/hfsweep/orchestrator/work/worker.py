@@ -13,8 +13,9 @@ from hfsweep.trainer.devices import require_gpu
 
 
 def trainer_for(config: WorkerConfig) -> Trainer:
-    device = "cuda" if config.resources.gpu else "cpu"
-    return Trainer(config.store, device, config.resources.checkpoint_seconds, config.is_withdrawn)
+    resources = config.resources
+    device, seconds = "cuda" if resources.gpu else "cpu", resources.checkpoint_seconds
+    return Trainer(config.store, device, seconds, config.is_withdrawn, compile=resources.compile)
 
 
 def perform(trainer: Trainer, task: Task) -> Iterator[Update | Fatal]:

@@ -1,5 +1,6 @@
 """A frozen network that turns images into vectors. It counts by its weights, wherever they lie."""
 
+import logging
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -21,11 +22,13 @@ from hfsweep.core.threads import in_threads
 from hfsweep.core.types import Array
 from hfsweep.datasets.prepared.cache import prepare_once
 from hfsweep.datasets.prepared.checksums import checksum
+from hfsweep.trainer.devices import spare_device
 from hfsweep.trainer.features.framing import Framed, Framing
 from hfsweep.trainer.features.libraries import Opened, files_of, from_hub, open_folder
 from hfsweep.trainer.outside import Encoder
 from hfsweep.trainer.vae import as_input
 
+log = logging.getLogger(__name__)
 AT_ONCE = {"cpu": 8, "cuda": 64}  # images
 
 
@@ -86,17 +89,40 @@ class Network(Config):
 
     def outputs(self, images: Iterable[Array], device: str | None = None) -> Iterator[Array]:
         """Blocks [rows, width], for images [height, width, 1 or 3] from 0 to 255."""
-        opened, device = self.open(), device or ("cuda" if torch.cuda.is_available() else "cpu")
-        module = opened.module if device == "cpu" else deepcopy(opened.module).to(device)
+        opened = self.open()
         inputs = in_threads(lambda image: opened.preprocess(as_picture(image)), images)
-        while batch := list(islice(inputs, AT_ONCE[device])):
+        runner = _Runner(opened.module, device or spare_device())
+        while batch := list(islice(inputs, runner.at_once)):
             # Without TF32, a GPU gives a CPU's features but for the last digits.
             exact = torch.backends.cudnn.flags(enabled=True, allow_tf32=False)
             with _blamed(self.name), torch.inference_mode(), exact:
-                block = module(torch.stack(batch).to(device)).float().cpu().numpy()
+                block = runner.run(torch.stack(batch))
             if not np.isfinite(block).all():
                 raise InputError(f"{self.name} gives features that are not finite")
             yield block
+
+
+class _Runner:
+    """Where a GPU's memory runs out, it goes on with fewer images at a time, and at last on the CPU."""
+
+    def __init__(self, module: nn.Module, device: str) -> None:
+        self._original, self._device, self.at_once = module, device, AT_ONCE[device]
+        self._module = module if device == "cpu" else None
+
+    def run(self, images: torch.Tensor) -> Array:
+        while True:
+            try:
+                if self._module is None:
+                    self._module = deepcopy(self._original).to(self._device)
+                parts = (self._module(part.to(self._device)) for part in images.split(self.at_once))
+                return np.concatenate([part.float().cpu().numpy() for part in parts])
+            except torch.OutOfMemoryError:
+                if self._device == "cpu":
+                    raise
+                self.at_once //= 2
+            if not self.at_once:
+                log.warning("The GPU's memory is full, so the features are computed on the CPU.")
+                self._module, self._device, self.at_once = self._original, "cpu", AT_ONCE["cpu"]
 
 
 def as_picture(image: Array) -> Image.Image:

@@ -90,6 +90,10 @@ class Term(Component):
         """About how many numbers it holds at once for one member, if many more than a batch."""
         return 0
 
+    def operations(self, sizes: Sizes) -> int:
+        """About how many it takes for one member, beside those on its `working_values`."""
+        return 0
+
     def network(self, sizes: Sizes) -> nn.Module | None:
         """One member's own parameters, for `batch.network(self)`."""
         return None

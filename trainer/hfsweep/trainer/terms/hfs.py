@@ -1,11 +1,14 @@
 """Hausdorff factorised support (Eq. 5): on the posterior's means, or on standardised samples."""
 
+import math
+
 import numpy as np
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
 from hfsweep.core.types import Array
 from hfsweep.trainer.batch import Batch
+from hfsweep.trainer.draws import choices
 from hfsweep.trainer.hausdorff import pair_columns, widest_gaps
 from hfsweep.trainer.terms.base import Sizes, Term, Weight
 
@@ -22,8 +25,10 @@ class HFS(Term):
     def draw(self, rng: np.random.Generator, steps: int, sizes: Sizes) -> Array:
         """Pairs of latents, without replacement: [steps, pairs, 2]."""
         every = np.stack(np.triu_indices(sizes.latents, 1), axis=1)
-        chosen = [rng.choice(len(every), min(self.pairs, len(every)), False) for _ in range(steps)]
-        return every[np.array(chosen)]
+        return every.take(choices(rng, len(every), min(self.pairs, len(every)), steps), 0)
+
+    def operations(self, sizes: Sizes) -> int:
+        return 20 * min(self.pairs, math.comb(sizes.latents, 2)) * sizes.batch**2
 
     def loss(self, batch: Batch) -> Tensor:
         return self.gamma * widest_gaps(*pair_columns(batch.mean, batch.drawn(self))).sum(-1)

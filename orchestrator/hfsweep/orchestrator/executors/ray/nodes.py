@@ -25,9 +25,9 @@ from hfsweep.orchestrator.work.open_data import opened
 from hfsweep.orchestrator.work.tasks import Loss, WorkerConfig
 from hfsweep.orchestrator.work.worker import trainer_for
 from hfsweep.trainer import Recipe
-from hfsweep.trainer.devices import require_gpu
+from hfsweep.trainer.devices import gpu_allowed, require_gpu
+from hfsweep.trainer.pack_size import SIZES
 from hfsweep.trainer.process import tune_process
-from hfsweep.trainer.ways import SIZES
 
 JOIN_SECONDS = 15  # for workers that were started with the head, and for an autoscaler to answer
 Say = Callable[[str], None]
@@ -120,8 +120,9 @@ def _prepare(sources: Parcel[Sequence[Source]], uses_gpu: bool) -> str:
         unprepared = sources.open()
         if uses_gpu:
             require_gpu()
-        for source in unprepared:
-            source.load()
+        with gpu_allowed(uses_gpu):
+            for source in unprepared:
+                source.load()
     except InputError as error:
         return str(error)
     return ""
@@ -149,7 +150,7 @@ def _time_packs(recipe: Parcel[Recipe]) -> int:
     tune_process(recipe.config.resources.cpus)
     opened((wanted := recipe.open()).dataset)  # converting may rightly take long
     with watchdog(recipe.config, TUNING_SECONDS):
-        return trainer_for(recipe.config).pack_size(wanted)
+        return trainer_for(recipe.config).pack_size(wanted, recipe.config.resources.gpu)
 
 
 def loss_from(error: BaseException | None, node: str | None, hung: bool) -> Loss:

@@ -15,9 +15,10 @@ from hfsweep.orchestrator.work.open_data import opened
 from hfsweep.orchestrator.work.tasks import Fatal, Task, TrainTask, Update, WorkerConfig
 from hfsweep.orchestrator.work.training import REPORT_SECONDS
 from hfsweep.orchestrator.work.worker import perform, trainer_for
+from hfsweep.trainer.devices import gpu_allowed
 
 T = TypeVar("T")
-TUNING_SECONDS = 1200  # before its first step on a GPU, a pack may compile and time each way
+TUNING_SECONDS = 1200  # before its first step on a GPU, a pack may compile for minutes
 
 
 @dataclass(frozen=True, repr=False)
@@ -62,7 +63,8 @@ def watchdog(config: WorkerConfig, grace: float = 0) -> Iterator[None]:
 
 def watched(config: WorkerConfig, task: Task) -> Iterator[Update | Fatal]:
     try:
-        opened(task.trials[0].recipe.dataset)  # converting may rightly take long
+        with gpu_allowed(bool(config.resources.gpu)):
+            opened(task.trials[0].recipe.dataset)  # converting may rightly take long
     except InputError as error:
         yield Fatal(str(error))
         return
