@@ -1,4 +1,4 @@
-"""The GPU tests, then every way to run a pack beside the plain loop, then a profile of the best.
+"""The GPU tests, then packs beside the plain loop, then a profile of the best.
 
 It runs from a checkout, with no Ray or MLflow. Each job has a process and a time limit of its own,
 and its result is a line of JSON in OUT/results.jsonl as soon as it ends.
@@ -18,7 +18,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = [str(ROOT / name) for name in ("core", "datasets", "metrics", "trainer", "orchestrator")]
 METHOD = "beta-vae+hfs"
-WAYS = ("grouped", "streams", "grouped-compiled", "streams-compiled")
+WAYS = {"captured": None, "compiled": True}  # with each one's `compile`
 # Of the whole time: when the tests and the timings must have ended, and the most that one job may take.
 TESTS_END, TIMINGS_END, LONGEST_JOB = 0.2, 0.9, 0.25
 
@@ -28,7 +28,7 @@ def measure(device, way, precision, sizes, profile_to=None):
     import torch  # slow, and the parent must not hold the device
 
     from hfsweep.orchestrator.bench import contenders
-    from hfsweep.trainer import Pack, Trial, ways
+    from hfsweep.trainer import Pack, Trial, pack_size
     from hfsweep.trainer.process import tune_process
 
     card = torch.cuda.get_device_name() if device == "cuda" else "cpu"
@@ -39,12 +39,13 @@ def measure(device, way, precision, sizes, profile_to=None):
         print(json.dumps(about | {"microseconds": 1e6 * taken}))
         return
     tune_process(1)
-    chosen, data = {str(w): w for w in ways.WAYS}[way], contenders.sample_of_rooms(1000)
+    compile, data = WAYS[way], contenders.sample_of_rooms(1000)
+    recipe = contenders.recipe(METHOD, precision)
+    recipe = contenders.replace(recipe, train=recipe.train.model_copy(update={"steps": 100}))
     for size in sizes:
-        trials = [Trial(contenders.recipe(METHOD, precision), seed) for seed in range(size)]
-        pack = Pack(trials, device, data)
+        trials = [Trial(recipe, seed) for seed in range(size)]
+        pack = Pack(trials, device, data, compile=compile)
         if profile_to:  # not replayed, so that kernels stand under their operations
-            pack.learner.use(chosen)
             pack.feed.stage(0)
             pack.device_step()
             with torch.profiler.profile() as profiler:
@@ -54,9 +55,8 @@ def measure(device, way, precision, sizes, profile_to=None):
             Path(profile_to).write_text(profiler.key_averages().table(order, row_limit=40))
             found = {"profile": profile_to}
         else:
-            found = {
-                "microseconds": 1e6 * ways.seconds(pack, chosen, 20 if device == "cuda" else 1)
-            }
+            taken, _ = pack_size.measure(pack, 20 if device == "cuda" else 1)
+            found = {"microseconds": 1e6 * taken, "ran": pack.way}
         print(json.dumps(about | {"pack_size": size} | found), flush=True)
 
 
@@ -110,7 +110,7 @@ def main():
     parser.add_argument("--device", default="cuda", choices=["cuda", "cpu"])
     parser.add_argument("--sizes", type=int, nargs="+", default=[8, 32, 64])
     parser.add_argument("--precisions", nargs="+", default=["bf16", "tf32", "float32"])
-    parser.add_argument("--ways", nargs="+", default=WAYS)
+    parser.add_argument("--ways", nargs="+", default=list(WAYS))
     parser.add_argument("--seconds", type=float, default=570)
     parser.add_argument("--job", help=argparse.SUPPRESS)
     options = parser.parse_args()

@@ -58,16 +58,16 @@ def test_the_notebook():
 def test_the_gpu_check_rehearsed_on_the_cpu():
     """The compiler needs minutes here, so `make gpu-check` alone tries the compiled ways."""
     options = (
-        "--device cpu --sizes 2 --precisions float32 --ways wrong streams --seconds 3000 --out ."
+        "--device cpu --sizes 2 --precisions float32 --ways wrong captured --seconds 3000 --out ."
     )
     done = subprocess.run(
         [sys.executable, ROOT / "benchmarks/gpu_check.py", *options.split()], check=False
     )
-    tests, plain, wrong, streams, best, profile = map(
+    tests, plain, wrong, packs, best, profile = map(
         json.loads, Path("results.jsonl").read_text().splitlines()
     )
     assert done.returncode == 1
     assert "skipped" in tests["output"]
     assert "KeyError" in wrong["error"]
-    assert best["times_the_plain_loop"] == plain["microseconds"] / streams["microseconds"]
+    assert best["times_the_plain_loop"] == plain["microseconds"] / packs["microseconds"]
     assert "convolution" in Path(profile["profile"]).read_text()

@@ -17,6 +17,7 @@ from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.cli import app
 from hfsweep.orchestrator.driver.display import Display
 from hfsweep.orchestrator.driver.loop import Loop
+from hfsweep.orchestrator.driver.pace import Pace
 from hfsweep.orchestrator.driver.progress import Progress
 from hfsweep.orchestrator.executors.in_process import in_process
 from hfsweep.orchestrator.planning.goals import grid_goals, states_of
@@ -94,7 +95,9 @@ def without_ray(sweep, location="runs", pack_size=1):
         with in_process(config) as executor:
             loop = Loop(config, executor, Display())
             for _ in range(1 + max((len(c.rounds) for c in sweep.contests.values()), default=0)):
-                loop.reach(Progress(sweep.name, grid_goals(with_rankings(sweep, store)), store, 0))
+                loop.reach(
+                    Progress(sweep.name, grid_goals(with_rankings(sweep, store)), store, 0, Pace())
+                )
     return store
 
 

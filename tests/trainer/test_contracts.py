@@ -71,6 +71,31 @@ class Uploading(Term):
         return (batch.mean * torch.arange(4).to(batch.mean.device)).pow(2).sum((1, 2))
 
 
+class FromAList(Term):
+    def loss(self, batch):
+        return (batch.mean * torch.tensor([1.0, 2, 3, 4], device=batch.mean.device)).sum((1, 2))
+
+
+class NewTensor(Term):
+    def loss(self, batch):
+        return (batch.mean * batch.mean.new_tensor([1.0, 2, 3, 4])).sum((1, 2))
+
+
+class ListAsIndex(Term):
+    def loss(self, batch):
+        return batch.mean[..., [0, 2]].sum((1, 2))
+
+
+class AsAdvised(Term):
+    def loss(self, batch):
+        z = batch.mean * torch.arange(4, device=batch.mean.device)
+        return torch.stack([z[..., 0], z[..., 2]], -1).sum((1, 2))
+
+
+def test_the_advice_on_uploads_passes():
+    check_term(AsAdvised())
+
+
 class ReadingBack(Term):
     def loss(self, batch):
         return batch.kl * (1 + batch.step.item())
@@ -115,6 +140,9 @@ class Moody(Metric):
         (check_term, Detached, "no gradient"),
         (check_term, OnTheCpu, "on the CPU"),
         (check_term, Uploading, "on the CPU"),
+        (check_term, FromAList, "with `tensor`, which a CUDA graph refuses"),
+        (check_term, NewTensor, "with `new_tensor`"),
+        (check_term, ListAsIndex, "a list as an index"),
         (check_term, ReadingBack, "reads a value back"),
         (check_term, Branching, "reads a value back"),
         (check_model, DenseOnTheCpu, "on the CPU"),

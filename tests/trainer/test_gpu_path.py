@@ -1,6 +1,5 @@
 """What a CPU can tell about the GPU path, and then the tests that need a GPU."""
 
-import math
 import os
 import subprocess
 import sys
@@ -12,12 +11,15 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
+from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.bench import contenders, plain
-from hfsweep.trainer import Pack, Trial, hausdorff, replay, supplies, ways
+from hfsweep.orchestrator.bench.traffic import Traffic, megabytes
+from hfsweep.trainer import Pack, Trial, capture, hausdorff, pack_size, supplies
+from hfsweep.trainer.compiler.tracing import Untraceable
 from hfsweep.trainer.terms.capacity import Capacity
 from hfsweep.trainer.terms.hfs import HFS
 from hfsweep.trainer.terms.kl import KL
-from support.batches import trial
+from support.batches import EVERY_TERM, on_vectors, trial
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 INTERPRETED = """
@@ -104,6 +106,7 @@ def test_a_recorded_step_is_adopted_only_if_it_agrees(fault):
         return lambda: ([*map(torch.Tensor.copy_, tensors, stale)], pack.device_step())
 
     pack.advance(2)
+    pack.feed.stage(2)
     recorded = {
         None: pack.device_step,
         "idle": list,
@@ -112,16 +115,16 @@ def test_a_recorded_step_is_adopted_only_if_it_agrees(fault):
         "frozen clock": overwriting([pack.clock]),
     }[fault]
     if fault:
-        with pytest.raises(ArithmeticError):
-            replay.verified(pack, lambda step: recorded)
+        with pytest.raises(Untraceable):
+            capture.verified(pack.update, pack.update, lambda step: recorded)
     else:
-        assert replay.verified(pack, lambda step: recorded) == recorded
+        assert capture.verified(pack.update, pack.update, lambda step: recorded) == recorded
     pack.advance(5)
     untouched.advance(5)
     torch.testing.assert_close(pack.state(0), untouched.state(0), rtol=0, atol=0)
 
 
-def test_a_failed_capture_raises_and_puts_the_stream_back(monkeypatch):
+def test_a_failed_capture_ends_the_run_and_puts_the_stream_back(monkeypatch):
     """torch's own context managers, over stand-ins for the driver's streams and graph."""
 
     def new_stream():
@@ -143,8 +146,8 @@ def test_a_failed_capture_raises_and_puts_the_stream_back(monkeypatch):
     for name, stand_in in stand_ins.items():
         monkeypatch.setattr(torch.cuda, name, stand_in)
     monkeypatch.setattr(torch._C, "_host_emptyCache", list, raising=False)
-    with pytest.raises(RuntimeError, match="during capture"):
-        replay.capture(list)
+    with pytest.raises(InputError, match=r"during capture.*resources\.compile=false"):
+        capture.capture(list)
     assert len(current) > 1
     assert current[-1] is first
 
@@ -180,20 +183,82 @@ def test_bf16_keeps_weights_and_losses_in_float32():
     torch.testing.assert_close(low.losses[..., 0], full.losses[..., 0], rtol=0.03, atol=0)
 
 
+@pytest.mark.slow
+def test_inductor_takes_the_whole_update_as_one_graph(data_home):
+    """As on a GPU, but with its kernels for a CPU."""
+    trials = [trial(KL(), HFS(gamma=1), seed=s, steps=9, schedule="cosine") for s in range(2)]
+    fused, eager = Pack(trials), Pack(trials)
+    fused.feed.stage(0)
+    step = capture.verified(fused.update, capture.fused(fused.update), lambda step: step)
+    for number in range(4):
+        fused.feed.stage(number)
+        step()
+    eager.advance(4)
+    torch.testing.assert_close(fused.losses, eager.losses, rtol=1e-3, atol=1e-3)
+    assert any(data_home.glob("compiled-*/inductor/*"))
+
+
+def sizes_timed(monkeypatch, found, share=1, terms=(HFS(),)):
+    """`found` has the seconds and the share of memory at each size. Others run out of memory."""
+
+    def measure(size):
+        if size not in found:
+            raise torch.OutOfMemoryError
+        return found[size]
+
+    monkeypatch.setattr(pack_size, "measure", measure)
+    return pack_size.fastest_size(int, trial(*terms).recipe, torch.device("cpu"), share)
+
+
+def test_packs_double_while_they_gain_and_fit_their_share(monkeypatch, data_home):
+    found = {8: (9, 0.2), 16: (5, 0.4), 32: (3, 0.8), 64: (2.9, 0.9)}
+    assert sizes_timed(monkeypatch, found) == sizes_timed(monkeypatch, {}) == 32  # remembered
+    assert sizes_timed(monkeypatch, found, share=0.5) == 16
+    assert sizes_timed(monkeypatch, {}, terms=[HFS(pairs=3)]) == 1
+
+
+def test_a_size_that_met_a_full_card_is_not_remembered(monkeypatch, data_home):
+    assert sizes_timed(monkeypatch, {}) == 1
+    assert sizes_timed(monkeypatch, {8: (9, 0.1)}) == 8
+    assert sizes_timed(monkeypatch, {8: (9, 0.1), 16: (5, 0.2), 32: (5, 0.4)}) == 16
+
+
+def test_the_plain_search_keeps_to_its_budget_whatever_the_batch():
+    class Largest(TorchDispatchMode):
+        size = 0
+
+        def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
+            result = operation(*args, **kwargs or {})
+            self.size = max(self.size, *(each.numel() for each in tree_leaves(result)))
+            return result
+
+    x, y = torch.randn(2, 2, 50, generator=torch.manual_seed(0)).mul(3).round()
+    for budget in (500, 5000, 130_000):
+        with Largest() as largest:
+            found = hausdorff.search_plainly(x, y, budget)
+        assert largest.size <= budget
+        assert torch.equal(found, hausdorff.search(x, y))
+
+
+def test_traffic_is_counted_as_by_hand_and_stays_under_its_limit():
+    x, row = torch.ones(10, 20), torch.ones(20)
+    with Traffic() as traffic:
+        (x + row.expand(10, 20)).T.sum()
+    assert traffic.by_operation == {"add": 4 * (200 + 20 + 200), "sum": 4 * (200 + 1)}
+    assert sum(megabytes("bf16").values()) <= 250
+
+
 @pytest.mark.gpu
 @needs_gpu
+@pytest.mark.usefixtures("data_home")
 class TestOnGpu:
-    @pytest.fixture(autouse=True)
-    def uncompiled(self, monkeypatch, data_home):
-        """The compiler takes minutes. `gpu_check.py` checks its ways in jobs of their own."""
-        monkeypatch.setattr(ways, "COMPILE_FROM", math.inf)
-
-    def test_training_goes_on_after_a_failed_capture(self):
-        pack, stream = Pack([trial(KL(), HFS())], "cuda"), torch.cuda.current_stream()
-        with pytest.raises(RuntimeError):
-            replay.capture(pack.clock.item)
-        assert torch.cuda.current_stream() == stream
-        assert ways.adopt_fastest(pack)
+    @pytest.mark.parametrize("name", EVERY_TERM)
+    def test_every_term_is_captured_and_gives_the_cpus_losses(self, name, caplog):
+        cpu, gpu = (Pack(on_vectors(name), device) for device in ("cpu", "cuda"))
+        for pack in (cpu, gpu):
+            pack.advance(2)
+        assert (gpu.way, caplog.text) == ("captured", "")
+        torch.testing.assert_close(gpu.losses.cpu(), cpu.losses, rtol=1e-2, atol=1e-2)
 
     @pytest.mark.parametrize("batch", [2, 17, 64, 128])
     def test_the_kernel_is_used_and_exact(self, batch, caplog):
@@ -208,9 +273,10 @@ class TestOnGpu:
         contenders.check_agreement(pack, method, data)
         assert not caplog.text
 
-    def test_one_model_a_stream_agrees_inside_a_graph(self):
-        pack = Pack([trial(KL(), HFS(), seed=seed) for seed in range(3)], "cuda")
-        assert ways.seconds(pack, ways.Way(apart=True)) > 0  # raises if it disagrees
+    def test_inductors_kernels_are_captured(self, caplog):
+        pack = Pack([trial(KL(), HFS(), seed=seed) for seed in range(3)], "cuda", compile=True)
+        pack.advance(3)
+        assert (pack.way, caplog.text) == ("compiled and captured", "")
 
     def test_the_draws_are_the_cpus_and_a_resumed_pack_goes_on(self):
         trials = [trial(KL(), HFS(), seed=seed, steps=120, lr=1e-5) for seed in range(2)]

@@ -64,7 +64,7 @@ def test_a_member_trains_as_torch_would_train_it_alone(train):
         pack.advance(step + 1)
     for name, expected in vae.named_parameters():
         torch.testing.assert_close(pack.weights(1)[name], expected, rtol=0, atol=2e-5)
-    assert not gpu_fault(trials)
+    assert not gpu_fault(trials, pack.feed.data)
 
 
 def test_a_plugin_with_a_warmup_of_its_own_is_not_warmed_up_twice():

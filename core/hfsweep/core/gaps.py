@@ -7,6 +7,8 @@ takes over its predecessor's nearest sample, bound every gap from above, mostly 
 branch. The widest bound is then checked, and the sample that refutes it tightens all the others.
 """
 
+from typing import Any
+
 import numpy as np
 from numba import njit
 
@@ -88,21 +90,28 @@ def _widest_point(
 
 @njit(cache=True, nogil=True)
 def _sweep(x: Array, y: Array, order: Array, tile: Array, bounds: Array) -> None:
-    """Fills `bounds`, which has a tile for each line. Each point carries a sample along: its squared
-    distance across, and its height."""
+    """Fills `bounds`, which has a tile for each line. Up and down go together, as each waits for itself."""
     points, size = load(tile, 0), len(x)
-    across = squared_distance((points, x[order[0]]))
-    heights = spread((y[order[0]],))
-    for turn in range(2 * size):
-        line = order[turn if turn < size else 2 * size - 1 - turn]
-        own = squared_distance((points, x[line]))
-        carried = add((across, squared_distance((heights, y[line]))))
-        across = if_less((carried, own, across, own))
-        heights = if_less((carried, own, heights, y[line]))
-        bound = smaller((carried, own))
-        if turn >= size:
-            bound = smaller((bound, load(bounds, line * WIDTH)))
-        store(bounds, line * WIDTH, bound)
+    up = squared_distance((points, x[order[0]])), spread((y[order[0]],))
+    down = squared_distance((points, x[order[-1]])), spread((y[order[-1]],))
+    for turn in range(size):
+        low, high = order[turn], order[size - 1 - turn]
+        up = _carry(up, points, x[low], y[low], bounds, low, 2 * turn >= size)
+        down = _carry(down, points, x[high], y[high], bounds, high, 2 * turn + 1 >= size)
+
+
+@njit(cache=True, nogil=True, inline="always")
+def _carry(
+    samples: Any, points: Any, x: float, y: float, bounds: Array, line: int, has_bounds: bool
+) -> Any:
+    """To the line of the sample (x, y). Each point's sample is its squared distance across, and its height."""
+    across, heights = samples
+    own, carried = squared_distance((points, x)), add((across, squared_distance((heights, y))))
+    bound = smaller((carried, own))
+    if has_bounds:
+        bound = smaller((bound, load(bounds, line * WIDTH)))
+    store(bounds, line * WIDTH, bound)
+    return if_less((carried, own, across, own)), if_less((carried, own, heights, y))
 
 
 @njit(cache=True, nogil=True)
@@ -118,11 +127,12 @@ def _tighten(x: Array, y: Array, sample: int, tile: Array, bounds: Array, tops: 
     store(tops, 0, widest)
 
 
-@njit(cache=True, nogil=True)
+@njit(cache=True, nogil=True, fastmath={"nnan", "nsz"})
 def _extremes(values: Array) -> tuple[float, float]:
     low = high = values[0]
-    for value in values:
-        low, high = min(low, value), max(high, value)
+    for index in range(len(values)):
+        low = values[index] if values[index] < low else low
+        high = values[index] if values[index] > high else high
     return low, high
 
 
@@ -144,7 +154,7 @@ def _sort(values: Array, order: Array) -> None:
 
 @njit(cache=True, nogil=True)
 def _first_not_finite(x: Array, y: Array) -> int:
-    for index in range(len(x)):
-        if not (np.isfinite(x[index]) and np.isfinite(y[index])):
-            return index
-    return -1
+    first = len(x)
+    for index in range(len(x)):  # with no early exit, so that it is vectorised
+        first = min(first, len(x) if np.isfinite(x[index]) & np.isfinite(y[index]) else index)
+    return first if first < len(x) else -1

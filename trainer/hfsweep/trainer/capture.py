@@ -41,7 +41,7 @@ def fused(update: Update) -> Step:
     try:
         with patch.dict(os.environ, folders), rewinding(update):
             with tensor_cores(update.device, tf32):
-                compiled = compile(module, tensors, {"compile_threads": 1})
+                compiled = compile(module, [*tensors], {"compile_threads": 1})
             step()
             found = update.losses.clone()
     except (torch.OutOfMemoryError, torch.AcceleratorError):
@@ -55,7 +55,7 @@ def fused(update: Update) -> Step:
 
 def _lift_tensors(module: torch.fx.GraphModule) -> list[Tensor]:
     """Makes arguments of the tensors that the trace met, since a constant cannot be changed."""
-    graph, tensors, places = module.graph, [], {}
+    graph, tensors, places = module.graph, list[Tensor](), dict[object, torch.fx.Node]()
     first = next(iter(graph.nodes))
     for node in graph.find_nodes(op="get_attr"):
         tensor = reduce(getattr, str(node.target).split("."), module)

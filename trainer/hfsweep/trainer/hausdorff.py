@@ -13,6 +13,7 @@ import torch
 from torch import Tensor
 
 from hfsweep.core.gaps import widest_gap_triples
+from hfsweep.trainer.compiler.rules import ON_ARRAYS
 
 log = logging.getLogger(__name__)
 MAX_FUSED_BATCH = 128  # a larger tile would not fit in registers
@@ -28,7 +29,7 @@ def hfs_distance(z: Tensor, pairs: Tensor | None = None) -> Tensor:
     pairs = torch.as_tensor(pairs, dtype=torch.long, device=z.device)
     if pairs.ndim != 2 or pairs.shape[1] != 2:
         raise ValueError(f"pairs must be [P, 2], not {list(pairs.shape)}")
-    return widest_gaps(*pair_columns(z, pairs)).sum()
+    return widest_gaps(z, pairs).sum()
 
 
 def pair_columns(z: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
@@ -38,13 +39,14 @@ def pair_columns(z: Tensor, pairs: Tensor) -> tuple[Tensor, Tensor]:
     return x, y
 
 
-def widest_gaps(x: Tensor, y: Tensor) -> Tensor:
-    """[..., batch] twice -> squared distances [...]."""
-    exact = torch.promote_types(x.dtype, torch.float32)
-    flat_x, flat_y = (t.detach().to(exact).flatten(0, -2).contiguous() for t in (x, y))
-    a, b, c = torch.ops.hfsweep.search(flat_x, flat_y).view(*x.shape[:-1], 3).split(1, dim=-1)
-    gaps = (x.gather(-1, a) - x.gather(-1, c)) ** 2 + (y.gather(-1, b) - y.gather(-1, c)) ** 2
-    return gaps[..., 0]
+def widest_gaps(z: Tensor, pairs: Tensor) -> Tensor:
+    """z [..., batch, latents] and pairs [..., P, 2] -> squared distances [..., P]."""
+    columns = pair_columns(z.detach().to(torch.promote_types(z.dtype, torch.float32)), pairs)
+    triples = torch.ops.hfsweep.search(*(each.flatten(0, -2).contiguous() for each in columns))
+    ab, c = triples.view(*pairs.shape[:-1], 3).split([2, 1], dim=-1)
+    flat, latents = z.flatten(-2), z.shape[-1]
+    point, sample = (flat.gather(-1, (rows * latents + pairs).flatten(-2)) for rows in (ab, c))
+    return ((point - sample) ** 2).view(pairs.shape).sum(-1)
 
 
 def search(x: Tensor, y: Tensor) -> Tensor:
@@ -65,6 +67,7 @@ _LIBRARY.impl(
     "search", lambda x, y: search(x.contiguous(), y.contiguous()), "CompositeExplicitAutograd"
 )
 _LIBRARY.impl("search", lambda x, y: x.new_empty((len(x), 3), dtype=torch.long), "Meta")
+ON_ARRAYS[torch.ops.hfsweep.search.default] = widest_gap_triples
 
 
 @cache

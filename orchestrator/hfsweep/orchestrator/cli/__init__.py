@@ -46,4 +46,7 @@ def main() -> None:
         say(f"error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
     finally:
-        gc.freeze()  # or Python spends a second on torch's and a large sweep's objects as it exits
+        # Or Python spends a second on torch's and a large sweep's objects as it exits. Triton
+        # would report each of its own as leaked.
+        if "triton" not in sys.modules:
+            gc.freeze()

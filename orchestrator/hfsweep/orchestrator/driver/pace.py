@@ -53,8 +53,8 @@ class Pace:
 
     def _cost(self, recipe: Recipe, size: int) -> float:
         self._recipes.setdefault(recipe.shape, recipe)
-        own = [key for key in self._steps if key == (recipe.shape, size)]
-        known = own or [key for key in self._steps if key[0] == recipe.shape] or [*self._steps]
+        alike = [key for key in self._steps if key[0] == recipe.shape]
+        known = [key for key in alike if key[1] == size] or alike or list(self._steps)
         work = sum(self._steps[key] * self._expected(*key) for key in known)
         return sum(self._seconds[key] for key in known) / work * self._expected(recipe.shape, size)
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -14,6 +15,7 @@ from hfsweep.trainer.compiler.cpp import source_of
 from hfsweep.trainer.compiler.fusion import fuse
 from hfsweep.trainer.compiler.graph import Buffer, Call, Loop, Operation, Product, View
 from hfsweep.trainer.compiler.library import Library
+from hfsweep.trainer.compiler.rules import ON_ARRAYS
 from hfsweep.trainer.compiler.tracing import Trace, Untraceable
 
 
@@ -123,6 +125,9 @@ def _bound(call: Call, memory: Mapping[Buffer, Tensor]) -> Callable[[], None]:
     by_name = {each.name for each in call.operation._schema.arguments if each.kwarg_only}
     args = [value for name, value in arguments.items() if name not in by_name]
     kwargs = {name: value for name, value in arguments.items() if name in by_name}
+    if function := ON_ARRAYS.get(call.operation):
+        out, *arrays = (tensor.numpy() for tensor in (*places, *args))
+        return lambda: np.copyto(out, function(*arrays))
 
     def run() -> None:
         results = call.operation(*args, **kwargs)

@@ -8,6 +8,8 @@ from torch import Tensor
 from torch._decomp import get_decompositions
 
 aten = torch.ops.aten
+# Custom operators that are quicker when called on arrays than through torch.
+ON_ARRAYS: dict[Any, Callable[..., Any]] = {}
 TYPES = {
     torch.float32: "float",
     torch.float64: "double",
@@ -116,7 +118,7 @@ def _backward_of(view: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
 
 def _add_product(bias: Tensor, a: Tensor, b: Tensor, beta: float = 1, alpha: float = 1) -> Tensor:
-    return a @ b + bias if beta == alpha == 1 else NotImplemented  # type: ignore[no-any-return]
+    return a @ b + bias if beta == alpha == 1 else NotImplemented
 
 
 def _mean(x: Tensor, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Tensor:
@@ -131,7 +133,7 @@ def _variance(x: Tensor, dim: Any = None, correction: Any = None, keepdim: bool 
 
 
 def _norm(x: Tensor, ord: float = 2, dim: Any = None, keepdim: bool = False, **rest: Any) -> Tensor:
-    return (x * x).sum(dim, keepdim, **rest).sqrt() if ord == 2 else NotImplemented  # type: ignore[no-any-return]
+    return (x * x).sum(dim, keepdim, **rest).sqrt() if ord == 2 else NotImplemented
 
 
 SIMPLER: dict[Any, Callable[..., Any]] = {

@@ -9,7 +9,7 @@ from torch import Tensor
 from hfsweep.core.types import Array
 from hfsweep.trainer.batch import Batch
 from hfsweep.trainer.draws import choices
-from hfsweep.trainer.hausdorff import pair_columns, widest_gaps
+from hfsweep.trainer.hausdorff import widest_gaps
 from hfsweep.trainer.terms.base import Sizes, Term, Weight
 
 
@@ -31,7 +31,7 @@ class HFS(Term):
         return 20 * min(self.pairs, math.comb(sizes.latents, 2)) * sizes.batch**2
 
     def loss(self, batch: Batch) -> Tensor:
-        return self.gamma * widest_gaps(*pair_columns(batch.mean, batch.drawn(self))).sum(-1)
+        return self.gamma * widest_gaps(batch.mean, batch.drawn(self)).sum(-1)
 
 
 class StandardizedHFS(HFS):
@@ -42,9 +42,5 @@ class StandardizedHFS(HFS):
     gamma: Weight = Field(1, description="The term's weight.")
 
     def loss(self, batch: Batch) -> Tensor:
-        deviation = (
-            batch.z.var(1, keepdim=True) + 1e-12
-        ).sqrt()  # the root's slope is infinite at 0
-        return self.gamma * widest_gaps(*pair_columns(batch.z / deviation, batch.drawn(self))).sum(
-            -1
-        )
+        variance = batch.z.var(1, keepdim=True) + 1e-12  # the root's slope is infinite at 0
+        return self.gamma * widest_gaps(batch.z / variance.sqrt(), batch.drawn(self)).sum(-1)

@@ -19,6 +19,7 @@ from hfsweep.orchestrator.work.tasks import Ended, Event, Fatal, ScoreTask, Work
 from hfsweep.trainer.process import tune_process
 
 IDLE_SECONDS, MOST_AT_ONCE = 60, 32
+START_SECONDS = 5  # of a scorer; a backlog that is done sooner is not worth another
 
 
 class ScorerActor:
@@ -50,6 +51,7 @@ class ScorerPool:
         self._queue: deque[ScoreTask] = deque()
         self._scorers: list[Scorer] = []
         self._at_once = 1  # tasks to a call: about a second's worth
+        self._last_seconds = 0.0  # of one task
 
     def submit(self, task: ScoreTask) -> None:
         self._queue.append(task)
@@ -74,6 +76,7 @@ class ScorerPool:
         if not tasks:
             scorer.node = answer
             return []
+        self._last_seconds = seconds / len(tasks)
         self._at_once = max(1, min(MOST_AT_ONCE, int(len(tasks) / seconds)))
         return [*answer, *map(Ended, tasks)]
 
@@ -87,10 +90,17 @@ class ScorerPool:
         if len(self._queue) > sum(not scorer.tasks for scorer in self._scorers):
             node = next(iter(set(nodes) - {scorer.shares for scorer in self._scorers}), None)
             # A cluster without workers starts one only for an actor that asks for a CPU.
-            if node or len(self._scorers) < max(spare_cpus, 1):
+            is_behind = len(self._queue) * self._seconds_each >= START_SECONDS * len(self._scorers)
+            if node or (is_behind and len(self._scorers) < max(spare_cpus, 1)):
                 options = on_node(node, soft=True) if node else {"num_cpus": 1}
                 actor: Any = ray.remote(ScorerActor).options(**options).remote()
                 self._scorers.append(Scorer(actor, actor.node.remote(), node))
+
+    @property
+    def _seconds_each(self) -> float:
+        """Judging by the last call, and by those that are taking longer."""
+        waited = ((time.monotonic() - s.since) / len(s.tasks) for s in self._scorers if s.tasks)
+        return max([self._last_seconds, *waited])
 
     def _next_tasks(self) -> list[ScoreTask]:
         """A suspect goes alone, so that it takes no other with it."""
