@@ -205,6 +205,14 @@ class Source(Component):
         """Make all work on it depend on its labels, so that it shares no trial with other labels."""
         self._is_kept_apart = True
 
+    def fold_count(self) -> int:
+        """How many folds the shown seeds are tested on in turn. It is 0 if all share their test rows."""
+        return 0
+
+    def has_tuning_rows(self) -> bool:
+        """Whether tuning seeds are scored on rows on which no shown seed is tested."""
+        return False
+
     def is_ready(self) -> bool:
         """Return whether `load` can run without a download or a long computation."""
         return True

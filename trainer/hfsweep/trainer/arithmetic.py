@@ -19,7 +19,7 @@ COMPILE_FROM = {"cpu": 1000, "cuda": 50_000}  # steps; fewer would not earn back
 def cpu_pack_size(recipe: Recipe) -> int:
     """A small model's step is mostly torch's overhead, which a pack shares. A large one's gains
     nothing, and grouped convolutions are slower than plain ones."""
-    if not recipe.is_trained or _has_convolutions(recipe):
+    if _has_convolutions(recipe):
         return 1
     return max(1, min(LARGEST_CPU_PACK, CPU_PACK_WORK // work_per_step(recipe)))
 

@@ -45,8 +45,9 @@ class Outside(Component):
     def reference(cls) -> str:
         return f"{cls.__module__}:{cls.__qualname__}"
 
-    def seeds(self, of_sweep: tuple[int, ...]) -> tuple[int, ...]:
-        return of_sweep if self.random else (0,)
+    def own_seeds(self) -> int | None:
+        """How many different results it can give on the same rows. None if there is no end to them."""
+        return None if self.random else 1
 
     def fit(self, data: Dataset, training: Correlation, seed: int) -> Weights:
         return {}
@@ -145,8 +146,8 @@ class Codes(Outside):
     def settings(self) -> dict[str, Any]:
         return {"codes": ", ".join(file.name for file in self.files), "model.latents": self.latents}
 
-    def seeds(self, of_sweep: tuple[int, ...]) -> tuple[int, ...]:
-        return tuple(range(len(self.files)))
+    def own_seeds(self) -> int:
+        return len(self.files)
 
     def lookup(self, data: Dataset, seed: int) -> Callable[[Array], Array]:
         return self.arrays[seed].__getitem__

@@ -1,9 +1,10 @@
 """A trial says what to train. Equal work has one id, whichever sweep asks for it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Literal
+from typing import Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
@@ -82,19 +83,41 @@ def objective(terms: Iterable[Term], image: bool = True) -> tuple[Term, ...]:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class BaseRecipe(ABC):
+    """What a trained method shares with a fitted one."""
+
+    dataset: Source
+    correlation: Correlation
+
+    @property
+    def has_posterior(self) -> bool:
+        """Whether its latents are Gaussian."""
+        return False
+
+    @property
+    def functions(self) -> dict[str, tuple[SourceFile, ...]]:
+        """The user's functions that it calls, each with its files."""
+        return self.dataset.functions()
+
+    @abstractmethod
+    def record(self) -> dict[str, Any]: ...
+
+    @cached_property
+    @abstractmethod
+    def id(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Recipe(BaseRecipe):
     """A trial but for its seed.
 
     >>> [term.name for term in Recipe(ToyMixture(), Correlation(), Dense(), (KL(),), Training()).terms]
     ['gaussian', 'kl']
     """
 
-    dataset: Source
-    correlation: Correlation
     model: Model
     terms: tuple[Term, ...]
     train: Training
-    is_trained: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "terms", objective(self.terms, self.dataset.describe().is_image))
@@ -102,9 +125,6 @@ class Recipe:
             object.__setattr__(self, "model", term.suited(self.model))
         if self.train.labels and all(t.built_in() and not t.needs_labels for t in self.terms):
             object.__setattr__(self, "train", self.train.model_copy(update={"labels": None}))
-
-    def seeds(self, of_sweep: tuple[int, ...]) -> tuple[int, ...]:
-        return of_sweep
 
     @property
     def has_posterior(self) -> bool:
@@ -115,11 +135,6 @@ class Recipe:
     def components(self) -> tuple[Component, ...]:
         """Those whose code it runs."""
         return self.dataset.origin, self.model, *self.terms
-
-    @property
-    def functions(self) -> dict[str, tuple[SourceFile, ...]]:
-        """The user's functions that it calls, each with its files."""
-        return self.dataset.functions()
 
     def parameters(self) -> dict[str, Any]:
         """Its settings under flat names, such as `kl.beta`."""
@@ -182,24 +197,23 @@ class Recipe:
         return fixed, *(term.structure() for term in self.terms)
 
 
+def trial_id(recipe_id: str, seed: int, on_tuning_rows: bool = False) -> str:
+    return digest([recipe_id, seed, "tuning"] if on_tuning_rows else [recipe_id, seed])
+
+
 @dataclass(frozen=True, eq=False)
-class Trial:
-    """A recipe and a seed. Equal work has one id.
-
-    >>> recipe = Recipe(ToyMixture(), Correlation(), Dense(), (KL(),), Training())
-    >>> Trial(recipe, 0) == Trial(recipe, 0) != Trial(recipe, 1)
-    True
-    """
-
-    recipe: Recipe
+class BaseTrial:
+    recipe: BaseRecipe
     seed: int
+    tuning: bool = False  # it is scored on the dataset's tuning rows, if that has any
 
     @cached_property
     def id(self) -> str:
-        return digest([self.recipe.id, self.seed])
+        on_tuning_rows = self.tuning and self.recipe.dataset.has_tuning_rows()
+        return trial_id(self.recipe.id, self.seed, on_tuning_rows)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Trial) and self.id == other.id
+        return isinstance(other, BaseTrial) and self.id == other.id
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -216,3 +230,15 @@ class Trial:
             "intake": asdict(data.intake),
             "correlation": recipe.correlation.model_dump(mode="json"),
         } | recipe.record()
+
+
+@dataclass(frozen=True, eq=False)
+class Trial(BaseTrial):
+    """A recipe and a seed. Equal work has one id.
+
+    >>> recipe = Recipe(ToyMixture(), Correlation(), Dense(), (KL(),), Training())
+    >>> Trial(recipe, 0) == Trial(recipe, 0) != Trial(recipe, 1)
+    True
+    """
+
+    recipe: Recipe

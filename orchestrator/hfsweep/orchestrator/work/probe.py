@@ -17,7 +17,7 @@ from hfsweep.orchestrator.work.open_data import has_test_rows, opened, pooled_ro
 from hfsweep.trainer import VAE, Batch, Recipe, Trial
 from hfsweep.trainer.batch import relative_to
 from hfsweep.trainer.covariates import decoder_input, prior_of
-from hfsweep.trainer.outside_recipe import OutsideRecipe
+from hfsweep.trainer.fit import AnyRecipe, AnyTrial
 from hfsweep.trainer.terms.bernoulli import cross_entropy
 from hfsweep.trainer.terms.counts import Poisson
 from hfsweep.trainer.terms.gaussian import log_likelihood
@@ -29,10 +29,10 @@ IMAGE_CHUNK, VECTOR_CHUNK = 50, 1000
 
 
 def probe_of(
-    trial: Trial, weights: dict[str, Array], distribution: Correlation, train: int, test: int
+    trial: AnyTrial, weights: dict[str, Array], distribution: Correlation, train: int, test: int
 ) -> "Probe":
     recipe, shape = trial.recipe, trial.recipe.dataset.describe().shape
-    if not isinstance(recipe, OutsideRecipe):
+    if isinstance(recipe, Recipe):
         vae = VAE(recipe.model, shape).eval()
         vae.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
         return VAEProbe(recipe, vae, distribution, train, test)
@@ -50,7 +50,7 @@ class Probe:
 
     def __init__(
         self,
-        recipe: Recipe,
+        recipe: AnyRecipe,
         encoder: nn.Module | Callable[[Array], Array],
         distribution: Correlation,
         train: int,
@@ -145,6 +145,7 @@ class VAEProbe(Probe):
         self, recipe: Recipe, model: VAE, distribution: Correlation, train: int, test: int
     ) -> None:
         super().__init__(recipe, model, distribution, train, test)
+        self._recipe: Recipe = recipe
         self._model = model
 
     @cached_property

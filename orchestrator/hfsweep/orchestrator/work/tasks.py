@@ -10,6 +10,7 @@ from hfsweep.orchestrator.spec.sweep import Measure
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.trials import Curves
 from hfsweep.trainer import Trial
+from hfsweep.trainer.fit import AnyTrial, Fit
 
 
 @dataclass(frozen=True)
@@ -39,14 +40,25 @@ class TrainTask:
 
 
 @dataclass(frozen=True, eq=False)
+class FitTask:
+    trials: tuple[Fit, ...]
+    suspect: bool = False
+
+    def halves(self) -> list["FitTask"]:
+        half = len(self.trials) // 2
+        parts = (self.trials[:half], self.trials[half:]) if half else ()
+        return [replace(self, trials=part) for part in parts]
+
+
+@dataclass(frozen=True, eq=False)
 class ScoreTask:
-    trial: Trial
+    trial: AnyTrial
     requests: tuple[Request, ...]
     measures: Mapping[str, Measure]  # by a request's key
     suspect: bool = False
 
     @property
-    def trials(self) -> tuple[Trial, ...]:
+    def trials(self) -> tuple[AnyTrial, ...]:
         return (self.trial,)
 
     def halves(self) -> list["ScoreTask"]:
@@ -55,7 +67,7 @@ class ScoreTask:
         return [replace(self, requests=part) for part in parts]
 
 
-Task = TrainTask | ScoreTask
+Task = TrainTask | FitTask | ScoreTask
 
 
 @dataclass

@@ -18,7 +18,7 @@ from hfsweep.orchestrator.work.open_data import opened
 from hfsweep.orchestrator.work.tasks import Update
 from hfsweep.trainer import Pack, Recipe, Trial
 from hfsweep.trainer.arithmetic import cpu_pack_size
-from hfsweep.trainer.outside_recipe import OutsideRecipe
+from hfsweep.trainer.fit import FITTED, AnyTrial, Fit
 from hfsweep.trainer.pack import State
 from hfsweep.trainer.pack_size import SIZES, fastest_size
 
@@ -41,9 +41,6 @@ class Trainer:
 
         Faults of the machine or the store are raised.
         """
-        if isinstance(recipe := trials[0].recipe, OutsideRecipe):
-            yield from (self._fit(recipe, trial) for trial in trials)
-            return
         until = until or trials[0].recipe.train.steps
         data, groups = opened(trials[0].recipe.dataset), [list(trials)]
         if shorter := [steps for steps in self.store.lengths() if steps < until]:
@@ -90,8 +87,8 @@ class Trainer:
                 record_failure(self.store, cohort[0], reason, trace)
                 yield Update(changed=[cohort[0].id])
 
-    def _fit(self, recipe: OutsideRecipe, trial: Trial) -> Update:
-        record, began = self.store.trial(trial.id), time.time()
+    def fit(self, trial: Fit) -> Update:
+        recipe, record, began = trial.recipe, self.store.trial(trial.id), time.time()
         try:
             weights = recipe.outside.fit(opened(recipe.dataset), recipe.correlation, trial.seed)
         except Exception as error:
@@ -100,16 +97,16 @@ class Trainer:
             record_failure(self.store, trial, in_a_line(error), traceback.format_exc())
         else:
             record.describe(trial.record())
-            record.save_weights(0, weights)
+            record.save_weights(FITTED, weights)
             times = {"seconds": time.time() - began, "finished": time.time()}
             record.finish(
-                0, {"step": []}, {"device": "cpu", "versions": versions(TRAINING)} | times, None
+                FITTED, {"step": []}, {"device": "cpu", "versions": versions(TRAINING)} | times, None
             )
         return Update(changed=[trial.id])
 
     def pack_size(self, recipe: Recipe, share: float | None) -> int:
         """The fastest on this device: reckoned for a CPU, and timed for that share of a GPU."""
-        if self.device == "cpu" or not recipe.is_trained:
+        if self.device == "cpu":
             return cpu_pack_size(recipe)
         data, captures = opened(recipe.dataset), self.compile and None
         # So short a training is captured and not compiled, which would take minutes at each size.
@@ -232,7 +229,7 @@ class _Run:
         }
 
 
-def record_failure(store: Store, trial: Trial, reason: str, trace: str = "") -> None:
+def record_failure(store: Store, trial: AnyTrial, reason: str, trace: str = "") -> None:
     store.trial(trial.id).describe(trial.record())
     store.trial(trial.id).fail(reason, trace)
 

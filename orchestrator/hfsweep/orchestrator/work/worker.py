@@ -7,7 +7,7 @@ from logging.handlers import BufferingHandler
 
 from hfsweep.orchestrator.work.evaluation import score_trial
 from hfsweep.orchestrator.work.faults import fatal_message
-from hfsweep.orchestrator.work.tasks import Fatal, ScoreTask, Task, Update, WorkerConfig
+from hfsweep.orchestrator.work.tasks import Fatal, FitTask, ScoreTask, Task, Update, WorkerConfig
 from hfsweep.orchestrator.work.training import Trainer
 from hfsweep.trainer.devices import require_gpu
 
@@ -30,6 +30,8 @@ def perform(trainer: Trainer, task: Task) -> Iterator[Update | Fatal]:
     try:
         if isinstance(task, ScoreTask):
             updates = score_trial(trainer.store, task)
+        elif isinstance(task, FitTask):
+            updates = map(trainer.fit, task.trials)
         else:
             if trainer.device == "cuda":
                 require_gpu()

@@ -1,38 +1,27 @@
-"""The kind of trial that trains nothing: it scores a representation from elsewhere."""
+"""The kind of trial that is fitted in one go, such as PCA, or that brings its codes along."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 from hfsweep.core.component import Component
 from hfsweep.core.hashing import digest
 from hfsweep.core.plugin_source import SourceFile
+from hfsweep.trainer.models.base import Model
 from hfsweep.trainer.outside import Outside
-from hfsweep.trainer.trial import Recipe, Training
+from hfsweep.trainer.trial import BaseRecipe, BaseTrial, Recipe, Trial
 
-NO_TRAINING = Training().model_copy(update={"steps": 0})
+FITTED = 0  # the step under which the store keeps a fit's weights and scores
 
 
 @dataclass(frozen=True)
-class OutsideRecipe(Recipe):
-    """Its `model` is the sweep's, which only the untrained encoder runs."""
-
+class FitRecipe(BaseRecipe):
     outside: Outside
-    is_trained: ClassVar[bool] = False
-
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "train", NO_TRAINING)
-
-    def seeds(self, of_sweep: tuple[int, ...]) -> tuple[int, ...]:
-        return self.outside.seeds(of_sweep)
-
-    @property
-    def has_posterior(self) -> bool:
-        return False
+    model: Model | None = None  # the sweep's, if `outside` runs it
 
     @property
     def components(self) -> tuple[Component, ...]:
-        return (self.dataset.origin, *[self.model] * self.outside.runs_model)
+        return (self.dataset.origin, self.model) if self.model else (self.dataset.origin,)
 
     @property
     def functions(self) -> dict[str, tuple[SourceFile, ...]]:
@@ -53,6 +42,15 @@ class OutsideRecipe(Recipe):
         data = self.dataset.as_read(self.correlation.factors, self.reads_labels)
         return digest([[data, self.correlation, self.outside], ""], 32)  # released ids end so
 
-    @cached_property
-    def shape(self) -> tuple[object, ...]:
-        return (self.id,)
+
+@dataclass(frozen=True, eq=False)
+class Fit(BaseTrial):
+    recipe: FitRecipe
+
+
+AnyRecipe = Recipe | FitRecipe
+AnyTrial = Trial | Fit
+
+
+def trial_of(recipe: AnyRecipe, seed: int, tuning: bool = False) -> AnyTrial:
+    return Trial(recipe, seed, tuning) if isinstance(recipe, Recipe) else Fit(recipe, seed, tuning)
