@@ -17,7 +17,8 @@ from hfsweep.core.types import Array
 from hfsweep.datasets.factors import FactorSpace
 
 Shape = tuple[int, ...]  # of one observation: (height, width, channels), or (features,)
-TRAIN, TEST, UNUSED = range(3)  # a row's part in a split
+TRAIN, TEST, UNUSED = range(3)  # a row's part in a split; validation rows are among the last
+TUNING, NO_FOLD = -1, -2  # beside the folds that shown seeds are tested on, which count from 0
 SAMPLED_BYTES, FEWEST_SAMPLED = 16 << 20, 256  # of a plug-in's observations, for its fingerprint
 
 
@@ -46,7 +47,7 @@ class Description:
     image_shape: Shape
     space: FactorSpace
     family: str | None = None  # the benchmark whose named correlations apply
-    training_rows: int | None = None  # where the data has a split of its own
+    training_rows: int | None = None  # where not all are trained on; with folds, their average
     features: tuple[str, ...] = ()  # a vector's entries by name, where they have names
     intake: Intake = field(default=Intake(), compare=False)
     notes: tuple[str, ...] = field(default=(), compare=False)  # on how a file was understood
@@ -97,6 +98,19 @@ class Dataset:
     split: Array | None = None  # [rows] of TRAIN, TEST or UNUSED
     groups: Array | None = None  # [rows] numbers; a group is never both fitted and tested on
     covariates: Array | None = None  # [rows, covariates] as numbers, with NaN where one is missing
+    folds: Array | None = None  # [rows] of a fold's number, TUNING or NO_FOLD
+    gaps: Array | None = None  # [rows, bytes] of packed bits, set where a measurement was filled in
+    hashes: Array | None = None  # [rows] numbers, which are equal where the observations are
+
+    def rows_to_train_on(self) -> Array:
+        """Return the numbers of its split's training rows, or of all rows if it has no split."""
+        if self.split is None:
+            return np.arange(len(self.factors))
+        return np.flatnonzero(self.split == TRAIN)
+
+    def has_test_rows(self) -> bool:
+        """Return whether its split has test rows, which training never draws."""
+        return self.split is not None and TEST in self.split
 
     def factor_values(self, rows: Array) -> Array:
         """Return these rows' factors as numbers [n, factors], with NaN where one is missing."""
@@ -148,6 +162,16 @@ class Fingerprint:
         )
 
 
+@dataclass(frozen=True)
+class Testing:
+    """What planning needs to know of the rows that a dataset's trials are scored on."""
+
+    folds: int = 0  # that shown seeds are tested on
+    tuning: str = ""  # it stands for the tuning rows in an id, and is empty if there are none
+    left_out: str = ""  # a hash of those of its own test rows that are not scored
+    shortage: str = ""  # why it has no folds, if it was to have some
+
+
 class Source(Component):
     """The base class of datasets. To add your own, subclass it and write `describe` and `load`.
 
@@ -189,7 +213,9 @@ class Source(Component):
         return super().identity()
 
     def identity(self) -> dict[str, Any]:
-        return self.as_read(labels=True)
+        read, testing = self.as_read(labels=True), self.testing()
+        scored = [testing.tuning, testing.left_out]
+        return read | {"scored": scored} if any(scored) else read
 
     def as_read(self, classes: Collection[str] = (), labels: bool = False) -> dict[str, Any]:
         """Return the identity of the observations and the split, with these factors' classes or all labels."""
@@ -205,13 +231,17 @@ class Source(Component):
         """Make all work on it depend on its labels, so that it shares no trial with other labels."""
         self._is_kept_apart = True
 
+    def testing(self) -> Testing:
+        """How its trials are tested. A spec's `split` decides that, so a plug-in leaves it alone."""
+        return Testing()
+
     def fold_count(self) -> int:
         """How many folds the shown seeds are tested on in turn. It is 0 if all share their test rows."""
-        return 0
+        return self.testing().folds
 
     def has_tuning_rows(self) -> bool:
         """Whether tuning seeds are scored on rows on which no shown seed is tested."""
-        return False
+        return bool(self.testing().tuning)
 
     def is_ready(self) -> bool:
         """Return whether `load` can run without a download or a long computation."""

@@ -57,6 +57,7 @@ class Metric(Component):
     needs_model: ClassVar[bool] = False
     needs_posterior: ClassVar[bool] = False  # a Gaussian one, which quantised latents lack
     uses_values: ClassVar[bool] = False  # not classes; factors in no order are then left out
+    regresses: ClassVar[bool] = False  # it takes a real factor's values, and any other's classes
     takes_missing: ClassVar[bool] = False  # or else it gets the rows that have every factor
     bins_latents: ClassVar[bool] = False  # into bins of equal width
     fractions: ClassVar[bool] = True  # its scores run from 0 to 1, and tables show them times 100
@@ -111,7 +112,7 @@ class Metric(Component):
             "test_draws": len(data.codes_test),
             "factors": list(data.factor_names),
             "collapsed": data.collapsed,
-            "at_chance": list(scores) if is_noise(data, self.evidence) else at_chance(data, scores),
+            "at_chance": self._at_chance(data, scores),
             "notices": notices,
             "factor_scores": {
                 score: dict(zip(data.factor_names, np.ravel(values).tolist(), strict=True))
@@ -120,6 +121,21 @@ class Metric(Component):
         }
         details = {key: np.asarray(value).tolist() for key, value in result.details.items()}
         return Result(scores, facts | details)
+
+    def evaluate_over(self, folds: Sequence[Representation], pooled: Representation) -> Result:
+        """The mean over folds. `pooled` has the test rows of them all, by which chance is judged."""
+        results = [self.evaluate(fold) for fold in folds]
+        if len(results) == 1:
+            return results[0]
+        each = [result.details for result in results]
+        scores, details = _mean([result.scores for result in results]), _mean(each)
+        details |= {key: sum(own[key] for own in each) for key in ("test_samples", "test_draws")}
+        details["notices"] = list(dict.fromkeys(text for own in each for text in own["notices"]))
+        details["at_chance"] = self._at_chance(self._prepared(pooled)[0], scores)
+        return Result(scores, details | {"folds": len(folds)})
+
+    def _at_chance(self, data: Representation, scores: Mapping[str, float]) -> list[str]:
+        return list(scores) if is_noise(data, self.evidence) else at_chance(data, scores)
 
     def _prepared(self, given: Representation) -> tuple[Representation, list[str]]:
         """What `compute` gets, and what a reader of its scores should know."""
@@ -147,11 +163,20 @@ class Metric(Component):
                 f"same bins and {name} may be too low."
             )
         if not self.uses_values:
-            return data, notices + _thin_classes(data)
+            return data, notices + _thin_classes(data, but=data.real if self.regresses else ())
         if unordered := [each for each in data.factor_names if each in data.unordered]:
             notices.append(f"{name} leaves out unordered classes: {', '.join(unordered)}.")
         ordered = [at for at, each in enumerate(data.factor_names) if each not in unordered]
         return data.of_factors(ordered), notices
+
+
+def _mean(values: Sequence[Any]) -> Any:
+    """Floats, and arrays and dicts of them, are averaged. Of anything else the first stands for all."""
+    if isinstance(first := values[0], dict):
+        return {key: _mean([each[key] for each in values if key in each]) for key in first}
+    arrays = [np.asarray(each) for each in values]
+    are_alike = all(each.dtype.kind == "f" and each.shape == arrays[0].shape for each in arrays)
+    return np.mean(arrays, 0).tolist() if are_alike else first
 
 
 def _distinct(rows: Array | None, count: int) -> int:
@@ -163,13 +188,13 @@ def _has_outliers(codes: Array) -> bool:
     return bool(outlying(codes[:, spread > 0.1 * spread.max()]))  # idle latents tell nothing anyway
 
 
-def _thin_classes(data: Representation) -> list[str]:
+def _thin_classes(data: Representation, but: Sequence[str]) -> list[str]:
     once = slice(None) if data.rows is None else np.unique(data.rows, return_index=True)[1]
     notices = []
     for name, fit, test in zip(data.factor_names, data.factors.T, data.factors_test.T, strict=True):
         classes = np.setdiff1d(np.union1d(fit, test), [MISSING])
         counts = np.diff(np.searchsorted(np.sort(fit[once]), [classes, classes + 1]), axis=0)
-        if thin := int((counts < FEW_ROWS).sum()):
+        if name not in but and (thin := int((counts < FEW_ROWS).sum())):
             notices.append(
                 f"{name}: {thin} of its {len(classes)} classes have under {FEW_ROWS} rows to "
                 "fit on, so its scores are unreliable."

@@ -1,4 +1,4 @@
-"""`GradientBoostingClassifier()` of scikit-learn with its defaults, reimplemented for speed."""
+"""scikit-learn's `GradientBoostingClassifier()` and `GradientBoostingRegressor()`, reimplemented for speed."""
 
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -27,10 +27,27 @@ def fit_boosters(
     booster: Booster = "fast",
     threads: int = 1,
 ) -> list[Fit]:
-    """One classifier for each target, on the rows that have it."""
+    """Trees for each target, on the rows that have it. Integers are classes, and floats are regressed."""
     every_row, test_values = presort(codes), np.ascontiguousarray(test_codes.T, np.float32)
 
+    def regress(target: Array) -> Fit:
+        known = ~np.isnan(target)
+        inputs, target = codes[known], target[known]
+        mean, spread = target.mean(), target.std() or 1
+        target = (target - mean) / spread  # the trees take a tiny gain for rounding noise
+        if booster == "sklearn":
+            from sklearn.ensemble import GradientBoostingRegressor  # slow to import
+
+            model = GradientBoostingRegressor(random_state=0).fit(inputs, target)
+            gains, found = np.nan_to_num(model.feature_importances_), model.predict(test_codes)
+        else:
+            data = every_row if known.all() else presort(inputs)
+            gains, found = _regress(data, target, test_values, np.random.default_rng(0))
+        return Fit(gains / (gains.sum() or 1), mean + spread * found)
+
     def fit(target: Array) -> Fit:
+        if target.dtype.kind == "f":
+            return regress(target)
         known = target != MISSING
         inputs, target = codes[known], target[known]
         classes, labels = np.unique(target, return_inverse=True)
@@ -47,6 +64,22 @@ def fit_boosters(
 
     with ThreadPoolExecutor(threads) as pool:
         return list(pool.map(fit, targets))
+
+
+def _regress(
+    data: Sorted, target: Array, test_values: Array, rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """The target's mean is 0. With one tree a round, this loop need not be compiled."""
+    residuals, gains, room = target.copy(), np.zeros(len(data.values)), workspace(data)
+    predictions = np.zeros(test_values.shape[1])
+    leaf_of, test_leaf_of = np.empty(len(target), np.uint8), np.empty(len(predictions), np.uint8)
+    for _ in range(ROUNDS):
+        grow(data, residuals, test_values, leaf_of, test_leaf_of, gains, room, rng)
+        sizes = np.bincount(leaf_of, minlength=NODES)
+        steps = LEARNING_RATE * np.bincount(leaf_of, residuals, NODES) / sizes.clip(1)
+        residuals -= steps[leaf_of]
+        predictions += steps[test_leaf_of]
+    return gains, predictions
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

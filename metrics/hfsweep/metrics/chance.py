@@ -11,7 +11,6 @@ from hfsweep.core.types import Array
 from hfsweep.datasets.factors import BINS, MISSING
 from hfsweep.metrics.representation import Representation
 
-ACCURACIES = ("dci_informativeness", "downstream_")
 SHUFFLES, SHUFFLED_ROWS = 8, 2000
 
 
@@ -27,7 +26,8 @@ def at_chance(data: Representation, scores: Mapping[str, float]) -> list[str]:
     )
     scored = data.factors_test if len(data.codes_test) else data.factors
     counts = [np.bincount(column[column != MISSING], minlength=1) for column in scored.T]
-    commonest = float(np.mean([each.max() / max(each.sum(), 1) for each in counts]))
+    commonest = np.array([each.max() / max(each.sum(), 1) for each in counts])
+    unaided = np.where(np.isin(data.factor_names, data.real), 0, commonest)  # an R2 starts from 0
     classes = max(int(np.count_nonzero(each)) for each in counts)
     noise = 1.5 / math.sqrt(test)  # of an accuracy
     correlation = (math.sqrt(2 * math.log(2 * latents)) + 2 / math.sqrt(factors)) / math.sqrt(
@@ -43,7 +43,9 @@ def at_chance(data: Representation, scores: Mapping[str, float]) -> list[str]:
         "probing": 2 * noise,
         "beta_vae_score": 1 / factors + noise,
         "factor_vae_score": 1 / factors + noise,
-    } | dict.fromkeys(ACCURACIES, commonest + noise / math.sqrt(factors))
+        "downstream_": commonest.mean() + noise / math.sqrt(factors),
+        "dci_informativeness": unaided.mean() + noise / math.sqrt(factors),
+    }
     found = [
         name
         for name, value in scores.items()

@@ -7,7 +7,7 @@ from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING
 from hfsweep.metrics.base import Metric, Result
 from hfsweep.metrics.booster import Booster, fit_boosters
-from hfsweep.metrics.representation import Representation
+from hfsweep.metrics.representation import Representation, on_circle
 
 
 class DCI(Metric):
@@ -20,17 +20,21 @@ class DCI(Metric):
 
     name = "dci"
     min_factors = 2
-    takes_missing = True
+    takes_missing = regresses = True
     booster: Booster = Field(
         "fast", description="`sklearn` runs the original trees, far more slowly."
     )
 
     def compute(self, data: Representation) -> Result:
-        targets = list(data.factors.T)
-        fits = fit_boosters(data.codes, targets, data.codes_test, self.booster, data.threads)
-        importance = np.stack([fit.importance for fit in fits], axis=1)  # [latents, factors]
-        predictions = np.stack([fit.predictions for fit in fits], axis=1)
-        accuracy = (predictions == data.factors_test).mean(0, where=data.factors_test != MISSING)
+        wanted = [_targets(data, column) for column in range(len(data.factor_names))]
+        targets = [target for fit, _ in wanted for target in fit.T]
+        fits = iter(fit_boosters(data.codes, targets, data.codes_test, self.booster, data.threads))
+        shares, hits = [], []
+        for _, truth in wanted:
+            own = [next(fits) for _ in truth.T]
+            shares.append(np.mean([fit.importance for fit in own], 0))
+            hits.append(_informativeness(np.stack([fit.predictions for fit in own], 1), truth))
+        importance, accuracy = np.stack(shares, axis=1), np.array(hits)  # [latents, factors]
         scores = {
             "dci_disentanglement": concentration(importance),
             "dci_completeness": concentration(importance.T),
@@ -41,6 +45,27 @@ class DCI(Metric):
             "dci_informativeness": accuracy,
         }
         return Result(scores, {"importance": importance, "accuracy": accuracy}, by_factor)
+
+
+def _targets(data: Representation, column: int) -> tuple[Array, Array]:
+    """A factor in the rows to fit and to test on, as [rows, 1]. A real angle is a point on a circle."""
+    if (name := data.factor_names[column]) not in data.real:
+        return data.factors[:, [column]].astype(int), data.factors_test[:, [column]].astype(int)
+    fit, test = (values[:, column].astype(float) for values in data.numbers())
+    if period := data.periods.get(name):
+        return on_circle(fit, period), on_circle(test, period)
+    return fit[:, None], test[:, None]
+
+
+def _informativeness(predictions: Array, truth: Array) -> float:
+    """The accuracy for classes, and for a real factor the R2, but not below 0."""
+    if truth.dtype.kind != "f":
+        return float((predictions == truth).mean(where=truth != MISSING))
+    known = ~np.isnan(truth[:, 0])
+    if not np.ptp(truth[known], axis=0).any():
+        return 0.0
+    error = np.mean((truth - predictions)[known] ** 2)
+    return max(0.0, float(1 - error / truth[known].var(0).mean()))
 
 
 def concentration(importance: Array) -> float:

@@ -14,8 +14,10 @@ from hfsweep.core.types import Array
 from hfsweep.datasets.factors import FactorSpace, read_factors
 from hfsweep.datasets.meaning.inspection import conflicts, factors_in_words, label_cautions
 from hfsweep.datasets.prepared.inputs import as_array
+from hfsweep.datasets.sampling.folds import Shortage, cut_into_folds
 from hfsweep.datasets.sampling.pools import seeded_split
-from hfsweep.metrics.base import Metric, named_apart
+from hfsweep.datasets.source import Dataset, Description
+from hfsweep.metrics.base import Metric, Result, named_apart
 from hfsweep.metrics.cautions import correlation_cautions, latent_cautions
 from hfsweep.metrics.representation import MIN_ROWS, Representation
 
@@ -58,7 +60,8 @@ def score(
 ) -> Scores:
     """Score `codes` [rows, latents] against `factors` [rows, factors] of numbers or strings.
 
-    Without test arrays, the rows are shuffled with `seed` and a third of them is kept for testing.
+    Without test arrays, the rows are cut into folds as in a sweep whose `fold_seed` is `seed`. A metric
+    that fits something is averaged over as many folds as it takes to test on `test_samples` rows.
     A factor may be missing (NaN, None or ""). `unordered` names factors whose numbers are classes.
     `order` lists a factor's classes from low to high, and `cyclic` gives an angle's period.
     Rows that share a value of `groups` are all fitted on or all tested on.
@@ -79,27 +82,39 @@ def score(
             "groups needs a value for each row of codes, and cannot be given together with "
             "codes_test."
         )
-    fit, test = _pools(len(rows.codes), given, seed, None if groups is None else as_array(groups))
-    as_given = replace(rows, threads=threads).of_rows(fit, test)
-    apart = as_given
+    rows, found, owners = (
+        replace(rows, threads=threads),
+        Scores(notes=_outline(rows)),
+        dict[str, str](),
+    )
+    # In random order: files usually come sorted, and a metric may look at the first rows only.
+    shuffled = np.concatenate(seeded_split(len(rows.codes), seed))
+    is_fitted = shuffled < (len(shuffled) if given is None else given)
+    fit, test = _enough(shuffled[is_fitted]), shuffled[~is_fitted]
+    as_given, pools = rows.of_rows(fit, test), [(fit, test)]
     if any(metric.needs_test for metric in chosen):
-        # A file of rows to fit on alone is split here.
-        if not len(test):
-            fit, test = _pools(len(fit), None, seed)
-        apart = replace(rows, threads=threads).of_rows(*_without_copies(rows, fit, test, seed))
+        originals = _originals(rows)
+        if len(test := _without_copies(originals, fit, test)):
+            pools = [(fit, test)]
+        else:
+            data = replace(_as_dataset(rows, groups), hashes=originals)
+            pools, note = _folds(data, shuffled, seed)
+            found.notes.append(note)
     if as_given.collapsed:
         log.warning("The model has collapsed: no latent varies.")
-    found, owners = Scores(notes=_outline(rows)), dict[str, str]()
     for metric in chosen:
         try:
-            result = metric.evaluate(apart if metric.needs_test else as_given)
+            result = (
+                _tested(metric, rows, pools) if metric.needs_test else metric.evaluate(as_given)
+            )
         except Exception as error:  # one metric's failure loses no other
             found.errors[metric.short_name()] = str(error) or type(error).__name__
         else:
             found.values.update(named_apart(metric.short_name(), result.scores, owners))
             found.details[metric.short_name()] = result.details
     notices = [notice for details in found.details.values() for notice in details["notices"]]
-    cautions = _cautions(rows, apart, [m for m in chosen if m.short_name() in found.details])
+    scored = [metric for metric in chosen if metric.short_name() in found.details]
+    cautions = _cautions(rows, rows.of_rows(*pools[0]), scored)
     found.warnings.extend(dict.fromkeys([*notices, *(f"Warning: {each}." for each in cautions)]))
     for warning in found.warnings:
         log.warning("%s", warning)
@@ -122,7 +137,7 @@ def _cautions(every: Representation, scored: Representation, metrics: list[Metri
         return []
     found = label_cautions(every.space, every.numbers()[0])
     if len(np.unique(every.codes[:, every.codes.std(0).argmax()])) > len(every.codes) / 4:
-        found += conflicts([every.codes], every.factors, "codes")  # quantised ones meet by chance
+        found += conflicts(_as_dataset(every), "codes")  # quantised ones meet by chance
     latents = latent_cautions(every.codes.shape[1], len(every.factor_names))
     return [*found, *correlation_cautions(scored, metrics), *latents]
 
@@ -194,27 +209,41 @@ def as_representation(
     return rows, None if codes_test is None else len(parts[0][0])
 
 
-def _pools(
-    rows: int, given: int | None, seed: int, groups: Array | None = None
-) -> tuple[Array, Array]:
-    """In random order: files usually come sorted, and a metric may look at the first rows only."""
-    fit, test = seeded_split(rows, seed, groups)
-    if given is not None:
-        order = np.concatenate([fit, test])
-        fit, test = order[order < given], order[order >= given]
+def _tested(metric: Metric, rows: Representation, pools: list[tuple[Array, Array]]) -> Result:
+    tested = np.cumsum([len(test) for _, test in pools])
+    pools = pools[: tested.searchsorted(metric.test_samples) + 1]
+    pooled = rows.of_rows(pools[0][0], np.concatenate([test for _, test in pools]))
+    return metric.evaluate_over([rows.of_rows(*each) for each in pools], pooled)
+
+
+def _folds(data: Dataset, shuffled: Array, seed: int) -> tuple[list[tuple[Array, Array]], str]:
+    """The rows to fit and to test on for each fold that a sweep shows, and the cut in words."""
+    try:
+        cut = cut_into_folds(data, np.arange(len(shuffled)), seed)
+    except Shortage as cause:
+        raise InputError(f"{cause}; give rows to test on, as codes_test or by a `split`") from None
+    folds = cut.folds[shuffled]
+    pools = [(_enough(shuffled[folds != at]), shuffled[folds == at]) for at in range(cut.count - 1)]
+    return pools, f"its rows are cut into {cut.count} folds{cut.kept_together}"
+
+
+def _enough(fit: Array) -> Array:
     if len(fit) < MIN_ROWS:
         raise InputError(
             f"there are too few rows: {len(fit)} to fit on, where at least {MIN_ROWS} are needed."
         )
-    return fit, test
+    return fit
 
 
-def _without_copies(
-    rows: Representation, fit: Array, test: Array, seed: int
-) -> tuple[Array, Array]:
-    """Rows that were drawn with replacement recur, and a copy of a fitted row tests nothing."""
+def _as_dataset(rows: Representation, groups: ArrayLike | None = None) -> Dataset:
+    about = Description(len(rows.codes), rows.codes.shape[1:], rows.space)
+    numbers = None if groups is None else as_array(groups)
+    return Dataset(about, rows.factors, rows.codes.__getitem__, rows.values, groups=numbers)
+
+
+def _originals(rows: Representation) -> Array:
+    """For each row, the first that it is a copy of, or else itself."""
     _, first, original = np.unique(rows.codes, axis=0, return_index=True, return_inverse=True)
-    copied = np.isin(original[test], original[fit])
     # Quantised codes are equal by chance. Continuous ones tell rows apart by one latent alone.
     finest = max(len(np.unique(latent)) for latent in rows.codes.T)
     fractional = (rows.codes % 1).any()
@@ -226,15 +255,19 @@ def _without_copies(
         if name not in rows.real
     ]
     continuous = fractional and finest > max(0.9 * len(first), MIN_ROWS, *classes)
-    if not (copied.any() and continuous and same_labels):
-        return fit, test
+    return first[original] if continuous and same_labels else np.arange(len(rows.codes))
+
+
+def _without_copies(originals: Array, fit: Array, test: Array) -> Array:
+    """Rows that were drawn with replacement recur, and a copy of a fitted row tests nothing."""
+    if not (copied := np.isin(originals[test], originals[fit])).any():
+        return test
     problem = f"{copied.sum():,} of the {len(test):,} test rows are copies of rows to fit on"
     if copied.mean() <= 0.5:
         log.warning("%s, and are left out.", problem)
-        return fit, test[~copied]
-    log.warning("%s, so the %s distinct rows are split anew.", problem, f"{len(first):,}")
-    fit, test = seeded_split(len(first), seed)
-    return first[fit], first[test]
+        return np.asarray(test[~copied])
+    log.warning("%s, so all rows are cut into folds instead.", problem)
+    return test[:0]
 
 
 def checked_codes(codes: ArrayLike, factors: ArrayLike | None, suffix: str) -> tuple[Array, Array]:

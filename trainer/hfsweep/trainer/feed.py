@@ -12,10 +12,13 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from hfsweep.core.errors import InputError
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
-from hfsweep.datasets import Dataset, Sampler
+from hfsweep.datasets import Correlation, Dataset, Sampler
 from hfsweep.datasets.sampling.labelled import LabelledRows
+from hfsweep.datasets.sampling.view import fold_of, view_of, with_gaps
+from hfsweep.datasets.source import TRAIN
 from hfsweep.trainer.draws import normals
 from hfsweep.trainer.scaling import log_normalized, moments
 from hfsweep.trainer.supplies import Mapped, Resident, choose_supply
@@ -26,42 +29,69 @@ BLOCK = 100  # steps; part of every trial's result
 HELD_BYTES = 64 << 20  # of a dataset that a compiled pack copies into its own memory
 
 
+class _Rows:
+    """A trial's training rows, and all that is fitted to them before its first step."""
+
+    def __init__(self, trial: Trial, dataset: Dataset) -> None:
+        recipe, data = trial.recipe, view_of(dataset, trial.seed, trial.tuning).training
+        self.data, self.sampler = data, Sampler(data, recipe.correlation)
+        count = recipe.train.labels
+        self.labelled = LabelledRows(data, self.sampler, count) if count else None
+        self.fitted: dict[str, Tensor] = {}
+        if not data.description.is_image:
+            mean, std = moments(data, self.sampler.chances, recipe.model.log_counts)
+            self.fitted = {"mean": mean, "std": std}
+        if data.gaps is not None:
+            self.fitted["fill"] = torch.tensor(data.description.intake.fill, dtype=torch.float32)
+
+    def draw(self, rng: np.random.Generator, shape: tuple[int, int], terms: list[Term]) -> Array:
+        rows, split = self.sampler.draw(rng, shape), self.data.split
+        for term in terms:
+            rows = term.arrange(rows, self.sampler, rng)
+            if split is not None and len(others := rows[split[rows] != TRAIN]):
+                raise InputError(
+                    f"`arrange` of {term.short_name()} gave row {others[0]}, which is not among this "
+                    "trial's training rows. Choose among those where `sampler.chances` is above 0."
+                )
+        return rows
+
+
 class Feed:
     def __init__(self, trials: Sequence[Trial], dataset: Dataset, device: torch.device) -> None:
         recipe = trials[0].recipe
         self.sizes = Sizes(recipe.train.batch_size, recipe.model.latents)
         self._trials, self.device, self.data, self._model = trials, device, dataset, recipe.model
-        correlations = {trial.recipe.correlation for trial in trials}
-        self._samplers = {each: Sampler(dataset, each) for each in correlations}
-        self._labelled = {
-            each: LabelledRows(dataset, sampler, count)
-            for each, sampler in self._samplers.items()
-            if (count := recipe.train.labels)
+        found: dict[tuple[int | None, Correlation], _Rows] = {}
+        self._members: list[_Rows] = []
+        for trial in trials:
+            key = fold_of(dataset, trial.seed, trial.tuning), trial.recipe.correlation
+            found[key] = found.get(key) or _Rows(trial, dataset)
+            self._members.append(found[key])
+        # Members share the stored rows, and each fills the gaps with means of its own.
+        self._supply = choose_supply(with_gaps(dataset), device)
+        self._fitted = {  # of vectors, each [members, features]
+            name: torch.stack([member.fitted[name] for member in self._members]).to(device)
+            for name in self._members[0].fitted
         }
-        self._supply = choose_supply(dataset, device)
-        self.scaling: dict[str, Tensor] = {}  # of vectors: mean and std, each [members, features]
-        if not dataset.description.is_image:
-            found = {
-                each: moments(dataset, sampler.chances, recipe.model.log_counts)
-                for each, sampler in self._samplers.items()
-            }
-            by_member = zip(*(found[trial.recipe.correlation] for trial in trials), strict=True)
-            for name, tensors in zip(("mean", "std"), by_member, strict=True):
-                self.scaling[name] = torch.stack(tensors).to(device)
         self._ahead: dict[int, dict[str, Array]] = {}
         self._block = -1
         # Each is [members, BLOCK, ...], and is filled in place because a traced step holds on to it.
         self._buffers: dict[str, Tensor] = {}
 
+    @property
+    def scaling(self) -> dict[str, Tensor]:
+        """What each member's model keeps of its vectors' mean and deviation."""
+        return {name: tensor for name, tensor in self._fitted.items() if name != "fill"}
+
     def hold_if_small(self) -> None:
         """Then the host has nothing to do between the steps of a block."""
         if self.data.description.nbytes <= HELD_BYTES:
-            self._supply = Resident(self.data, self.device)
+            self._supply = Resident(with_gaps(self.data), self.device)
 
     def tensors(self) -> dict[str, Tensor]:
         """What `take` reads of each member, once a step is staged."""
         staged = {"staged": self._supply.staged} if isinstance(self._supply, Mapped) else {}
-        return staged | self.scaling | {f"draws.{n}": t for n, t in self._buffers.items()}
+        return staged | self._fitted | {f"draws.{n}": t for n, t in self._buffers.items()}
 
     def shared(self) -> dict[str, Tensor]:
         """What `take` reads for all members."""
@@ -70,7 +100,7 @@ class Feed:
     def of_first_member(self) -> "Feed":
         """It takes from what this one has staged."""
         first = copy(self)
-        first.scaling = {name: tensor[:1] for name, tensor in self.scaling.items()}
+        first._fitted = {name: tensor[:1] for name, tensor in self._fitted.items()}
         first._buffers = {name: tensor[:1] for name, tensor in self._buffers.items()}
         if isinstance(self._supply, Mapped):
             first._supply = copy(self._supply)
@@ -104,10 +134,13 @@ class Feed:
         """
         draws = {name: each.index_select(1, slot)[:, 0] for name, each in self._buffers.items()}
         stored = self._supply.take(draws["rows"])
+        fitted = {name: tensor[:, None] for name, tensor in self._fitted.items()}
+        if "fill" in fitted:
+            stored = torch.where(stored.isnan(), fitted["fill"], stored)
         if self._model.log_counts:
             draws["counts"], stored = stored[:, : self.sizes.batch], log_normalized(stored)
-        if self.scaling:
-            return (stored - self.scaling["mean"][:, None]) / self.scaling["std"][:, None], draws
+        if fitted:
+            return (stored - fitted["mean"]) / fitted["std"], draws
         # Stored as the grouped convolution wants it: channels-last, with members beside channels.
         stored = stored.permute(1, 2, 3, 0, 4)
         stored = stored if stored.dtype == torch.uint8 else stored.float()
@@ -121,16 +154,13 @@ class Feed:
         shape = (BLOCK, self.sizes.batch)
         by_stream: dict[object, Array] = {}
         rows = []
-        for trial in self._trials:
-            sampler = self._samplers[trial.recipe.correlation]
+        members = list(zip(self._trials, self._members, strict=True))
+        for trial, own in members:
             # Members that differ only in weights draw the same rows, unless a term arranges them.
-            arranging = [t for t in trial.recipe.terms if type(t).arrange is not Term.arrange]
-            key = trial.seed, sampler, repr(arranging)
+            arranging = trial.recipe.arranging_terms
+            key = trial.seed, own, repr(arranging)
             if key not in by_stream:
-                rng = stream(trial.seed, "rows", block)
-                by_stream[key] = sampler.draw(rng, shape)
-                for term in arranging:
-                    by_stream[key] = term.arrange(by_stream[key], sampler, rng)
+                by_stream[key] = own.draw(stream(trial.seed, "rows", block), shape, arranging)
             rows.append(by_stream[key])
         drawn = {"rows": np.stack(rows)}
         if covariates := self._model.additions.given:
@@ -138,11 +168,7 @@ class Feed:
             for each in covariates:
                 values_of_rows = known[each.name].reshape(drawn["rows"].shape)
                 drawn[f"given.{each.name}"] = each.encoded(values_of_rows)
-        if self._labelled:
-            pairs = [
-                self._labelled[t.recipe.correlation].draw(t.seed, block, shape)
-                for t in self._trials
-            ]
+        if pairs := [own.labelled.draw(t.seed, block, shape) for t, own in members if own.labelled]:
             labelled, drawn["factors"] = (np.stack(each) for each in zip(*pairs, strict=True))
             drawn["rows"] = np.concatenate([drawn["rows"], labelled], axis=2)
         purposes: dict[str, Callable[[np.random.Generator], Array | None]] = {

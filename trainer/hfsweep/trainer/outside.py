@@ -50,6 +50,7 @@ class Outside(Component):
         return None if self.random else 1
 
     def fit(self, data: Dataset, training: Correlation, seed: int) -> Weights:
+        """`data` holds the trial's training rows alone."""
         return {}
 
     def module(self, weights: Weights, shape: Shape) -> nn.Module:
@@ -150,7 +151,7 @@ class Codes(Outside):
         return len(self.files)
 
     def lookup(self, data: Dataset, seed: int) -> Callable[[Array], Array]:
-        return self.arrays[seed].__getitem__
+        return self.arrays[seed % len(self.arrays)].__getitem__  # each fold has seeds of its own
 
 
 class Encoder(Outside):

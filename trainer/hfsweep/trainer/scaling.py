@@ -43,8 +43,9 @@ def check_counts(data: Dataset) -> None:
     about, advice = data.description, ""
     if about.is_image:
         raise InputError("counts must be vectors, and these are images")
-    count = min(about.rows, math.ceil(BLOCK_VALUES / about.shape[0]))
-    values = data.observations(np.linspace(0, about.rows - 1, count).astype(int))
+    rows = data.rows_to_train_on()
+    count = min(len(rows), math.ceil(BLOCK_VALUES / about.shape[0]))
+    values = data.observations(rows[np.linspace(0, len(rows) - 1, count).astype(int)])
     if values.min() < 0:
         advice = f"some values are negative, such as {values.min():.4g}"
     elif 2 * np.count_nonzero(values % 1) > np.count_nonzero(values):

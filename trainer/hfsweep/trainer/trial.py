@@ -13,6 +13,7 @@ from hfsweep.core.errors import InputError
 from hfsweep.core.hashing import digest
 from hfsweep.core.plugin_source import SourceFile
 from hfsweep.datasets import Correlation, Source
+from hfsweep.datasets.sampling.view import view_of
 from hfsweep.trainer.covariates import in_words
 from hfsweep.trainer.models.base import Model
 from hfsweep.trainer.terms.base import Sizes, Term
@@ -178,15 +179,20 @@ class Recipe(BaseRecipe):
         term.check(self.dataset.describe(), Sizes(self.train.batch_size, self.model.latents))
 
     @property
+    def arranging_terms(self) -> list[Term]:
+        """Those that replace the rows of a batch."""
+        return [term for term in self.terms if type(term).arrange is not Term.arrange]
+
+    @property
     def reads_labels(self) -> bool:
         """Beyond the classes that its correlation names. A term may arrange rows by their factors."""
-        return bool(self.train.labels or self.model.additions.given) or any(
-            type(t).arrange is not Term.arrange for t in self.terms
-        )
+        return bool(self.train.labels or self.model.additions.given or self.arranging_terms)
 
     @cached_property
     def id(self) -> str:
         data = self.dataset.as_read(self.correlation.factors, self.reads_labels)
+        if self.arranging_terms and self.dataset.describe().training_rows:
+            data = data | {"arranged": "training rows"}  # earlier trials could reach the test rows
         parts = data, self.correlation, self.model, self.train
         return digest([REVISION, parts, sorted(map(digest, self.terms))], 32)
 
@@ -197,8 +203,9 @@ class Recipe(BaseRecipe):
         return fixed, *(term.structure() for term in self.terms)
 
 
-def trial_id(recipe_id: str, seed: int, on_tuning_rows: bool = False) -> str:
-    return digest([recipe_id, seed, "tuning"] if on_tuning_rows else [recipe_id, seed])
+def trial_id(recipe_id: str, seed: int, tuning_rows: str = "") -> str:
+    """A trial that is scored on the dataset's tuning rows gives `Testing.tuning`, which names them."""
+    return digest([recipe_id, seed, tuning_rows] if tuning_rows else [recipe_id, seed])
 
 
 @dataclass(frozen=True, eq=False)
@@ -209,8 +216,8 @@ class BaseTrial:
 
     @cached_property
     def id(self) -> str:
-        on_tuning_rows = self.tuning and self.recipe.dataset.has_tuning_rows()
-        return trial_id(self.recipe.id, self.seed, on_tuning_rows)
+        tuning_rows = self.recipe.dataset.testing().tuning if self.tuning else ""
+        return trial_id(self.recipe.id, self.seed, tuning_rows)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, BaseTrial) and self.id == other.id
@@ -221,10 +228,18 @@ class BaseTrial:
     def record(self) -> dict[str, Any]:
         """Enough to tell what was trained, and to load its model without the data."""
         recipe, data = self.recipe, self.recipe.dataset.describe()
+        if data.intake.fill:  # new rows are filled as this trial's own were
+            data = view_of(recipe.dataset.load(), self.seed, self.tuning).data.description
+        folds, is_tuning = (
+            recipe.dataset.fold_count(),
+            self.tuning and recipe.dataset.has_tuning_rows(),
+        )
+        fold = self.seed % folds if folds and not is_tuning else None
         return {
             "id": self.id,
             "seed": self.seed,
             "dataset": recipe.dataset.record() | {"identity": recipe.dataset.identity()},
+            "rows": {"tuning": is_tuning, "fold": fold, "folds": folds},
             "image_shape": data.shape,
             "features": data.features,
             "intake": asdict(data.intake),

@@ -28,7 +28,9 @@ class Update:
         self.clock = torch.zeros(1, dtype=torch.long, device=self.device)  # the steps taken
         self.losses = torch.zeros((len(trials), BLOCK, len(self.names)), device=self.device)
         self._warmups = [term.warmup() for term in self.terms]
-        self._rows = about.training_rows or about.rows
+        self._rows = (
+            about.training_rows or about.rows
+        )  # the same for every fold, and so in any pack
 
     def tensors(self) -> dict[str, Tensor]:
         """All that differs between members. Each has a first axis of members."""

@@ -1,6 +1,5 @@
 """What was understood of a dataset, and what in it would make a score mislead."""
 
-import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import combinations
@@ -11,10 +10,9 @@ import numpy as np
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING, NUMERAL, FactorSpace
 from hfsweep.datasets.meaning.labels import in_brief
+from hfsweep.datasets.sampling.likeness import AT_ONCE, READ_UP_TO, hashes_of
 from hfsweep.datasets.source import Dataset, Description
 
-READ_UP_TO = 1e9  # bytes
-AT_ONCE = 32 << 20  # bytes
 MOST_PAIRED = 64  # factors, whose pairs are looked at
 
 
@@ -27,9 +25,7 @@ def inspected(data: Dataset) -> Description:
         low, high = ends.min((0, 1)), ends.max((0, 1))
         notes.append(f"its values run from {low.min():,.4g} to {high.max():,.4g}")
         cautions += _range_cautions(about, low, high)
-        cautions += (
-            conflicts(_blocks(data), data.factors, "observation") if about.space.names else []
-        )
+    cautions += conflicts(data, "observation") if about.space.names else []
     return replace(about, notes=(*notes, *about.notes), cautions=tuple(cautions))
 
 
@@ -105,14 +101,10 @@ def outlying(columns: Array) -> list[int]:
     return np.flatnonzero((most_to > most_from) & (most_to - most_from < (high - low) / 5)).tolist()
 
 
-def conflicts(blocks: Iterable[Array], classes: Array, what: str) -> list[str]:
+def conflicts(data: Dataset, what: str) -> list[str]:
     """Of equal rows whose labels differ."""
-    hashes = b"".join(
-        hashlib.blake2b(row.tobytes(), digest_size=8).digest() for block in blocks for row in block
-    )
-    _, first, group = np.unique(
-        np.frombuffer(hashes, np.int64), return_index=True, return_inverse=True
-    )
+    classes, hashes = data.factors, hashes_of(data, np.arange(len(data.factors)))
+    _, first, group = np.unique(hashes, return_index=True, return_inverse=True)
     original = classes[first[group]]
     differing = np.flatnonzero(
         ((classes != original) & (classes != MISSING) & (original != MISSING)).any(1)

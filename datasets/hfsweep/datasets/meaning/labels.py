@@ -31,6 +31,7 @@ class Labels:
     notes: tuple[str, ...] = ()
     covariate_space: FactorSpace = field(default_factory=FactorSpace)
     covariates: Array | None = None  # [rows, covariates] values
+    gaps: Array | None = None  # as `Dataset` has them
 
 
 @dataclass(frozen=True)
@@ -178,7 +179,7 @@ def _settle_split(split: Array, classes: Array) -> str:
         )
     train, test, unused = np.bincount(split, minlength=3)
     return f"its split has {train:,} rows to train and fit on and {test:,} to test on" + (
-        f"; {unused:,} validation rows are left out" if unused else ""
+        f"; {unused:,} are validation rows" if unused else ""
     )
 
 

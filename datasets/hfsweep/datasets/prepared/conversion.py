@@ -53,6 +53,7 @@ def convert(meaning: Meaning, reading: Reading, folder: Path) -> tuple[Descripti
         conversion.write(folder / file_name(about), labels.split)
         about = replace(about, intake=conversion.intake, features=array.columns)
         labels = labels if conversion.kept is None else meaning.labels(conversion.kept)
+        labels = replace(labels, gaps=conversion.gaps)
     notes = *meaning.notes, *conversion.notes, *labels.notes
     whole = described(labels, about.shape)
     return replace(whole, features=about.features, intake=about.intake, notes=notes), labels

@@ -21,9 +21,10 @@ from hfsweep.datasets.meaning.reading import Reading
 from hfsweep.datasets.prepared.cache import prepare_once, prepared_folder
 from hfsweep.datasets.prepared.checksums import discard, is_whole, open_verified, seal
 from hfsweep.datasets.prepared.conversion import convert, file_name
+from hfsweep.datasets.sampling.likeness import row_hashes
 from hfsweep.datasets.source import Dataset, Description, Fingerprint
 
-ARRAYS = ("values", "split", "groups", "covariates")
+ARRAYS = ("values", "split", "groups", "covariates", "gaps")
 SUMMARY, NAMES = "summary.json", "row-names.json"
 Interpreter = Callable[[Path], AbstractContextManager[Meaning]]  # it is given a scratch folder
 
@@ -69,6 +70,7 @@ def convert_once(
             about, labels = convert(meaning, reading, raw)
         _save_labels(folder, labels)
         (folder / NAMES).write_text(json.dumps(labels.names))
+        np.save(folder / "hashes.npy", row_hashes(_open(raw, folder, about), np.arange(about.rows)))
         data, content = _open(raw, folder, about), seal(raw)[file_name(about)]
         summary = Summary(inspect(data), Fingerprint.of(data, content))
         (folder / SUMMARY).write_bytes(_adapter().dump_json(summary))
@@ -113,7 +115,7 @@ def _open(raw: Path, labels: Path, about: Description) -> Dataset:
     with (raw / file_name(about)).open("rb") as file:
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     observations = np.frombuffer(mapped, about.dtype).reshape(about.rows, *about.shape)
-    files = {name: labels / f"{name}.npy" for name in ARRAYS}
+    files = {name: labels / f"{name}.npy" for name in (*ARRAYS, "hashes")}
     arrays = {name: np.load(file, mmap_mode="r") for name, file in files.items() if file.exists()}
     return replace(
         Dataset(about, np.load(labels / "factors.npy"), observations.__getitem__), **arrays

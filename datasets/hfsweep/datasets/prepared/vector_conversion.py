@@ -25,6 +25,7 @@ class VectorConversion:
         self.shape: Shape = (math.prod(array.shape[1:]),)
         self.intake = Intake(raw_shape=array.shape[1:] if len(array.shape) > 2 else ())
         self.kept: Array | None = None  # the rows that remain, if `write` has dropped some
+        self.gaps: Array | None = None  # as packed bits, if `write` has filled some
         self._first_gap = ""
         if self.intake.raw_shape and not reading.kind:
             sides = " x ".join(f"{side:,}" for side in self.intake.raw_shape)
@@ -88,5 +89,6 @@ class VectorConversion:
             counts += (~np.isnan(block)).sum(0)
         means = (sums / np.maximum(counts, 1)).astype(np.float32)
         self.intake = replace(self.intake, fill=tuple(means.tolist()))
+        self.gaps = np.concatenate([np.packbits(np.isnan(rows[part]), axis=1) for part in parts])
         for part in parts:
             rows[part] = as_observations(rows[part], self.shape, self.intake)

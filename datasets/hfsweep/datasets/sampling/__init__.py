@@ -1,1 +1,1 @@
-"""Which rows are drawn: correlations, held-out combinations, and pools to fit and test on."""
+"""Which rows are drawn: correlations, held-out combinations, folds, and each trial's view."""

@@ -10,7 +10,7 @@ from hfsweep.core.component import Config
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING, FactorSpace
-from hfsweep.datasets.source import TRAIN, Dataset
+from hfsweep.datasets.source import Dataset
 
 BINS = 1 << 14  # a power of two, so that a share finds its bin without rounding
 # The rows that have, in each of these factors, one of its classes.
@@ -125,7 +125,7 @@ class Sampler:
     """
 
     def __init__(self, dataset: Dataset, correlation: Correlation) -> None:
-        rows = slice(None) if dataset.split is None else dataset.split == TRAIN
+        rows = dataset.rows_to_train_on()
         self.chances = np.zeros(len(dataset.factors))
         self.chances[rows] = correlation.probabilities(
             dataset.description.space, dataset.factors[rows]
@@ -173,5 +173,6 @@ class Sampler:
 
     @cached_property
     def _by_cell(self) -> tuple[Array, Array]:
-        cells = self._cell(self._dataset.factors)
-        return cells.argsort(kind="stable"), np.sort(cells)
+        rows = self._dataset.rows_to_train_on()
+        cells = self._cell(self._dataset.factors[rows])
+        return rows[cells.argsort(kind="stable")], np.sort(cells)

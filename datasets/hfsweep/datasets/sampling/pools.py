@@ -5,7 +5,7 @@ import numpy as np
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets.sampling.correlation import Correlation
-from hfsweep.datasets.source import TEST, TRAIN, Dataset
+from hfsweep.datasets.source import TEST, Dataset
 
 
 def seeded_split(rows: int, seed: int = 0, groups: Array | None = None) -> tuple[Array, Array]:
@@ -20,13 +20,9 @@ def seeded_split(rows: int, seed: int = 0, groups: Array | None = None) -> tuple
 
 def pools_of(data: Dataset) -> tuple[Array, Array]:
     """By the data's own split. If that has no rows to test on, its training rows are divided."""
-    if data.split is not None and TEST in data.split:
-        return np.flatnonzero(data.split == TRAIN), np.flatnonzero(data.split == TEST)
-    rows = (
-        np.arange(data.description.rows)
-        if data.split is None
-        else np.flatnonzero(data.split == TRAIN)
-    )
+    rows = data.rows_to_train_on()
+    if data.has_test_rows():
+        return rows, np.flatnonzero(data.split == TEST)
     fit, test = seeded_split(len(rows), groups=None if data.groups is None else data.groups[rows])
     return rows[fit], rows[test]
 

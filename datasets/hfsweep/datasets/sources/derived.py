@@ -14,7 +14,17 @@ from hfsweep.core.hashing import digest, hash_of
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets.sampling.pools import pools_of
-from hfsweep.datasets.source import TEST, TRAIN, Dataset, Description, Fingerprint, Shape, Source
+from hfsweep.datasets.sampling.view import with_split
+from hfsweep.datasets.source import (
+    TEST,
+    TRAIN,
+    Dataset,
+    Description,
+    Fingerprint,
+    Shape,
+    Source,
+    Testing,
+)
 
 Recorded = Annotated[
     Source,
@@ -46,6 +56,9 @@ class Derived(Source):
     def label(self) -> str:
         return self.base.label()
 
+    def testing(self) -> Testing:
+        return self.base.testing()
+
     def is_ready(self) -> bool:
         return self.base.is_ready()
 
@@ -73,11 +86,6 @@ class Subsetting(Config):
         None, ge=2, description="Use only this many rows, chosen at random. Default: all rows."
     )
     subset_seed: NonNegativeInt = Field(0, description="The seed that chooses the `subset`.")
-    split: bool = Field(
-        False,
-        description="Keep the third of the rows, or of the groups, that scores are tested on out of "
-        "training too. A dataset with a split of its own keeps that one.",
-    )
 
 
 class Subset(Derived):
@@ -141,13 +149,15 @@ class Subset(Derived):
 
 
 class Split(Derived):
-    """A dataset whose models never see the rows that their scores are tested on."""
+    """One third of the rows is kept out of training. Stores name this class by its module."""
 
     name = "split"
 
     def declared(self) -> dict[str, Any]:
         """The groups of a user's file decide the split, so training reads them through it."""
-        return super().declared() | {"settings": self.fingerprint and hash_of(self._parts)}
+        declared = super().declared() | {"settings": self.fingerprint and hash_of(self._parts)}
+        # Earlier trials had their gaps filled from the test rows too.
+        return declared | {"fill": "training"} if self.base.describe().intake.fill else declared
 
     def describe(self) -> Description:
         """Before a download the groups are not known, so the number of training rows is an estimate."""
@@ -157,7 +167,7 @@ class Split(Derived):
         return replace(about, training_rows=training, notes=(note, *about.notes))
 
     def load(self) -> Dataset:
-        return replace(self.base.load(), description=self.describe(), split=self._parts)
+        return with_split(replace(self.base.load(), description=self.describe()), self._parts)
 
     @cached_property
     def _parts(self) -> Array:

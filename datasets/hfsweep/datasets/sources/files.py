@@ -25,7 +25,7 @@ from hfsweep.datasets.prepared import converted
 from hfsweep.datasets.prepared.cache import prepare_once
 from hfsweep.datasets.prepared.checksums import checksum, checksum_of_all
 from hfsweep.datasets.prepared.inputs import as_observations
-from hfsweep.datasets.sampling.repeats import with_near_repeats
+from hfsweep.datasets.sampling.likeness import has_near_repeats
 from hfsweep.datasets.source import Dataset, Description, Fingerprint, Shape, Source
 from hfsweep.datasets.sources.benchmarks import Benchmark, official_benchmark
 
@@ -123,7 +123,7 @@ class DataFile(Source, Reading):
         """Its notes are kept with the conversion, which outlasts a move to another folder."""
         about, folder = inspected(data), f"{self.path.absolute().parent}{os.sep}"
         notes = tuple(note.replace(folder, "") if len(folder) > 2 else note for note in about.notes)
-        return with_near_repeats(replace(data, description=replace(about, notes=notes)))
+        return replace(about, notes=notes, near_repeats=has_near_repeats(data))
 
     @contextmanager
     def _interpreted(self, scratch: Path) -> Iterator[Meaning]:

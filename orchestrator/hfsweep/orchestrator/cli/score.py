@@ -50,7 +50,7 @@ def score(
     booster: Annotated[
         str, typer.Option(help="Which gradient boosting DCI uses: `fast` or `sklearn`.")
     ] = "fast",
-    seed: Annotated[int, typer.Option(help="The seed for shuffling the rows.")] = 0,
+    seed: Annotated[int, typer.Option(help="The seed that shuffles the rows, and cuts them into folds.")] = 0,
     threads: Annotated[int, typer.Option(min=1, help="How many threads to use.")] = 1,
     plot: Annotated[
         Path | None,
@@ -82,11 +82,15 @@ def score(
         more = {"details": found.details, "errors": found.errors, "warnings": found.warnings}
         print_json(found.values | more)
     else:
-        print_table(
-            "", ["score", "value"], [[name, f"{v:.4f}"] for name, v in found.values.items()]
-        )
+        marked = {name for each in found.details.values() for name in each["at_chance"]}
+        lines = [
+            [name, f"{value:.4f}", "at chance" if name in marked else ""]
+            for name, value in found.values.items()
+        ]
+        print_table("", ["score", "value", ""], lines)
         facts = max(found.details.values(), key=lambda each: each["test_samples"])
-        show(f"Rows: {facts['train_samples']:,} to fit, {facts['test_samples']:,} to test.")
+        folds = f" over {facts['folds']} folds" if "folds" in facts else ""
+        show(f"Rows: {facts['train_samples']:,} to fit, {facts['test_samples']:,} to test{folds}.")
     for name, reason in found.errors.items():
         say(f"{name} failed: {reason}")
     if plot:

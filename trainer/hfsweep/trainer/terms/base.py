@@ -80,7 +80,7 @@ class Term(Component):
         return None
 
     def arrange(self, rows: Array, sampler: Sampler, rng: np.random.Generator) -> Array:
-        """A chance to replace one member's rows [steps, batch], for instance by pairs."""
+        """A chance to replace one member's rows [steps, batch], for instance by pairs. All must be training rows."""
         return rows
 
     def check(self, data: Description, sizes: Sizes) -> None:
