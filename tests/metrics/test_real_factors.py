@@ -41,8 +41,9 @@ def test_r2_is_scikit_learns():
 def test_unordered_classes_are_left_out_with_a_notice(how, caplog):
     kinds = RNG.integers(3, size=900)
     factors = np.c_[FACTORS.astype(object), np.array([*"abc"])[kinds] if how == "text" else kinds]
-    found = score(CODES, factors, metrics="mcc,r2", unordered=["factor3"] * (how == "declared"))
-    assert found.values == score(CODES, FACTORS, metrics="mcc,r2").values
+    split = CODES[:600], factors[:600], CODES[600:], factors[600:]
+    found = score(*split, metrics="mcc,r2", unordered=["factor3"] * (how == "declared"))
+    assert found.values == score(*SPLIT, metrics="mcc,r2").values
     assert "mcc leaves out unordered classes: factor3" in caplog.text
 
 

@@ -88,6 +88,11 @@ class Metric(Component):
         """Further scores for each seed of one configuration, from the details of them all."""
         return [{} for _ in seeds]
 
+    @classmethod
+    def compares(cls) -> bool:
+        """Whether it defines `compare`. All seeds are then scored on the same rows."""
+        return cls.compare is not Metric.compare
+
     def applies_to(self, space: FactorSpace) -> bool:
         unordered = space.unordered if self.uses_values else ()
         return len(space.names) - len(unordered) >= self.min_factors

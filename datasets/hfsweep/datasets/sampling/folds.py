@@ -94,6 +94,7 @@ def _placed(units: Array, classes: Array, count: int, seed: int) -> Array:
     """Each row's fold. Units go in turn, large ones first, to the fold that has least of their classes."""
     rng = stream(seed, "folds")
     units = (rng.permutation(units.max() + 1) % MOST_PLACED)[units]
+    classes = classes[:, np.ptp(classes, axis=0) > 0]
     kinds = [np.zeros(len(units), int), *(classes.T.astype(int) + 1)]
     if classes.shape[1] > 1:
         cells = np.unique(classes, axis=0, return_inverse=True)[1].ravel()

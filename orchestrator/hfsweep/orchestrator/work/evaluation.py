@@ -11,6 +11,7 @@ from hfsweep.orchestrator.spec.provenance import SCORING, versions
 from hfsweep.orchestrator.store.store import Damaged, Store
 from hfsweep.orchestrator.store.trials import TrialRecord
 from hfsweep.orchestrator.work.faults import in_a_line, is_machines_fault
+from hfsweep.orchestrator.work.open_data import ScoredRows
 from hfsweep.orchestrator.work.probe import probe_of
 from hfsweep.orchestrator.work.tasks import ScoreTask, Update
 
@@ -19,28 +20,31 @@ def score_trial(store: Store, task: ScoreTask) -> Iterator[Update]:
     """Record each request's score, or the reason why there is none. It yields after each."""
     record = store.trial(task.trial.id)
     # The requests of a group share one encoding.
-    groups: dict[tuple[int, Correlation, bool], list[Request]] = defaultdict(list)
+    groups: dict[tuple[int, Correlation, bool, bool], list[Request]] = defaultdict(list)
     for request in task.requests:
         metric, distribution = task.measures[request.key]
-        groups[request.step, distribution, metric.needs_test].append(request)
-    for (step, _, _), requests in groups.items():
+        # Seeds that are compared need the same rows, and the tuning fold is alike to them all.
+        is_common = metric.compares() and task.trial.recipe.dataset.fold_count() > 0
+        groups[request.step, distribution, metric.needs_test, is_common].append(request)
+    for (step, _, _, is_common), requests in groups.items():
         try:
             weights = record.weights(step)
         except Damaged:
             record.repair()  # the driver sees that it is to be trained again
             return
-        yield from _score_group(record, task, weights, requests)
+        yield from _score_group(record, task, weights, requests, is_common)
 
 
 def _score_group(
-    record: TrialRecord, task: ScoreTask, weights: dict[str, Array], requests: list[Request]
+    record: TrialRecord, task: ScoreTask, weights: dict[str, Array], requests: list[Request], is_common: bool
 ) -> Iterator[Update]:
     metrics = [task.measures[request.key].metric for request in requests]
     distribution, source = task.measures[requests[0].key].distribution, task.trial.recipe.dataset
     data, labels = source.describe(), source.fingerprint.labels if source.fingerprint else ""
     train = max(metric.train_samples for metric in metrics)
     test = max(metric.test_samples if metric.needs_test else 0 for metric in metrics)
-    probe, codes = probe_of(task.trial, weights, distribution, train, test), None
+    scored = ScoredRows(source, task.trial.seed, task.trial.tuning or is_common)
+    probe, codes = probe_of(task.trial, weights, scored, distribution, (train, test)), None
     for request, metric in zip(requests, metrics, strict=True):
         try:
             result = metric.evaluate(probe.representation)
@@ -51,6 +55,8 @@ def _score_group(
         else:
             rows = [distribution, train, test, labels, data.space.unordered]
             rows += ["test rows"] if data.training_rows and not test else []
+            rows += ["tuning rows"] if is_common else []
+            rows += filter(None, [source.testing().left_out])
             codes = codes or record.save_codes(request.step, digest(rows), probe.arrays())
             score = {
                 "step": request.step,

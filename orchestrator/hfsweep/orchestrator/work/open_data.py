@@ -10,7 +10,7 @@ from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation, Dataset, Sampler, Source
 from hfsweep.datasets.sampling.pools import fit_and_test_rows
-from hfsweep.datasets.source import TEST
+from hfsweep.datasets.sampling.view import fold_of, view_of
 
 T = TypeVar("T")
 MOST_KEPT = 64
@@ -29,26 +29,30 @@ def stand_in(source: Source) -> Dataset:
     )
 
 
-def pooled_rows(source: Source, distribution: Correlation) -> tuple[Array, Array]:
-    return _remembered(
-        source, distribution, lambda: fit_and_test_rows(opened(source), distribution)
-    )
+class ScoredRows:
+    """Of one trial. All trials of a dataset and fold are shown the same rows."""
 
+    def __init__(self, source: Source, seed: int, tuning: bool) -> None:
+        whole = opened(source)
+        self._source, self._fold = source, fold_of(whole, seed, tuning)
+        self.data = self._remembered("view", lambda: view_of(whole, seed, tuning).data)
 
-def has_test_rows(source: Source) -> bool:
-    """Of its own, which training never draws."""
-    return (split := opened(source).split) is not None and TEST in split
+    def pooled(self, distribution: Correlation) -> tuple[Array, Array]:
+        """The rows to fit a metric on, and those to test it on."""
+        return self._remembered(distribution, lambda: fit_and_test_rows(self.data, distribution))
 
+    def unfitted(self, distribution: Correlation, count: int) -> Array:
+        """For a metric that fits nothing: the test rows if the trial has some, or else draws from all."""
+        if self.data.has_test_rows():
+            return self.pooled(distribution)[1][:count]
 
-def scored_rows(source: Source, distribution: Correlation, count: int) -> Array:
-    """For a metric that fits nothing: the test rows if the data has a split, or else draws from all."""
-    if has_test_rows(source):
-        return pooled_rows(source, distribution)[1][:count]
+        def draw() -> Array:
+            return Sampler(self.data, distribution).draw(stream(0, "rows to fit"), count)
 
-    def draw() -> Array:
-        return Sampler(opened(source), distribution).draw(stream(0, "rows to fit"), count)
+        return self._remembered((distribution, count), draw)
 
-    return _remembered(source, (distribution, count), draw)
+    def _remembered(self, what: object, make: Callable[[], T]) -> T:
+        return _remembered(self._source, (self._fold, what), make)
 
 
 def forget() -> None:

@@ -1,4 +1,4 @@
-"""A checkpoint as the metrics see it. Every trial on a dataset is shown the same rows."""
+"""A checkpoint as the metrics see it."""
 
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -13,7 +13,7 @@ from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation
 from hfsweep.metrics.representation import ModelProbe, Representation
-from hfsweep.orchestrator.work.open_data import has_test_rows, opened, pooled_rows, scored_rows
+from hfsweep.orchestrator.work.open_data import ScoredRows
 from hfsweep.trainer import VAE, Batch, Recipe, Trial
 from hfsweep.trainer.batch import relative_to
 from hfsweep.trainer.covariates import decoder_input, prior_of
@@ -29,22 +29,24 @@ IMAGE_CHUNK, VECTOR_CHUNK = 50, 1000
 
 
 def probe_of(
-    trial: AnyTrial, weights: dict[str, Array], distribution: Correlation, train: int, test: int
+    trial: AnyTrial,
+    weights: dict[str, Array],
+    rows: ScoredRows,
+    distribution: Correlation,
+    sizes: tuple[int, int],
 ) -> "Probe":
     recipe, shape = trial.recipe, trial.recipe.dataset.describe().shape
     if isinstance(recipe, Recipe):
         vae = VAE(recipe.model, shape).eval()
         vae.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
-        return VAEProbe(recipe, vae, distribution, train, test)
-    encoder = recipe.outside.lookup(opened(recipe.dataset), trial.seed)
-    return Probe(
-        recipe, encoder or recipe.outside.module(weights, shape), distribution, train, test
-    )
+        return VAEProbe(recipe, vae, rows, distribution, sizes)
+    encoder = recipe.outside.lookup(rows.data, trial.seed) or recipe.outside.module(weights, shape)
+    return Probe(recipe, encoder, rows, distribution, sizes)
 
 
 class Probe:
-    """With rows to test on, both kinds come from pools that share no row. A metric that fits
-    nothing gets `scored_rows`. `encoder` is a module, or gives the codes of row numbers."""
+    """`encoder` is a module, or gives the codes of row numbers. `sizes` are the most rows to fit and
+    to test on; the latter is 0 for a metric that fits nothing."""
 
     has_prior = False
 
@@ -52,19 +54,19 @@ class Probe:
         self,
         recipe: AnyRecipe,
         encoder: nn.Module | Callable[[Array], Array],
+        rows: ScoredRows,
         distribution: Correlation,
-        train: int,
-        test: int,
+        sizes: tuple[int, int],
     ) -> None:
         self._recipe, self._encoder, self._distribution = recipe, encoder, distribution
-        self._data, self._sizes = opened(recipe.dataset), (train, test)
+        self._scored, self._data, self._sizes = rows, rows.data, sizes
 
     @cached_property
     def _rows(self) -> tuple[Array, Array]:
         train, test = self._sizes
         if not test:
-            return scored_rows(self._recipe.dataset, self._distribution, train), np.empty(0, int)
-        fit_pool, test_pool = pooled_rows(self._recipe.dataset, self._distribution)
+            return self._scored.unfitted(self._distribution, train), np.empty(0, int)
+        fit_pool, test_pool = self._scored.pooled(self._distribution)
         return fit_pool[:train], test_pool[:test]
 
     def _encode(self, rows: Array) -> Array:
@@ -100,7 +102,7 @@ class Probe:
             periods=dict(space.periods),
             rows=fit,
             rows_test=test,
-            held_out=has_test_rows(self._recipe.dataset),
+            held_out=data.has_test_rows(),
         )
 
     def arrays(self) -> dict[str, Array]:
@@ -123,7 +125,7 @@ class Probe:
         training = self._recipe.correlation
         if training == self._distribution:
             return self._codes[:rows]
-        return self._encode(scored_rows(self._recipe.dataset, training, rows))
+        return self._encode(self._scored.unfitted(training, rows))
 
     def _map(self, function: Callable[[Tensor], Tensor], rows: Array) -> Array:
         """A row that recurs is computed once."""
@@ -142,9 +144,9 @@ class VAEProbe(Probe):
     has_prior = True
 
     def __init__(
-        self, recipe: Recipe, model: VAE, distribution: Correlation, train: int, test: int
+        self, recipe: Recipe, model: VAE, rows: ScoredRows, distribution: Correlation, sizes: tuple[int, int]
     ) -> None:
-        super().__init__(recipe, model, distribution, train, test)
+        super().__init__(recipe, model, rows, distribution, sizes)
         self._recipe: Recipe = recipe
         self._model = model
 

@@ -14,7 +14,7 @@ from hfsweep.datasets import Correlation
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.planning.goals import Goal
 from hfsweep.orchestrator.work.faults import in_a_line, is_machines_fault
-from hfsweep.orchestrator.work.open_data import opened, stand_in
+from hfsweep.orchestrator.work.open_data import ScoredRows, opened, stand_in
 from hfsweep.orchestrator.work.probe import VAEProbe
 from hfsweep.trainer import VAE, Pack, Recipe, Trial
 
@@ -131,5 +131,6 @@ def _score(
 ) -> None:
     if recipe.dataset.is_ready():
         vae = VAE(recipe.model, recipe.dataset.describe().shape).eval()
-        probe = VAEProbe(recipe, vae, distribution, train, test if metric.needs_test else 0)
+        rows = ScoredRows(recipe.dataset, 0, tuning=False)
+        probe = VAEProbe(recipe, vae, rows, distribution, (train, test if metric.needs_test else 0))
         metric.evaluate(probe.representation)

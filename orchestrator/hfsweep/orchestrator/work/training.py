@@ -90,7 +90,8 @@ class Trainer:
     def fit(self, trial: Fit) -> Update:
         recipe, record, began = trial.recipe, self.store.trial(trial.id), time.time()
         try:
-            weights = recipe.outside.fit(opened(recipe.dataset), recipe.correlation, trial.seed)
+            data = view_of(opened(recipe.dataset), trial.seed, trial.tuning).training
+            weights = recipe.outside.fit(data, recipe.correlation, trial.seed)
         except Exception as error:
             if is_machines_fault(error):
                 raise
