@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from hfsweep.datasets import Correlation, Dataset, InputError, Pair, Sampler
+from hfsweep.core.component import restore
+from hfsweep.datasets import Correlation, Dataset, InputError, Pair, Sampler, Source
 from hfsweep.datasets.sampling.view import view_of
 from hfsweep.datasets.source import TEST, TRAIN, TUNING
 from hfsweep.datasets.sources.derived import Subset
@@ -77,6 +78,12 @@ def test_the_id_follows_the_cut(rng):
     ]
     assert ids[0] == ids[1] and ids[0] not in ids[2:]
     assert own(rows, others, split=False).as_read() == DataFile(path="own.npz").as_read() != ids[2]
+
+
+def test_a_stored_record_gives_the_same_folds(rng):
+    source = own(rng.normal(size=(120, 3)), rng.integers(3, size=(120, 2)), fold_seed=3)
+    again = restore(Source, source.record())
+    assert np.array_equal(again.load().folds, source.load().folds) and {again} == {source}
 
 
 def test_only_real_data_gets_folds_unasked():
@@ -162,7 +169,7 @@ PARTS = np.array(["train", "train", "val", "test"])[np.arange(240) % 4]
 
 def test_validation_rows_score_the_tuning_seeds(rng):
     source = own(rng.normal(size=(240, 3)), rng.integers(3, size=240), parts=PARTS)
-    train, val, test = ({*np.flatnonzero(PARTS == part)} for part in ("train", "val", "test"))
+    train, val, test = ({*np.flatnonzero(part == PARTS)} for part in ("train", "val", "test"))
     assert source.fold_count() == 0 and source.has_tuning_rows()
     assert rows_of(source.load(), 4) == (train, test)
     assert rows_of(source.load(), 4, tuning=True) == (train, val)

@@ -223,7 +223,8 @@ def _folds(data: Dataset, shuffled: Array, seed: int) -> tuple[list[tuple[Array,
     except Shortage as cause:
         raise InputError(f"{cause}; give rows to test on, as codes_test or by a `split`") from None
     folds = cut.folds[shuffled]
-    pools = [(_enough(shuffled[folds != at]), shuffled[folds == at]) for at in range(cut.count - 1)]
+    pools = [(shuffled[folds != at], shuffled[folds == at]) for at in range(cut.count - 1)]
+    _enough(max((fit for fit, _ in pools), key=len))
     return pools, f"its rows are cut into {cut.count} folds{cut.kept_together}"
 
 

@@ -38,6 +38,13 @@ class Derived(Source):
 
     base: Recorded
 
+    def __eq__(self, other: object) -> bool:
+        """By its settings alone: pydantic would also compare the arrays that it has cached."""
+        return isinstance(other, Derived) and self.record() == other.record()
+
+    def __hash__(self) -> int:
+        return hash(digest(self.record()))
+
     @classmethod
     def reference(cls) -> str:
         return f"{cls.__module__}:{cls.__qualname__}"

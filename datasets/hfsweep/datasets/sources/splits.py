@@ -78,11 +78,15 @@ class Folds(Derived):
         data = self.base.load()
         return cut_into_folds(data, data.rows_to_train_on(), self.seed)
 
+    @property
+    def _is_at_hand(self) -> bool:
+        """Before a download the groups are not known, but each named dataset has enough of them."""
+        return bool(self.fingerprint) or self.is_ready()
+
     @cached_property
     def _testing(self) -> Testing:
-        """Before a download the groups are not known, but each named dataset has enough of them."""
         try:
-            count = self._cut.count if self.is_ready() else folds_for(self.base.describe().rows)
+            count = self._cut.count if self._is_at_hand else folds_for(self.base.describe().rows)
         except Shortage as cause:
             return Testing(shortage=str(cause))
         return Testing(count - 1, "tuning")
@@ -95,8 +99,9 @@ class Folds(Derived):
                 f"{self.testing().shortage}, so models are scored on rows that they trained on"
             )
             return replace(about, cautions=(*about.cautions, caution))
+        kept = self._cut.kept_together if self._is_at_hand else ""
         note = (
-            f"its rows are cut into {shown + 1} folds{self._cut.kept_together if self.is_ready() else ''}; "
+            f"its rows are cut into {shown + 1} folds{kept}; "
             f"one scores the tuning seeds, and each shown seed is tested on one of the other {shown}"
         )
         return replace(
