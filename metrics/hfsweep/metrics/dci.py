@@ -41,7 +41,7 @@ class DCI(Metric):
             "dci_informativeness": accuracy.mean(),
         }
         by_factor = {
-            "dci_completeness": [concentration(column[None]) for column in importance.T],
+            "dci_completeness": np.array([concentration(column[None]) for column in importance.T]),
             "dci_informativeness": accuracy,
         }
         return Result(scores, {"importance": importance, "accuracy": accuracy}, by_factor)

@@ -181,7 +181,7 @@ class Feed:
         seeds = [trial.seed for trial in self._trials]
         for purpose, draw in purposes.items():
             by_seed = {seed: draw(stream(seed, purpose, block)) for seed in set(seeds)}
-            if values := [own for seed in seeds if (own := by_seed[seed]) is not None]:
+            if values := [one for seed in seeds if (one := by_seed[seed]) is not None]:
                 narrow = np.float32 if values[0].dtype.kind == "f" else None
                 drawn[purpose] = np.stack(values, dtype=narrow)
         return drawn

@@ -1,6 +1,6 @@
 """Cutting rows into folds, so that like rows stay together and classes are spread."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -21,7 +21,8 @@ class Shortage(InputError):
     """The data is too small for folds. The message gives the cause alone."""
 
 
-class Cut(NamedTuple):
+@dataclass(frozen=True)
+class Cut:
     folds: Array  # for each row of the dataset: a fold from 0, TUNING or NO_FOLD
     count: int  # with the tuning fold
     kept_together: str  # in words, as a clause that follows a comma; or empty

@@ -185,7 +185,7 @@ class OwnSplit(Derived):
             is_usable &= ~np.isin(data.groups, data.groups[training])
         if is_usable.any() and (data.factors[is_usable] != MISSING).any(0).all():
             which = f"{is_usable.sum():,} validation rows"
-            if seen := is_validation.sum() - is_usable.sum():
+            if seen := np.count_nonzero(is_validation & ~is_usable):
                 which += f"; {seen:,} more repeat a training row or its group"
         else:
             try:
