@@ -18,7 +18,7 @@ import numpy as np
 
 from hfsweep.orchestrator import run
 from hfsweep.orchestrator.spec.describe import manifest_of
-from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from hfsweep.orchestrator.store.store import Store
 
 ROOMS = ["none", "pair1-v2", "pairs2-v2", "pairs3-v1", "conf-v2"]
@@ -41,7 +41,7 @@ def make_up(store: Store) -> None:
     firsts = [entry | {"correlation": "none"} for entry in SPEC["data"]]
     few = SPEC | {"sweep": "few", "seeds": 1, "data": firsts, "methods": {"vae": {"kl": {}}}}
     real = run(few | {"report": {"figures": False}}, store=store, in_process=True).trials
-    manifest, rng = manifest_of(load_sweep(SPEC)), np.random.default_rng(0)
+    manifest, rng = manifest_of(load_spec(SPEC)), np.random.default_rng(0)
     for original in real.itertuples():
         record, folder = store.trial(original.trial_id), Path(store.location, "trials")
         shared = [file for file in (folder / record.id).iterdir() if "score" not in file.name]

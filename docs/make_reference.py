@@ -5,9 +5,10 @@ import json
 from importlib import import_module
 
 from hfsweep.datasets.sources.derived import Subsetting
-from hfsweep.orchestrator.spec.contest import Tuning
+from hfsweep.orchestrator.cli.schema import SECTIONS, components
 from hfsweep.orchestrator.spec.defaults import Defaulting
-from hfsweep.orchestrator.spec.schema import SECTIONS, components
+from hfsweep.orchestrator.spec.grids import Around
+from hfsweep.orchestrator.spec.settings import Tuning
 from hfsweep.trainer.features.source import Featuring
 
 
@@ -64,7 +65,7 @@ def python_names() -> list[str]:
 
 def reference() -> str:
     lines = ["# Reference", "", "Generated from the code by `make reference`.", ""]
-    for name, cls in (("Tuning", Tuning), ("Defaults", Defaulting)):
+    for name, cls in (("Tuning", Tuning), ("Growing grids", Around), ("Defaults", Defaulting)):
         lines += [f"## {name}", "", f"{summary(cls)} These are top-level keys.", "", *table(cls)]
     for name, cls in SECTIONS.items():
         lines += [f"## {name}", "", summary(cls), "", *table(cls)]

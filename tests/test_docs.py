@@ -12,10 +12,10 @@ import pytest
 import torch
 from jsonschema import Draft202012Validator
 
+from hfsweep.orchestrator.cli.schema import SECTIONS, components
 from hfsweep.orchestrator.spec.document import read_document
-from hfsweep.orchestrator.spec.load import load_sweep
-from hfsweep.orchestrator.spec.schema import SECTIONS, components
-from support.sweeps import ROOT, command
+from hfsweep.orchestrator.tuning.tuner import load_spec
+from support.sweeps import ROOT, command, trials_in
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -37,7 +37,7 @@ def test_the_reference_is_current_and_every_setting_is_described():
 
 @pytest.mark.parametrize("file", sorted(ROOT.glob("sweeps/*-pilot.yaml")), ids=lambda f: f.stem)
 def test_a_pilot_still_reads_with_the_spec_that_it_shares_keys_with(file):
-    assert load_sweep(file).trials
+    assert trials_in(load_spec(file))
 
 
 def test_the_schema_takes_every_bundled_spec_and_no_typo():

@@ -15,12 +15,11 @@ import typer
 from jsonschema import Draft202012Validator
 
 from hfsweep.orchestrator.cli import app
+from hfsweep.orchestrator.cli.schema import spec_schema
 from hfsweep.orchestrator.driver.run import Driver
-from hfsweep.orchestrator.spec.bundled import locate
 from hfsweep.orchestrator.spec.cpu_sized import SAMPLES, STAND_INS
-from hfsweep.orchestrator.spec.document import parse
-from hfsweep.orchestrator.spec.load import load_sweep
-from hfsweep.orchestrator.spec.schema import spec_schema
+from hfsweep.orchestrator.spec.document import locate, parse
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from support.manual import examples_in
 from support.readers_files import FILES
 from support.sweeps import ROOT, command
@@ -45,8 +44,8 @@ def ends(value):
 
 def shrunk(spec, overrides=()):
     """Checks the spec at its full size, and gives a sweep that takes a second."""
-    sweep = load_sweep(spec, overrides)
-    full = sweep.spec
+    sweep = load_spec(spec, overrides)
+    full = sweep.document
     changes = {
         "seeds": min(2, len(sweep.seeds)),
         "methods": ends(full["methods"]),
@@ -68,7 +67,7 @@ def shrunk(spec, overrides=()):
         if (name := STAND_INS.get(entry["dataset"], entry["dataset"])) in STAND_INS.values():
             full["data"][at] = entry | {"dataset": name, "size": 32}
             changes |= {"data": full["data"], "model": {"type": "dense", "layers": 0}}
-    return load_sweep(spec, [*overrides, *(f"{k}={json.dumps(v)}" for k, v in changes.items())])
+    return load_spec(spec, [*overrides, *(f"{k}={json.dumps(v)}" for k, v in changes.items())])
 
 
 def in_process(sweep, store, options, display):
@@ -123,7 +122,7 @@ def pages_with(is_wanted):
 def test_a_pages_examples_run(page, monkeypatch):
     examples = [each for each in examples_in(page) if not each.why_not_run]
     text = "".join(example.text for example in examples)
-    monkeypatch.setattr("hfsweep.orchestrator.report.tuned.load_sweep", shrunk)
+    monkeypatch.setattr("hfsweep.orchestrator.report.tuned.load_spec", shrunk)
     monkeypatch.setattr("hfsweep.orchestrator.driver.run.Driver", in_process)
     for folder in ("examples", "sweeps"):
         shutil.copytree(ROOT / folder, folder)

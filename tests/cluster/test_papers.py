@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from hfsweep.orchestrator.report.build import build_report
-from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from support.sweeps import (
     ROOT,
     summary_of,
@@ -39,7 +39,7 @@ def shared_store(tmp_path_factory):
     ("spec", "figure"), [*SPECS.items(), ("baselines", "supports"), ("modern", "supports")]
 )
 def test_cpu_sized_form(spec, figure, shared_store, caplog):
-    sweep = load_sweep(load_sweep(spec, ["cpu_sized=true"]).spec, SMALLER)
+    sweep = load_spec(load_spec(spec, ["cpu_sized=true"]).document, SMALLER)
     summary = summary_of(sweep, without_ray(sweep, shared_store))
     report = build_report(summary)
     assert summary.complete
@@ -52,5 +52,5 @@ def test_cpu_sized_form(spec, figure, shared_store, caplog):
 def test_the_docs_have_each_specs_count():
     page = (ROOT / "docs/paper.md").read_text().splitlines()
     for spec in SPECS:
-        sweep, (row,) = load_sweep(spec), [line for line in page if f"`hfsweep run {spec}`" in line]
+        sweep, (row,) = load_spec(spec), [line for line in page if f"`hfsweep run {spec}`" in line]
         assert f"| {len(sweep.arms_of) * len(sweep.seeds):,} |" in row

@@ -11,7 +11,17 @@ import pytest
 from safetensors.torch import load_file
 
 from support.processes import Started
-from support.sweeps import HFSWEEP, ROOT, command, hfsweep, report_csv, small, wait_for, without_ray
+from support.sweeps import (
+    HFSWEEP,
+    ROOT,
+    command,
+    hfsweep,
+    report_csv,
+    small,
+    trials_in,
+    wait_for,
+    without_ray,
+)
 from support.vectors import write_tiny
 
 pytestmark = pytest.mark.cluster
@@ -117,7 +127,7 @@ def test_two_gloo_workers_stop_resume_on_a_growing_cluster_and_equal_one_process
         done = hfsweep("run", *arguments, env=joining)
     assert "Waiting for 2 workers with 1 CPU" in done.stderr
     assert list(report_csv("table.csv")["n"]) == [2]
-    for trial_id in sweep.trials:
+    for trial_id in trials_in(sweep):
         folders = [Path(store, "trials", trial_id) for store in ("runs", "alone")]
         assert json.loads((folders[0] / "done.json").read_text())["from_step"] == 3
         team, alone = (load_file(folder / "weights-6.safetensors") for folder in folders)

@@ -12,8 +12,8 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from hfsweep.orchestrator import run
-from hfsweep.orchestrator.report.formats import Entry, Remark, Table
-from hfsweep.orchestrator.report.latex import Float, latex
+from hfsweep.orchestrator.report.tables.formats import Entry, Remark, Table
+from hfsweep.orchestrator.report.tables.latex import Float, latex
 from support.processes import Started, answers
 from support.sweeps import AWKWARD, HFSWEEP, awkward, report_of, wait_for
 

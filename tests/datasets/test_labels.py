@@ -7,7 +7,7 @@ from PIL import Image
 
 from hfsweep.datasets import InputError, named_correlations
 from hfsweep.datasets.sources.files import DataFile
-from support.sweeps import command, small
+from support.sweeps import command, small, trials_in
 
 RNG = np.random.default_rng(0)
 
@@ -86,7 +86,7 @@ def test_a_table_for_each_split():
 def test_labels_beside_the_spec_and_for_an_array():
     np.save("own.npy", np.arange(60.0).reshape(30, 2))
     pd.DataFrame({"size": np.arange(30) % 3, "split": ["train", "test"] * 15}).to_csv("sizes.csv")
-    assert small("data=[{dataset: own.npy, labels: sizes.csv}]", "model=dense").trials
+    assert trials_in(small("data=[{dataset: own.npy, labels: sizes.csv}]", "model=dense"))
     assert read("own.npy", labels="sizes.csv") == {"size": [0, 1, 2] * 10, "(split)": [0, 1] * 15}
     Path("sizes.csv").write_text("size,hue\n1,2\n")
     with pytest.raises(InputError, match="it has 1 rows, but the data has 30"):
@@ -132,7 +132,7 @@ def test_a_number_that_yaml_would_cut_in_two(written):
 
 def test_a_tight_list_is_a_list():
     sweep = small("methods={hfs: {hfs: {gamma: [30,100,300]}}}")
-    assert [arm.recipe.terms[1].gamma for arm in sweep.arms] == [30, 100, 300]
+    assert [arm.recipe.terms[1].gamma for arm in sweep.configurations] == [30, 100, 300]
 
 
 @pytest.mark.parametrize(

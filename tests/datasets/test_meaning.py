@@ -200,7 +200,7 @@ def test_classes_are_correlated_or_ranged_over_only_in_an_order_that_is_given():
 
     def trained_on(setting, order=""):
         entry = f"dataset: own.csv, factors: [size, sex], correlation: {setting}, {order}"
-        recipe = small(f"data=[{{{entry}}}]", "model=dense").arms[0].recipe
+        recipe = small(f"data=[{{{entry}}}]", "model=dense").configurations[0].recipe
         return Sampler(recipe.dataset.load(), recipe.correlation).chances
 
     tied, ranged = "{pairs: [[size, sex]], sigma: 0.5}", "{holdout: {size: {min: Medium}}}"

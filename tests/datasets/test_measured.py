@@ -11,7 +11,7 @@ from hfsweep.datasets import InputError
 from hfsweep.datasets.contracts import check_source
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.datasets.sources.measured import Hydraulic, MiceProteins, RNAMixtures
-from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from support.downloads import server  # noqa: F401
 from support.sweeps import REFERENCE, command, needs_reference
 
@@ -117,7 +117,7 @@ def test_a_sweep_is_planned_without_the_files(data_home):
         """
     )
     command("plan", "s.yaml")
-    recipe = load_sweep("s.yaml").recipes[0]
+    recipe = load_spec("s.yaml").recipes[0]
     assert recipe.correlation.holdout == ((("cooler", (0,)), ("valve", (0, 1))),)
     assert recipe.train.steps < 300_000
     with pytest.raises(InputError, match=r"HFSWEEP_OFFLINE.*Data_Cortex_Nuclear.csv"):

@@ -17,6 +17,7 @@ from support.sweeps import (
     report_of,
     small,
     summary_of,
+    trials_in,
 )
 
 MASKS = np.random.default_rng(0).random((6, 32, 32)) > 0.5
@@ -145,7 +146,7 @@ def test_bad_folders(old, new, cause):
 
 def test_editing_changes_the_ids_and_moving_does_not():
     def ids(name):
-        return small(f"data.0.dataset={name}").trials.keys()
+        return trials_in(small(f"data.0.dataset={name}")).keys()
 
     folder()
     before = ids("pictures")
@@ -177,7 +178,7 @@ def test_data_without_factors_gets_the_label_free_metrics():
 def test_held_out_combinations():
     rule = "data.0.correlation={like: pair1-v3, holdout: {shape: Heart, posX: {min: 16}}}"
     sweep = small(rule, "evaluate_on=[training, held-out]")
-    data, (on,) = sweep.arms[0].recipe.dataset.load(), sweep.evaluations.values()
+    data, (on,) = sweep.configurations[0].recipe.dataset.load(), sweep.evaluations.values()
     inside = (data.factors[:, 0] == 2) & (data.factors[:, 3] >= 16)
     training, removed = (
         each.probabilities(data.description.space, data.factors) for each in on.values()
@@ -245,8 +246,12 @@ def test_editing_a_real_value_within_its_bin_is_seen():
         labels = "".join(f"{i}.png,{first if i == 5 else i + 0.5}\n" for i in range(40))
         Path("many/labels.csv").write_text("file,size\n" + labels)
         sweep = small("data.0.dataset=many", "metrics=[mcc]")
-        (request,) = sweep.requests[sweep.arms[0].recipe.id]
-        return list(sweep.trials), request.key, sweep.arms[0].recipe.dataset.load().values[5, 0]
+        (request,) = sweep.requests[sweep.configurations[0].recipe.id]
+        return (
+            list(trials_in(sweep)),
+            request.key,
+            sweep.configurations[0].recipe.dataset.load().values[5, 0],
+        )
 
     Path("many").mkdir()
     for index in range(40):

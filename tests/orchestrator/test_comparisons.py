@@ -11,11 +11,12 @@ from hfsweep.datasets import InputError
 from hfsweep.metrics import DCI, score
 from hfsweep.metrics.ranking import UDR
 from hfsweep.orchestrator import run
-from hfsweep.orchestrator.report import illustrate, pooling
-from hfsweep.orchestrator.report.cells import Cells
-from hfsweep.orchestrator.report.results import Results
-from hfsweep.orchestrator.report.selection import median
-from hfsweep.orchestrator.report.typesetting import engine_note, escape
+from hfsweep.orchestrator.report.figures import illustrate
+from hfsweep.orchestrator.report.statistics import pooling
+from hfsweep.orchestrator.report.statistics.cells import Cells
+from hfsweep.orchestrator.report.statistics.results import Results
+from hfsweep.orchestrator.report.statistics.samples import median
+from hfsweep.orchestrator.report.tables.typesetting import engine_note, escape
 from support.vectors import tiny
 
 RNG = np.random.default_rng(0)
@@ -169,7 +170,7 @@ def test_only_what_changed_is_drawn_and_a_full_page_links_to_the_rest(monkeypatc
     monkeypatch.setattr(illustrate, "_render", noting)
     assert {"weights-toy-mixture", "supports-toy-mixture"} <= drawn()
     (folder / "supports-toy-mixture.pdf").write_bytes(b"cut")
-    monkeypatch.setattr("hfsweep.orchestrator.report.page.PAGE_BYTES", 150_000)
+    monkeypatch.setattr("hfsweep.orchestrator.report.page.render.PAGE_BYTES", 150_000)
     assert drawn() == {"supports-toy-mixture"}
     page = (folder / "report.html").read_text()
     linked = re.findall(r'href="([\w-]+\.p..)"', page)

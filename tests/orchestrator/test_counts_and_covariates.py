@@ -15,7 +15,7 @@ from hfsweep.core.streams import stream
 from hfsweep.datasets import Sampler
 from hfsweep.datasets.sampling.pools import fit_and_test_rows
 from hfsweep.orchestrator import run
-from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from hfsweep.orchestrator.work.open_data import scored_rows
 from hfsweep.trainer import Pack, Trial
 from hfsweep.trainer.contracts import _check_training
@@ -46,7 +46,7 @@ def cells(in_scratch_folder):
 
 
 def recipe_of(method, **changes):
-    return load_sweep(SPEC | {"methods": {"m": method}} | changes).arms[0].recipe
+    return load_spec(SPEC | {"methods": {"m": method}} | changes).configurations[0].recipe
 
 
 def trained(methods, **changes):
@@ -155,8 +155,10 @@ def test_a_covariate_is_neither_a_measurement_nor_a_score(cells):
 
 def test_a_covariate_changes_no_other_methods_id():
     plain = {"kl": {}}
-    both = load_sweep(SPEC | {"methods": {"m": plain, "n": plain | {"given": "batch"}}})
-    assert both.arms[0].recipe.id == recipe_of(plain).id != both.arms[1].recipe.id
+    both = load_spec(SPEC | {"methods": {"m": plain, "n": plain | {"given": "batch"}}})
+    assert (
+        both.configurations[0].recipe.id == recipe_of(plain).id != both.configurations[1].recipe.id
+    )
 
 
 @pytest.mark.parametrize(

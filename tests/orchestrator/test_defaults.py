@@ -8,11 +8,10 @@ import pytest
 
 from hfsweep.orchestrator import run
 from hfsweep.orchestrator.planning import timing
-from hfsweep.orchestrator.spec.describe import manifest_of
 from hfsweep.orchestrator.spec.document import to_yaml
-from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from hfsweep.trainer import Pack
-from support.sweeps import command
+from support.sweeps import command, sweep_of, trials_in
 from support.vectors import TINY, write_tiny
 
 RNG = np.random.default_rng(0)
@@ -33,7 +32,7 @@ def spec(data, **keys):
 
 
 def settings(data, **keys):
-    return [arm.recipe.parameters() for arm in load_sweep(spec(data, **keys)).arms]
+    return [arm.recipe.parameters() for arm in load_spec(spec(data, **keys)).configurations]
 
 
 def test_an_outlying_row_does_not_end_a_trial():
@@ -42,7 +41,9 @@ def test_an_outlying_row_does_not_end_a_trial():
     rows = rng.normal(0, 1e-3, (5000, 512))
     rows[0] = 1
     np.savez("rare.npz", observations=rows, factors=rng.integers(3, size=(5000, 2)))
-    pack = Pack(list(load_sweep(spec("rare.npz", seeds=3, train={"steps": 400})).trials.values()))
+    pack = Pack(
+        list(trials_in(load_spec(spec("rare.npz", seeds=3, train={"steps": 400}))).values())
+    )
     pack.advance(400)
     assert pack.losses.isfinite().all()
 
@@ -57,7 +58,7 @@ def test_own_data_gets_settings_for_its_size_and_named_data_the_papers():
     assert (images["terms"], images["train.steps"]) == ("bernoulli + kl", 2000)
     for each in (*named, *settings(data[:3], defaults="paper")):
         assert PAPER.items() <= each.items() and each.get("gaussian.sigma", 0.1) == 0.1
-    assert {arm.configuration for arm in manifest_of(load_sweep(spec(data))).arms} == {""}
+    assert {arm.configuration for arm in sweep_of(load_spec(spec(data))).arms} == {""}
 
 
 def test_what_the_spec_says_wins_and_every_method_gets_the_rest():
@@ -74,11 +75,11 @@ def test_what_the_spec_says_wins_and_every_method_gets_the_rest():
 
 
 def test_an_id_hashes_the_settings_and_not_where_they_came_from():
-    fitted = load_sweep(spec(data := own(200, 512)))
-    train = fitted.arms[0].recipe.train.model_dump(mode="json", exclude_defaults=True)
+    fitted = load_spec(spec(data := own(200, 512)))
+    train = fitted.configurations[0].recipe.train.model_dump(mode="json", exclude_defaults=True)
     spelled = {"model": {"layers": 0, "latents": 16}, "train": train, "defaults": "paper"}
     spelled["methods"] = {"vae": {"kl": {}, "gaussian": {"sigma": 0.4}}}
-    assert load_sweep(spec(data, **spelled)).trials.keys() == fitted.trials.keys()
+    assert trials_in(load_spec(spec(data, **spelled))).keys() == trials_in(fitted).keys()
 
 
 @pytest.mark.usefixtures("no_mlflow")
@@ -97,7 +98,7 @@ def test_a_stored_sweep_of_the_former_defaults_is_told_the_line_that_keeps_it():
 
 def test_what_trains_nothing_comes_first():
     methods = {"vae": {"kl": {}}, "ica": {"encoder": "ica"}, "pca": {"encoder": "pca"}}
-    trials = load_sweep(TINY | {"methods": methods}).trials.values()
+    trials = trials_in(load_spec(TINY | {"methods": methods})).values()
     assert [trial.recipe.train.steps for trial in trials] == [0, 0, 0, 6, 6]
 
 

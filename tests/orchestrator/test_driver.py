@@ -16,11 +16,12 @@ from hfsweep.datasets import InputError
 from hfsweep.metrics import score
 from hfsweep.orchestrator import open_sweep, run, settings
 from hfsweep.orchestrator.driver.recovery import Recovery
-from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.orchestrator.planning.tasks import ScoreTask, TrainTask
 from hfsweep.orchestrator.store.store import Store
-from hfsweep.orchestrator.work.tasks import Loss, ScoreTask, TrainTask
+from hfsweep.orchestrator.tuning.tuner import load_spec
+from hfsweep.orchestrator.work.tasks import Loss
 from hfsweep.trainer import Pack, SimpleTerm, Term, Weight
-from support.sweeps import command, report_csv, states, wait_for
+from support.sweeps import command, report_csv, states, trials_in, wait_for
 from support.vectors import TINY, tiny, write_tiny, written
 
 pytestmark = pytest.mark.usefixtures("no_mlflow")
@@ -112,7 +113,7 @@ def test_a_class_without_a_file_counts_by_its_code_and_what_that_names():
                 calls.append(1)
                 return self.weight * shrink(batch.mean).mean()
 
-        return tuple(load_sweep(TINY | {"methods": {"mine": {Mine: {}}}}).trials)
+        return tuple(trials_in(load_spec(TINY | {"methods": {"mine": {Mine: {}}}})))
 
     assert ids(1) == ids(1)
     assert len({ids(1), ids(2), ids(1, 4), ids(1, other_code=True)}) == 4
@@ -220,14 +221,14 @@ def test_a_second_driver_waits_and_stop_ends_the_first():
         assert "stop it first" in command("rm", "small", "--yes", status=2).stderr
         assert "is stopped" in command("stop").stdout
         assert not first.result().complete
-    assert all(state.step > 0 for state in states(load_sweep(spec), Store()).values())
+    assert all(state.step > 0 for state in states(load_spec(spec), Store()).values())
     assert "not running" in command("status", status=1).stdout
 
 
 @pytest.mark.parametrize("kind", ["exit", "hang"])
 def test_halving_finds_the_culprit_and_a_lost_node_blames_nobody(kind):
-    sweep, store = load_sweep(TINY), Store("runs")
-    trials, recovery = tuple(sweep.trials.values()), Recovery(store, 20, print)
+    sweep, store = load_spec(TINY), Store("runs")
+    trials, recovery = tuple(trials_in(sweep).values()), Recovery(store, 20, print)
     waiting, finished = [TrainTask(trials, 6)], []
     for _ in range(9):
         assert recovery.after(waiting[0], Loss("node"), 0) == waiting
@@ -242,8 +243,8 @@ def test_halving_finds_the_culprit_and_a_lost_node_blames_nobody(kind):
 
 
 def test_kills_with_a_checkpoint_between_them_blame_nobody():
-    sweep, store = load_sweep(TINY), Store("runs")
-    trial, recovery = next(iter(sweep.trials.values())), Recovery(store, 20, print)
+    sweep, store = load_spec(TINY), Store("runs")
+    trial, recovery = next(iter(trials_in(sweep).values())), Recovery(store, 20, print)
     assert all(recovery.after(TrainTask((trial,), 6), Loss("exit"), step) for step in range(5))
     scoring = ScoreTask(trial, sweep.requests[trial.recipe.id], sweep.measures)
     assert recovery.after(scoring, Loss("exit"), 6)[0].suspect

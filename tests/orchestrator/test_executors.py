@@ -8,7 +8,8 @@ import pytest
 
 from hfsweep.orchestrator import run
 from hfsweep.orchestrator.driver import run as driver
-from hfsweep.orchestrator.work.tasks import Ended, TrainTask, Update
+from hfsweep.orchestrator.planning.tasks import TrainTask
+from hfsweep.orchestrator.work.tasks import Ended, Update
 from support.sweeps import ROOT, report_csv
 from support.vectors import TINY
 

@@ -13,7 +13,7 @@ from torch import nn
 from hfsweep.datasets import InputError
 from hfsweep.datasets.prepared.inputs import as_observations
 from hfsweep.datasets.source import Intake
-from hfsweep.orchestrator.report.exporting import Images, Vectors
+from hfsweep.orchestrator.models.exporting import Images, Vectors
 from hfsweep.trainer.vae import as_input
 from support.lab import client_of, experiment_of
 from support.manual import examples_in

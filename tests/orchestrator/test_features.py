@@ -13,8 +13,8 @@ from hfsweep.core.hashing import digest
 from hfsweep.datasets import InputError, Source
 from hfsweep.datasets.sources.sprites import DrawnDSprites
 from hfsweep.orchestrator import SweepResults
-from hfsweep.orchestrator.report.best_trial import best_trials
-from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.orchestrator.report.figures.winners import best_trials
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from hfsweep.trainer.features.source import Features
 from support.sweeps import command, summary_of
 
@@ -69,7 +69,7 @@ def photographs(count=24):
 
 def sweep_of(entry):
     spec = {"sweep": "s", "data": [entry], "model": {"latents": 2}, "train": {"steps": 2}}
-    return load_sweep(spec | {"methods": {"vae": {"kl": {}}}, "metrics": "mig"})
+    return load_spec(spec | {"methods": {"vae": {"kl": {}}}, "metrics": "mig"})
 
 
 def source_of(entry):

@@ -15,6 +15,7 @@ from hfsweep.metrics import Metric, read_codes, score
 from hfsweep.orchestrator import load_model
 from support.sweeps import (
     summary_of,
+    trials_in,
     trials_of,
     without_ray,
 )
@@ -90,8 +91,8 @@ def test_each_pool_follows_the_distribution():
 def test_the_datas_own_split_is_used_and_counted():
     split = np.where(np.arange(300) % 5, "train", "test")
     sweep = on_vectors("metrics=[r2]", split=split)
-    record = without_ray(sweep).trial(next(iter(sweep.trials)))
-    file = record.score(*sweep.requests[sweep.arms[0].recipe.id])
+    record = without_ray(sweep).trial(next(iter(trials_in(sweep))))
+    file = record.score(*sweep.requests[sweep.configurations[0].recipe.id])
     assert (file["details"]["train_samples"], file["details"]["test_samples"]) == (240, 60)
     assert set(split[record.codes(file)["rows_test"]]) == {"test"}
 
@@ -130,7 +131,7 @@ def test_a_thin_class_is_named_in_the_report():
 def test_a_stored_mig_counts_unless_it_was_taken_on_a_splits_training_rows(has_split):
     split = {"split": np.where(np.arange(300) % 3, "train", "test")} if has_split else {}
     sweep = on_vectors("metrics=[mig]", factors=CLASSES, **split)
-    store, (trial,) = without_ray(sweep), sweep.trials.values()
+    store, (trial,) = without_ray(sweep), trials_in(sweep).values()
     (request,) = sweep.requests[trial.recipe.id]
     earlier = digest([Correlation(), *sweep.metrics, trial.recipe.dataset.fingerprint.labels])
     folder = Path("runs/trials", trial.id)

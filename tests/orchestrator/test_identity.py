@@ -19,11 +19,11 @@ from hfsweep.core.component import find, installed
 from hfsweep.datasets import Correlation, InputError, Source
 from hfsweep.metrics import Metric, Result, score
 from hfsweep.orchestrator import SweepResults, run
-from hfsweep.orchestrator.spec.load import load_sweep
-from hfsweep.orchestrator.spec.schema import components
+from hfsweep.orchestrator.cli.schema import components
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from hfsweep.trainer import Model, SimpleTerm, Term, Training
 from support.files import write_h5ad
-from support.sweeps import summary_of, without_ray
+from support.sweeps import summary_of, trials_in, without_ray
 
 SPEC = {
     "sweep": "small",
@@ -38,7 +38,7 @@ FRESH = count()
 
 
 def results(spec, store="used"):
-    sweep = load_sweep(spec)
+    sweep = load_spec(spec)
     return SweepResults(summary_of(sweep, without_ray(sweep, store)))
 
 
@@ -59,8 +59,10 @@ def trained():
 
 
 def work(spec):
-    sweep = load_sweep(spec)
-    return {(key, r.key) for key, t in sweep.trials.items() for r in sweep.requests[t.recipe.id]}
+    sweep = load_spec(spec)
+    return {
+        (key, r.key) for key, t in trials_in(sweep).items() for r in sweep.requests[t.recipe.id]
+    }
 
 
 # Settings
@@ -408,7 +410,7 @@ class Mine(SimpleTerm):
 def test_a_search_depends_on_the_labels_and_on_a_term_that_it_may_switch_off(plugins, data_home):
     def searched(frame):
         terms = {"kl": {"beta": {"uniform": [1, 2]}}, "own:Mine": {"gamma": [0, 1]}}
-        return load_sweep(SPEC | {"data": [write("csv", frame)], "methods": {"m": terms}})
+        return load_spec(SPEC | {"data": [write("csv", frame)], "methods": {"m": terms}})
 
     first = searched(frame := table(0))
     assert "own.py" in first.snapshot.files

@@ -10,7 +10,7 @@ from PIL import Image
 
 from hfsweep.orchestrator import run
 from hfsweep.orchestrator.spec.document import inline, parse, read_document
-from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from support.sweeps import REFERENCE, command, needs_reference
 
 ROWS = 120
@@ -38,7 +38,7 @@ def written(spec="sweep.yaml"):
 
 
 def data_of(spec="sweep.yaml"):
-    (source,) = load_sweep(spec).datasets.values()
+    (source,) = load_spec(spec).datasets.values()
     return source.load()
 
 
@@ -116,7 +116,7 @@ def test_only_counts_are_log_normalised(are_counts):
     values = np.random.default_rng(0).negative_binomial(1, 0.2, (ROWS, 30)) + 0.5 * (not are_counts)
     pd.DataFrame(values).add_prefix("gene").assign(diet=DIET).to_csv("genes.csv", index=False)
     command("init", "genes.csv", "--factors", "diet")
-    recipes = [each for each in load_sweep("sweep.yaml").recipes if each.terms]
+    recipes = [each for each in load_spec("sweep.yaml").recipes if each.terms]
     assert {recipe.model.log_counts for recipe in recipes} == {are_counts}
     assert any(t.name == "negative_binomial" for r in recipes for t in r.terms) == are_counts
 

@@ -17,11 +17,11 @@ import pytest
 from hfsweep.datasets import InputError
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.orchestrator import open_sweep, run
-from hfsweep.orchestrator.spec.load import load_sweep
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.trials import TrialRecord
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from hfsweep.trainer import Pack
-from support.sweeps import command, names_in
+from support.sweeps import command, names_in, trials_in
 from support.vectors import FACTORS, ROWS, TINY, tiny, write_tiny, written
 
 pytestmark = pytest.mark.usefixtures("no_mlflow")
@@ -43,7 +43,7 @@ def plugin(data_home, monkeypatch):
 
 
 def ids():
-    return tuple(load_sweep(TINY | {"methods": MINE}).trials)
+    return tuple(trials_in(load_spec(TINY | {"methods": MINE})))
 
 
 def test_only_a_real_edit_of_a_plugin_or_its_helpers_changes_the_ids():

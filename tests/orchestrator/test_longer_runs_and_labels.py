@@ -5,9 +5,10 @@ import pytest
 
 from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.planning.estimate import estimate
-from hfsweep.orchestrator.spec.load import load_sweep
 from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from hfsweep.trainer import Pack
+from support.sweeps import trials_in
 from support.vectors import TINY, tiny, write_tiny
 
 pytestmark = pytest.mark.usefixtures("no_mlflow")
@@ -15,7 +16,7 @@ WARMING = ["methods.vae.kl.warmup_steps=150", "train.warmup_steps=100"]
 
 
 def plan(*changes):
-    return estimate(load_sweep(TINY, changes), Store())
+    return estimate(load_spec(TINY, changes), Store())
 
 
 def test_200_steps_continued_to_400_are_400_steps(monkeypatch):
@@ -66,7 +67,7 @@ def test_the_report_names_the_methods_that_saw_labels():
     ],
 )
 def test_spaced_values_have_the_ids_of_a_list(spaced, listed):
-    assert list(load_sweep(TINY, [spaced]).trials) == list(load_sweep(TINY, [listed]).trials)
+    assert list(trials_in(load_spec(TINY, [spaced]))) == list(trials_in(load_spec(TINY, [listed])))
 
 
 @pytest.mark.parametrize(
@@ -99,6 +100,6 @@ def test_spaced_values_have_the_ids_of_a_list(spaced, listed):
 def test_bad_input_is_refused_at_its_line(changes, key, cause):
     np.savez("bare.npz", observations=np.random.default_rng(0).random((50, 3)))
     with pytest.raises(InputError, match=cause) as refused:
-        load_sweep(write_tiny(**changes))
+        load_spec(write_tiny(**changes))
     line = int(str(refused.value).split(":")[1])
     assert key in Path("spec.yaml").read_text().splitlines()[line - 1]

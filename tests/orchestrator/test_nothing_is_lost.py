@@ -14,9 +14,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hfsweep.orchestrator.spec.pilots import pilot_of
 
 from hfsweep.orchestrator import open_sweep
-from hfsweep.orchestrator.spec.pilots import pilot_of
 from hfsweep.orchestrator.store.lease import holders
 from hfsweep.orchestrator.store.outputs import Outputs
 from hfsweep.orchestrator.store.partials import machine, partial_of
@@ -106,8 +106,8 @@ def test_two_writers_of_one_file_do_not_meet():
 def test_of_two_versions_of_a_sweep_an_import_keeps_both_and_the_later_has_the_name(monkeypatch):
     tiny()
     record = Store().sweep("small")
-    provenance = record.manifest().provenance | {"time": "2020-01-01T00:00:00+00:00"}
-    record.save_manifest(replace(record.manifest(), provenance=provenance))
+    provenance = record.load().provenance | {"time": "2020-01-01T00:00:00+00:00"}
+    record.save_manifest(replace(record.load(), provenance=provenance))
     command("export", "small", "old.tar")
     old = record.report()
     tiny("metrics.r2={}")
@@ -118,15 +118,15 @@ def test_of_two_versions_of_a_sweep_an_import_keeps_both_and_the_later_has_the_n
         said = "".join(command("import", f"{file}.tar").stdout for file in files)
         assert names(store) == ["small", "small@2020-01-01T000000"] and names(store)[1] in said
         assert [each.report() for each in Store().sweeps()] == [new, old]
-        assert open_sweep("small").complete and "r2" in Store().sweep("small").manifest().metrics
+        assert open_sweep("small").complete and "r2" in Store().sweep("small").load().metrics
 
 
 def test_quick_edits_each_keep_their_version():
     tiny()
-    store, manifest = Store(), Store().sweep("small").manifest()
+    store, manifest = Store(), Store().sweep("small").load()
     for spec in ("a: 1", "a: 2", "a: 1"):
         store.keep_dated(replace(manifest, spec=spec), {})
-    assert [each.manifest().spec for each in store.sweeps() if each.is_dated] == ["a: 1", "a: 2"]
+    assert [each.load().spec for each in store.sweeps() if each.is_dated] == ["a: 1", "a: 2"]
 
 
 def test_a_pilot_stays_while_a_sweep_needs_it_and_travels_with_that_sweep(monkeypatch):
@@ -144,7 +144,7 @@ def test_a_pilot_stays_while_a_sweep_needs_it_and_travels_with_that_sweep(monkey
     monkeypatch.setenv("HFSWEEP_STORE", "theirs")
     command("import", "final.tar")
     assert open_sweep("pilot").trials.equals(theirs)
-    assert {*open_sweep(pilot_of(Store().sweep("final").manifest())).trials["seed"]} == {7}
+    assert {*open_sweep(pilot_of(Store().sweep("final").load())).trials["seed"]} == {7}
 
 
 @pytest.mark.parametrize("from_an_earlier_release", [False, True])

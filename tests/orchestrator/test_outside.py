@@ -13,8 +13,8 @@ from scipy.optimize import linear_sum_assignment
 from hfsweep.datasets import InputError
 from hfsweep.datasets.toy_mixture import ToyMixture
 from hfsweep.orchestrator import load_model, open_sweep, run
-from hfsweep.orchestrator.spec.load import load_sweep
-from support.sweeps import mlflow_runs
+from hfsweep.orchestrator.tuning.tuner import load_spec
+from support.sweeps import mlflow_runs, trials_in
 
 DATA = ToyMixture(rows=3000).load()
 ROWS = DATA.observations(np.arange(3000))
@@ -113,12 +113,12 @@ def test_raw_is_the_input_itself():
     pixels = run(spec(raw={"encoder": "raw"}) | changes, in_process=True).best()
     assert np.allclose(pixels.encode(images), images.reshape(40, -1) / 255)
     with pytest.raises(InputError, match="this dataset has 12,288"):
-        load_sweep(spec(raw={"encoder": "raw"}) | {"data": "toy-rooms"})
+        load_spec(spec(raw={"encoder": "raw"}) | {"data": "toy-rooms"})
 
 
 def test_ids_come_from_the_content():
     def ids(**method):
-        return load_sweep(spec(m=method)).trials.keys()
+        return trials_in(load_spec(spec(m=method))).keys()
 
     their_files()
     of_codes, of_encoder = ids(codes="codes.npz"), ids(encoder="theirs:load")
@@ -141,7 +141,7 @@ def test_ids_come_from_the_content():
 def test_bad_codes(codes, cause):
     np.savez("codes.npz", codes=codes)
     with pytest.raises(InputError, match=cause):
-        load_sweep(spec(m={"codes": "codes.npz"}))
+        load_spec(spec(m={"codes": "codes.npz"}))
 
 
 def test_codes_must_say_which_dataset_they_are_of():
@@ -151,9 +151,10 @@ def test_codes_must_say_which_dataset_they_are_of():
         for seed in (0, 1)
     ]
     with pytest.raises(InputError, match="which dataset"):
-        load_sweep(spec(m={"codes": "codes.npz"}) | {"data": two})
+        load_spec(spec(m={"codes": "codes.npz"}) | {"data": two})
     assert [
-        a.dataset for a in load_sweep(spec(m={"codes": {"d1": "codes.npz"}}) | {"data": two}).arms
+        a.dataset
+        for a in load_spec(spec(m={"codes": {"d1": "codes.npz"}}) | {"data": two}).configurations
     ] == ["d1"]
 
 
@@ -166,7 +167,7 @@ def test_a_notebooks_function_and_what_it_may_get_wrong():
         return torch.nn.Linear(32, 2)
 
     with pytest.raises(InputError, match=r"cannot take inputs of \[6, 32\]"):
-        load_sweep(spec(m={"encoder": narrow}))
+        load_spec(spec(m={"encoder": narrow}))
     assert run(spec(m={"encoder": fine}), in_process=True).complete
 
 
@@ -175,14 +176,16 @@ def test_codes_in_another_order_are_joined_by_name_or_refused():
     for rows in (slice(None), order):
         np.savez("codes.npz", codes=ROWS[rows], factors=DATA.values[rows])
         with pytest.raises(InputError, match="another order") if rows is order else nullcontext():
-            load_sweep(spec(m={"codes": "codes.npz"}))
+            load_spec(spec(m={"codes": "codes.npz"}))
     names = [f"{kind}/{index}.png" for kind in "ab" for index in range(6)]
     for name in names:
         Path("own", name).parent.mkdir(parents=True, exist_ok=True)
         Image.new("L", (32, 32)).save(Path("own", name))
     frame = pd.DataFrame({"path": [f"/home/own/{name}" for name in names], "z0": range(12)})
     frame[::-1].to_csv("codes.csv")
-    (arm,) = load_sweep(spec(m={"codes": "codes.csv"}) | {"data": "own", "metrics": "hfs"}).arms
+    (arm,) = load_spec(
+        spec(m={"codes": "codes.csv"}) | {"data": "own", "metrics": "hfs"}
+    ).configurations
     assert arm.recipe.outside.arrays[0].ravel().tolist() == list(range(12))
 
 

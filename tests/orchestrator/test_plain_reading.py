@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from hfsweep.orchestrator.report.figures.lettering import letter
-from hfsweep.orchestrator.report.matching import match, strengths
-from hfsweep.orchestrator.report.opening import in_two_groups, opening
+from hfsweep.orchestrator.report.figures.matching import match, strengths
+from hfsweep.orchestrator.report.page.opening import in_two_groups, opening
 from support.sweeps import report_of, small
 
 SPEC = """

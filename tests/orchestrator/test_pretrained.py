@@ -12,7 +12,7 @@ from hfsweep.core.hashing import digest
 from hfsweep.datasets import InputError
 from hfsweep.datasets.sources.rooms import ToyRooms
 from hfsweep.orchestrator import SweepResults
-from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from support.sweeps import summary_of
 
 pytestmark = pytest.mark.pretrained
@@ -46,7 +46,7 @@ def files():
 
 def sweep_of(network):
     spec = {"sweep": "s", "data": {"dataset": "photos", "features": network}, "metrics": "hfs"}
-    return load_sweep(spec | {"methods": {"pca": {"encoder": "pca"}}, "model": {"latents": 3}})
+    return load_spec(spec | {"methods": {"pca": {"encoder": "pca"}}, "model": {"latents": 3}})
 
 
 def features_of(network):

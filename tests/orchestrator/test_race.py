@@ -5,16 +5,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hfsweep.orchestrator.spec.contest import Contest, Standing, Tuning
 
 from hfsweep.datasets import InputError
 from hfsweep.orchestrator import open_sweep
 from hfsweep.orchestrator.planning import racing
-from hfsweep.orchestrator.report.selection import Cell, among_the_best, compare
-from hfsweep.orchestrator.spec.contest import Contest, Standing, Tuning
-from hfsweep.orchestrator.spec.describe import manifest_of
-from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.orchestrator.report.statistics.samples import Cell, among_the_best, compare
 from hfsweep.orchestrator.store.store import Store
-from support.sweeps import command, interrupt_once, mlflow_runs, report_csv
+from hfsweep.orchestrator.tuning.tuner import load_spec
+from support.sweeps import command, interrupt_once, mlflow_runs, report_csv, sweep_of
 from support.vectors import TINY, tiny, write_tiny, written
 
 DEFAULT = {"report": {"figures": False}}
@@ -156,7 +155,7 @@ def test_a_sweep_of_the_former_default_reports_as_it_did_and_is_told_how_to_stay
 
 
 def arms_of(grid):
-    return manifest_of(load_sweep(TINY | {"methods": {"m": grid}})).arms
+    return sweep_of(load_spec(TINY | {"methods": {"m": grid}})).arms
 
 
 @pytest.mark.parametrize(
@@ -211,4 +210,4 @@ def test_a_winner_at_the_edge_is_marked_and_a_pilot_can_choose_a_weight_of_zero(
 
 def test_a_race_needs_tuning_seeds():
     with pytest.raises(InputError, match=r"race: `report\.selection: oracle` uses no tuning seeds"):
-        load_sweep(TINY | {"race": True})
+        load_spec(TINY | {"race": True})

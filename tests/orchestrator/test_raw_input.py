@@ -9,7 +9,7 @@ import pytest
 from hfsweep.datasets import InputError
 from hfsweep.metrics import score
 from hfsweep.orchestrator import SweepResults
-from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from support.sweeps import REFERENCE, needs_reference, summary_of
 
 RNG = np.random.default_rng(0)
@@ -28,7 +28,7 @@ FORMS = {
 def trained_on(entry, **changes):
     spec = {"sweep": "s", "data": [entry], "model": {"type": "dense", "latents": 2, "width": 4}}
     spec |= {"train": {"steps": 2}, "methods": {"vae": {"kl": {}}}, "metrics": "r2"}
-    return SweepResults(summary_of(load_sweep(spec | changes)))
+    return SweepResults(summary_of(load_spec(spec | changes)))
 
 
 @pytest.mark.parametrize("form", FORMS)

@@ -8,10 +8,9 @@ from markdown_it import MarkdownIt
 from markupsafe import escape
 
 from hfsweep.orchestrator import load_model, load_results
-from hfsweep.orchestrator.spec.describe import manifest_of
-from hfsweep.orchestrator.spec.load import load_sweep
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tracking.tracker import Tracker
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from support.sweeps import (
     AWKWARD,
     awkward,
@@ -20,6 +19,7 @@ from support.sweeps import (
     report_of,
     small,
     summary_of,
+    sweep_of,
     without_ray,
 )
 
@@ -45,7 +45,7 @@ def test_labels_stay_text_and_winners_carry_their_model(caplog, monkeypatch):
     }
 
     uri = f"sqlite:///{store.location}/mlflow.db"
-    assert Tracker(manifest_of(sweep), store, print).finish(report)
+    assert Tracker(sweep_of(sweep), store, print).finish(report)
     client, runs = mlflow_runs(uri, "small")
     winners = {key for key, run in runs.items() if "winner" in run.data.tags}
     assert winners == set(table_of(report)["best_trial"])
@@ -58,7 +58,7 @@ def test_labels_stay_text_and_winners_carry_their_model(caplog, monkeypatch):
     from mlflow import pyfunc
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
-    images = sweep.arms[0].recipe.dataset.load().observations(np.arange(3))
+    images = sweep.configurations[0].recipe.dataset.load().observations(np.arange(3))
     codes = pyfunc.load_model(f"runs:/{run.info.run_id}/model").predict(images)
     torch.testing.assert_close(
         torch.tensor(codes), load_model(winner)(torch.tensor(images).movedim(3, 1) / 255)
@@ -88,7 +88,7 @@ def test_gains_are_shown_where_they_say_something():
 
 def test_published_figures_need_the_papers_data_and_length():
     def published(spec, *changes):
-        table = summary_of(load_sweep(spec, ["seeds=1", *changes]), Store("empty")).table
+        table = summary_of(load_spec(spec, ["seeds=1", *changes]), Store("empty")).table
         return table.set_index(["dataset", "correlation", "method"]).get("published_median")
 
     sprites = "data=[dsprites]"
@@ -102,7 +102,7 @@ def test_published_figures_need_the_papers_data_and_length():
 
 def test_the_papers_specs_share_their_trials():
     def recipes(name):
-        return load_sweep(name).arms_of.keys()
+        return load_spec(name).arms_of.keys()
 
     assert recipes("figure4") < recipes("figure3") <= recipes("table1")
     assert recipes("figure9") < recipes("figure2") < recipes("table5")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from support.processes import Started
-from support.sweeps import REFERENCE, ROOT, needs_reference, report_csv, wait_for
+from support.sweeps import REFERENCE, ROOT, needs_reference, report_csv, trials_in, wait_for
 from support.vectors import write_tiny
 
 BARE = """
@@ -29,7 +29,7 @@ def test_their_model_gives_its_logged_losses_on_the_drawn_images(name):
 
 
 def test_the_cell_has_the_papers_length_in_two_packs():
-    recipes = [trial.recipe for trial in load_sweep("table1-cell").trials.values()]
+    recipes = [trial.recipe for trial in trials_in(load_spec("table1-cell")).values()]
     assert {recipe.train.steps for recipe in recipes} == {300_000}
     assert (len(recipes), len({recipe.shape for recipe in recipes})) == (20, 2)
 

@@ -60,7 +60,7 @@ def test_a_search_prunes_the_worse_and_fills_the_table_with_the_best():
     assert results.table["configurations"].item() == 9
     assert len(store.trial_ids()) == 3 * 9 + 2
 
-    records = store.search(results.summary.manifest.searches[0].id).attempts()
+    records = store.search(results.summary.sweep.searches[0].id).attempts()
     first = sorted(records[:3], key=lambda attempt: attempt.scores["2"])
     assert [attempt.step > 2 for attempt in first] == [True, False, False]
     histories = [store.trial(trial_id).history() for trial_id in first[-1].trials]

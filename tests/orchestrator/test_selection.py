@@ -8,9 +8,9 @@ from scipy import stats
 from hfsweep.metrics import DCI
 from hfsweep.metrics.label_free import HFS
 from hfsweep.metrics.ranking import UDR
-from hfsweep.orchestrator.report.cells import Cells
-from hfsweep.orchestrator.report.results import Results
-from hfsweep.orchestrator.report.selection import Cell, among_the_best, compare, median
+from hfsweep.orchestrator.report.statistics.cells import Cells
+from hfsweep.orchestrator.report.statistics.results import Results
+from hfsweep.orchestrator.report.statistics.samples import Cell, among_the_best, compare, median
 
 SCORES = np.array([[10, 20, 30, 40], [35, 36, 1, 2], [0, 90, 0, 50]]) / 100
 

@@ -164,11 +164,11 @@ def test_nothing_is_changed_or_lost_that_a_command_did_not_announce(seed, shared
     def export(store, name):
         in_store(store, "export", name, "mine.tar", status=2)
         in_store(store, "export", name, file := f"{name} {len(exported)}.tar")
-        exported[file] = Store(store).sweep(name).manifest().trials
+        exported[file] = Store(store).sweep(name).load().trials
 
     def receive(store, name):
         for file in sorted(Path().glob(f"{name} *.tar"))[:1]:
-            present = Store(store).sweep(name).manifest()
+            present = Store(store).sweep(name).load()
             is_another = present and present.trials != exported[file.name]
             in_store(store, "import", file, status=2 if is_another else 0)
 
@@ -189,7 +189,7 @@ def test_nothing_is_changed_or_lost_that_a_command_did_not_announce(seed, shared
         found = {}
         for store in STORES:
             for record in Store(store).sweeps():
-                trials = {t: lab.contents(f"{store}/trials/{t}") for t in record.manifest().trials}
+                trials = {t: lab.contents(f"{store}/trials/{t}") for t in record.load().trials}
                 experiment = experiment_of(store, record.name)
                 found[store, record.name] = (
                     trials,

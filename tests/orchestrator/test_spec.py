@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from hfsweep.datasets import InputError
-from hfsweep.orchestrator.spec.load import load_sweep
-from support.sweeps import SMALL, command, hfsweep, small
+from hfsweep.orchestrator.tuning.tuner import load_spec
+from support.sweeps import SMALL, command, hfsweep, small, trials_in
 
 BOMB = "a0: &a0 [1, 1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12)
@@ -107,7 +107,7 @@ def test_the_command_refuses_with_one_line_and_status_2():
     ids=range(7),
 )
 def test_equal_work_has_equal_ids(text):
-    assert list(small(text=text).trials) == list(small().trials)
+    assert list(trials_in(small(text=text))) == list(trials_in(small()))
 
 
 @pytest.mark.parametrize(
@@ -126,12 +126,14 @@ def test_equal_work_has_equal_ids(text):
     ],
 )
 def test_other_work_has_other_ids(change):
-    assert not small(change).trials.keys() & small().trials.keys()
+    assert not trials_in(small(change)).keys() & trials_in(small()).keys()
 
 
 def test_ids_are_pinned():
-    assert list(small().trials)[:2] == ["f4f95f4e50ea5bd1", "de8d67fb55109ff2"]
-    firsts = {arm.method: arm.recipe.id[:8] for arm in reversed(load_sweep("table1").arms)}
+    assert list(trials_in(small()))[:2] == ["f4f95f4e50ea5bd1", "de8d67fb55109ff2"]
+    firsts = {
+        arm.cell.method: arm.recipe.id[:8] for arm in reversed(load_spec("table1").configurations)
+    }
     assert firsts == {
         "annealed-vae": "00ea0244",
         "factor-vae": "3ab09a11",
@@ -145,7 +147,7 @@ def test_ids_are_pinned():
 
 def test_a_method_overrides_model_and_train():
     sweep = small("methods.wide={model: {latents: [5, 6]}, train: {lr: 0.01}}")
-    wide = [arm.recipe for arm in sweep.arms if arm.method == "wide"]
+    wide = [arm.recipe for arm in sweep.configurations if arm.cell.method == "wide"]
     assert [(r.model.latents, r.train.lr, r.train.steps) for r in wide] == [
         (5, 0.01, 6),
         (6, 0.01, 6),
@@ -157,8 +159,8 @@ def test_a_spec_extends_another():
     Path("child.yaml").write_text(
         "extends: spec.yaml\ntrain: {steps: 9}\nmethods: [hfs, {vae: {kl: {}}}]"
     )
-    child = load_sweep("child.yaml")
-    assert [(a.method, a.recipe.train.steps, a.recipe.train.lr) for a in child.arms] == [
+    child = load_spec("child.yaml")
+    assert [(a.method, a.recipe.train.steps, a.recipe.train.lr) for a in child.configurations] == [
         ("hfs", 9, 1e-3),
         ("vae", 9, 1e-3),
     ]

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import pytest
+from hfsweep.orchestrator.planning.packs import make_packs
 
 from hfsweep.orchestrator.planning.goals import grid_goals
-from hfsweep.orchestrator.planning.packs import make_packs
-from hfsweep.orchestrator.spec.manifest import Request, Target
+from hfsweep.orchestrator.spec.plan import Request, Target
 from hfsweep.orchestrator.store.trials import State, state_of
 from support.sweeps import small
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from hfsweep.orchestrator.store.store import Store
-from support.sweeps import command, mlflow_runs, small, synced, trials_of, without_ray
+from support.sweeps import command, mlflow_runs, small, synced, trials_in, trials_of, without_ray
 from support.vectors import TINY, tiny
 
 
@@ -82,7 +82,7 @@ def test_three_checkpoints_become_three_points_and_sync_rebuilds_them():
     sweep = small(
         "train.keep_steps=[2, 4]", "methods.again={kl: {beta: 1}}", "evaluate_on=[none, conf-v1]"
     )
-    store, trial = without_ray(sweep), next(iter(sweep.trials.values()))
+    store, trial = without_ray(sweep), next(iter(trials_in(sweep).values()))
     wanted = [
         request for request in sweep.requests[trial.recipe.id] if request.evaluation == "none"
     ]

@@ -7,14 +7,15 @@ import torch
 
 from hfsweep.datasets import InputError
 from hfsweep.orchestrator import load_model
-from hfsweep.orchestrator.spec.describe import manifest_of
-from hfsweep.orchestrator.spec.load import load_sweep
 from hfsweep.orchestrator.tracking.tracker import Tracker
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from support.sweeps import (
     ROOT,
     mlflow_runs,
     report_of,
     summary_of,
+    sweep_of,
+    trials_in,
     trials_of,
     without_ray,
 )
@@ -24,7 +25,7 @@ from support.vectors import FACTORS, ROWS, on_vectors
 def test_the_model_carries_the_scaling_of_its_training_rows():
     training, rows = np.arange(300) < 100, np.c_[ROWS, np.full(300, 7)]
     sweep = on_vectors(observations=rows, split=np.where(training, "train", "test"))
-    vae = load_model(next(iter(sweep.trials)), store=without_ray(sweep))
+    vae = load_model(next(iter(trials_in(sweep))), store=without_ray(sweep))
     np.testing.assert_allclose(vae.scaling.mean, rows[training].mean(0), rtol=1e-5)
     np.testing.assert_allclose(vae.scaling.std, [*rows[training].std(0)[:5], 1], rtol=1e-5)
 
@@ -32,7 +33,7 @@ def test_the_model_carries_the_scaling_of_its_training_rows():
 def test_the_units_of_the_features_do_not_matter_and_decoding_gives_them_back():
     def trained(rows):
         sweep = on_vectors("train.steps=200", "model.width=32", observations=rows)
-        vae = load_model(next(iter(sweep.trials)), store=without_ray(sweep))
+        vae = load_model(next(iter(trials_in(sweep))), store=without_ray(sweep))
         with torch.no_grad():
             codes = vae(torch.tensor(rows))
             return codes, ((vae.decode(codes).numpy() - rows) / rows.std(0)).std()
@@ -58,10 +59,10 @@ def test_a_report_and_an_mlflow_model_for_a_table(caplog, monkeypatch):
     assert page.index('alt="supports') < page.index("<table>")
 
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri := f"sqlite:///{store.location}/mlflow.db")
-    assert Tracker(manifest_of(sweep), store, print).finish(report)
+    assert Tracker(sweep_of(sweep), store, print).finish(report)
     from mlflow import pyfunc
 
-    (trial_id,) = sweep.trials
+    (trial_id,) = trials_in(sweep)
     model = pyfunc.load_model(f"runs:/{mlflow_runs(uri, 'small')[1][trial_id].info.run_id}/model")
     stored = np.load(next(Path("runs/trials", trial_id).glob("codes-*")))
     for raw in (ROWS, frame[frame.columns[::-1]]):
@@ -124,8 +125,16 @@ def test_images_get_a_model_that_fits(shape, size, model):
 
 
 def test_the_demo_is_fair_and_hfs_undoes_the_correlation():
-    demo = load_sweep("demo")
-    assert len({sum(arm.method == each.method for arm in demo.arms) for each in demo.arms}) == 1
+    demo = load_spec("demo")
+    assert (
+        len(
+            {
+                sum(arm.cell.method == each.method for arm in demo.configurations)
+                for each in demo.configurations
+            }
+        )
+        == 1
+    )
     methods = "methods={vae: {kl: {beta: 3}}, hfs: {kl: {beta: 0.1}, hfs_standardized: {}}}"
     changes = (
         "seeds=[50, 51]",
@@ -133,6 +142,6 @@ def test_the_demo_is_fair_and_hfs_undoes_the_correlation():
         methods,
         "report.baseline=vae",
     )
-    sweep = load_sweep("demo", changes)
+    sweep = load_spec("demo", changes)
     mcc = trials_of(sweep, without_ray(sweep, pack_size=2)).groupby("method")["mcc"].min()
     assert mcc["hfs"] > 0.95 > 0.85 > mcc["vae"]

@@ -6,15 +6,15 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
+from hfsweep.orchestrator.planning.packs import even_sizes, make_packs
 
 from hfsweep.datasets import InputError
 from hfsweep.metrics import read_codes, score
 from hfsweep.orchestrator.planning.goals import grid_goals
-from hfsweep.orchestrator.planning.packs import even_sizes, make_packs
-from hfsweep.orchestrator.spec.load import load_sweep
 from hfsweep.orchestrator.store.models import load_model
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.trials import state_of
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from hfsweep.orchestrator.work.training import Trainer
 from hfsweep.trainer import Pack
 from support import miniatures
@@ -24,19 +24,24 @@ from support.sweeps import (
     small,
     states,
     summary_of,
+    trials_in,
     trials_of,
     without_ray,
 )
 
 
 def final_weights(store, sweep):
-    return [store.files.read(f"trials/{key}/weights-6.safetensors") for key in sweep.trials]
+    return [store.files.read(f"trials/{key}/weights-6.safetensors") for key in trials_in(sweep)]
 
 
 def killed_after(steps, sweep):
     store = Store(Path("killed").absolute())
-    list(islice(Trainer(store, checkpoint_seconds=0).train(list(sweep.trials.values())), 1 + steps))
-    return store, Path("killed/trials", next(iter(sweep.trials)))
+    list(
+        islice(
+            Trainer(store, checkpoint_seconds=0).train(list(trials_in(sweep).values())), 1 + steps
+        )
+    )
+    return store, Path("killed/trials", next(iter(trials_in(sweep))))
 
 
 @pytest.mark.parametrize("damage", ["none", "truncated", "both truncated", "one member behind"])
@@ -48,7 +53,9 @@ def test_a_killed_pack_resumes_exactly(damage):
         file.write_bytes(file.read_bytes()[:-100])
     if damage == "one member behind":
         newer.unlink()
-    trained = sum(report.trained for report in Trainer(store).train(list(sweep.trials.values())))
+    trained = sum(
+        report.trained for report in Trainer(store).train(list(trials_in(sweep).values()))
+    )
     assert trained == {"none": 4 * 3, "both truncated": 6 + 3 * 3}.get(damage, 4 * 4)
     if damage != "both truncated":  # there the pack falls apart, which changes the rounding
         assert final_weights(store, sweep) == final_weights(without_ray(sweep, pack_size=4), sweep)
@@ -63,7 +70,7 @@ def test_a_killed_pack_resumes_exactly(damage):
 def test_stopping_leaves_a_checkpoint(monkeypatch):
     monkeypatch.setattr("hfsweep.orchestrator.work.training.REPORT_SECONDS", 0)
     sweep, store, answers = small(), Store(Path("runs").absolute()), iter([False, False, True])
-    list(Trainer(store, stopping=lambda: next(answers)).train(list(sweep.trials.values())))
+    list(Trainer(store, stopping=lambda: next(answers)).train(list(trials_in(sweep).values())))
     assert {(state.status, state.step) for state in states(sweep, store).values()} == {
         ("started", 2)
     }
@@ -80,7 +87,7 @@ def test_out_of_memory_halves_the_pack(monkeypatch):
     monkeypatch.setattr(Pack, "device_step", tight)
     sweep = small()
     store = without_ray(sweep, pack_size=4)
-    assert [store.trial(key).outcome()["pack_size"] for key in sweep.trials] == [2] * 4
+    assert [store.trial(key).outcome()["pack_size"] for key in trials_in(sweep)] == [2] * 4
 
 
 def test_a_diverged_trial_is_counted_and_its_packmates_finish():
@@ -96,7 +103,9 @@ def test_truncated_weights_are_trained_again():
     sweep = small("seeds=1")
     store = without_ray(sweep)
     before = final_weights(store, sweep)
-    store.files.write(f"trials/{next(iter(sweep.trials))}/weights-6.safetensors", before[0][:999])
+    store.files.write(
+        f"trials/{next(iter(trials_in(sweep)))}/weights-6.safetensors", before[0][:999]
+    )
     more = small("seeds=1", "metrics={kl: {train_samples: 50}}")
     assert [state.status for state in states(more, without_ray(more)).values()] == [
         "started",
@@ -107,14 +116,14 @@ def test_truncated_weights_are_trained_again():
 
 def test_the_optimiser_is_kept_when_asked():
     sweep = small("train.keep_optimizer=true", "seeds=1")
-    path = f"trials/{next(iter(sweep.trials))}/final-state.safetensors"
+    path = f"trials/{next(iter(trials_in(sweep)))}/final-state.safetensors"
     assert b"adam.exp_avg" in without_ray(sweep).files.read(path)
 
 
 def test_kept_steps_and_evaluation_distributions():
     metrics = "metrics={mig: {train_samples: 200}, udr: {train_samples: 90}, reconstruction: {train_samples: 60}}"
     sweep = small("train.keep_steps=[2]", "evaluate_on=[none, pair1-v2]", metrics)
-    store, trial_id = without_ray(sweep), next(iter(sweep.trials))
+    store, trial_id = without_ray(sweep), next(iter(trials_in(sweep)))
     scores = summary_of(sweep, store).results.scores
     assert len(scores) == 4 * 2 * 2 * 3
     files = [read_codes(file) for file in Path("runs/trials", trial_id).glob("codes-6-*")]
@@ -159,7 +168,7 @@ metrics: {{dci: {{train_samples: 50, test_samples: 20}}}}
         "factor-vae.adversarial_tc.gamma=2",
         "annealed-vae.capacity.c_max=2",
     ]
-    sweep = load_sweep("spec.yaml", [f"methods.{change}" for change in single])
+    sweep = load_spec("spec.yaml", [f"methods.{change}" for change in single])
     trials = trials_of(sweep)
     assert trials["dci_disentanglement"].count() == len(trials) == 28
 
@@ -169,7 +178,7 @@ def test_every_cell_gets_its_first_seed_before_any_gets_its_second():
     packs = make_packs(grid_goals(sweep), states(sweep, Store("empty")), lambda recipe: 2)
     assert [trial.seed for pack in packs for trial in pack] == [0] * 8 + [1] * 8
     first = [sweep.arms_of[trial.recipe.id][0] for pack in packs[:2] for trial in pack]
-    assert len({(arm.method, arm.correlation) for arm in first}) == 4
+    assert len({(arm.cell.method, arm.cell.correlation) for arm in first}) == 4
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from hfsweep.orchestrator.spec.load import load_sweep
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from hfsweep.trainer import Pack
+from support.sweeps import trials_in
 
 STORED = Path(__file__).with_name("curves.json")
 SPEC = """\
@@ -31,9 +32,9 @@ methods:
 
 def curves_of(method):
     Path("spec.yaml").write_text(SPEC)
-    sweep = load_sweep("spec.yaml")
-    (recipe,) = (arm.recipe for arm in sweep.arms if arm.method == method)
-    (trial,) = (trial for trial in sweep.trials.values() if trial.recipe.id == recipe.id)
+    sweep = load_spec("spec.yaml")
+    (recipe,) = (arm.recipe for arm in sweep.configurations if arm.cell.method == method)
+    (trial,) = (trial for trial in trials_in(sweep).values() if trial.recipe.id == recipe.id)
     pack = Pack([trial])
     pack.advance(210)
     return trial.id, pack.curves.of(0, 210)

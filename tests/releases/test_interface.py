@@ -10,6 +10,7 @@ from importlib import import_module
 from pathlib import Path
 
 import typer
+from hfsweep.orchestrator.spec.sweep import Reporting, Resources
 
 from hfsweep.core.component import find, installed
 from hfsweep.core.hashing import digest
@@ -17,9 +18,8 @@ from hfsweep.datasets import Source
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.cli import app
 from hfsweep.orchestrator.spec.data import OWN_KEYS
-from hfsweep.orchestrator.spec.extends import KEYS
+from hfsweep.orchestrator.spec.document import KEYS
 from hfsweep.orchestrator.spec.search import Searching
-from hfsweep.orchestrator.spec.sweep import Reporting, Resources
 from hfsweep.trainer import VAE, Model, Term, Training
 
 PACKAGES = ("datasets", "metrics", "orchestrator", "trainer")

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from hfsweep.orchestrator.report.tuned import load_tuned
 
 from hfsweep.orchestrator import load_model, load_results
-from hfsweep.orchestrator.report.tuned import load_tuned
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer.vae import as_input
-from support.sweeps import command, mlflow_runs, names_in, report_csv, without_ray
+from support.sweeps import command, mlflow_runs, names_in, report_csv, trials_in, without_ray
 
 STOPPED = "methods={factor-vae: {kl: {}, adversarial_tc: {layers: 1, width: 4}}}"
 
@@ -65,7 +65,7 @@ def test_it_is_reported_and_extended_without_a_change():
 
 def test_its_checkpoint_resumes():
     sweep = load_tuned(Store().check(), "spec.yaml", [STOPPED, "seeds=1"])
-    (trial_id,) = sweep.trials
+    (trial_id,) = trials_in(sweep)
     Path("runs/trials", trial_id, "weights-3.safetensors").unlink()
     resumed, afresh = (without_ray(sweep, location) for location in ("runs", "afresh"))
     assert "weights-3.safetensors" not in names_in(trial_id)  # it did not start over

@@ -17,18 +17,15 @@ from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.cli import app
 from hfsweep.orchestrator.driver.display import Display
 from hfsweep.orchestrator.driver.loop import Loop
-from hfsweep.orchestrator.driver.pace import Pace
 from hfsweep.orchestrator.driver.progress import Progress
 from hfsweep.orchestrator.executors.in_process import in_process
-from hfsweep.orchestrator.planning.goals import grid_goals, states_of
-from hfsweep.orchestrator.planning.racing import with_rankings
+from hfsweep.orchestrator.planning.goals import goals_of
 from hfsweep.orchestrator.report.build import build_report
 from hfsweep.orchestrator.report.summary import summarize
-from hfsweep.orchestrator.spec.describe import manifest_of
-from hfsweep.orchestrator.spec.load import load_sweep
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tracking.server import import_mlflow
 from hfsweep.orchestrator.tracking.tracker import Tracker
+from hfsweep.orchestrator.tuning.tuner import Tuner, load_spec
 from hfsweep.orchestrator.work.tasks import WorkerConfig
 from hfsweep.trainer import Pack
 
@@ -52,7 +49,7 @@ report: {selection: oracle}
 
 def small(*overrides, text=SMALL):
     Path("spec.yaml").write_text(text)
-    return load_sweep("spec.yaml", overrides)
+    return load_spec("spec.yaml", overrides)
 
 
 def hfsweep(*arguments, status=0, env=None, cwd=None, prefix=()):
@@ -82,29 +79,36 @@ def command(*arguments, status=0):
     return SimpleNamespace(stdout=out.getvalue(), stderr=err.getvalue())
 
 
-def states(sweep, store):
-    return states_of(grid_goals(sweep), store)
+def sweep_of(spec, store=None):
+    """With its choices as far as that store has come; by default, an empty one."""
+    return Tuner(spec, store or Store("no-store")).sweep
 
 
-def without_ray(sweep, location="runs", pack_size=1):
+def trials_in(spec, store=None):
+    """By id: the trials that it asks for now."""
+    goals = goals_of(Tuner(spec, store or Store("no-store")))
+    return {trial_id: goal.trial for trial_id, goal in goals.items()}
+
+
+def states(spec, store):
+    return store.states(sweep_of(spec, store).targets)
+
+
+def without_ray(spec, location="runs", pack_size=1):
     """The driver's loop on the in-process executor, with no report and no MLflow."""
     store = Store(location).check(create=True)
-    resources = sweep.resources.model_copy(update={"pack_size": pack_size})
-    with store.sweep(sweep.name).token() as token:
-        config = WorkerConfig(store, sweep.name, token, resources, "")
+    resources = spec.resources.model_copy(update={"pack_size": pack_size})
+    with store.sweep(spec.name).token() as token:
+        config, tuner = WorkerConfig(store, spec.name, token, resources, ""), Tuner(spec, store)
         with in_process(config) as executor:
-            loop = Loop(config, executor, Display())
-            for _ in range(1 + max((len(c.rounds) for c in sweep.contests.values()), default=0)):
-                loop.reach(
-                    Progress(sweep.name, grid_goals(with_rankings(sweep, store)), store, 0, Pace())
-                )
+            Loop(config, executor, tuner, Progress(tuner), Display()).run()
     return store
 
 
-def summary_of(sweep, store=None):
+def summary_of(spec, store=None):
     """After doing its work, unless a store is given."""
-    store = store or without_ray(sweep)
-    return summarize(manifest_of(with_rankings(sweep, store)), store)
+    store = store or without_ray(spec)
+    return summarize(sweep_of(spec, store), store)
 
 
 def trials_of(sweep, store=None):
@@ -116,7 +120,7 @@ def report_of(sweep, store=None, figures=True):
 
 
 def synced(sweep, store, figures=False, say=print):
-    assert Tracker(manifest_of(sweep), store, say).finish(report_of(sweep, store, figures))
+    assert Tracker(sweep_of(sweep, store), store, say).finish(report_of(sweep, store, figures))
     return mlflow_runs(f"sqlite:///{store.mlflow_database}", sweep.name)
 
 

@@ -36,18 +36,15 @@ class Config(BaseModel):
         validate_by_name=True,
     )
 
-    # An id leaves out each setting that has the default it was first released with, so a new field
-    # changes no id. To change a default, keep its first value here.
-    first_defaults: ClassVar[dict[str, Any]] = {}
+    # An id leaves out each setting that has its default, so a new field changes no id. A default
+    # must therefore never change; a spec can fill in another value instead.
     changes_no_result: ClassVar[frozenset[str]] = frozenset()
 
     def identity(self) -> dict[str, Any]:
         """The settings that results depend on, with every default resolved."""
-        moved = self.first_defaults.keys()
-        differing = {key for key in moved if getattr(self, key) != self.first_defaults[key]}
-        left_out = {*moved, *self.changes_no_result}
-        settings = self.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
-        return settings | self.model_dump(mode="json", include=differing) if differing else settings
+        return self.model_dump(
+            mode="json", exclude_defaults=True, exclude={*self.changes_no_result}
+        )
 
     @field_validator("*", mode="before")
     @classmethod

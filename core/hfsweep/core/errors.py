@@ -31,10 +31,8 @@ def unknown(kind: str, given: object, choices: Iterable[str]) -> InputError:
         return InputError(f"unknown {kind} {given!r}; there are none to choose from")
     near = get_close_matches(str(given).casefold()[:100], by_folded, 1, 0.5)
     guess = f"; did you mean {by_folded[near[0]]!r}?" if near else "."
-    listed = ", ".join(sorted(by_folded.values())[:40])
-    return InputError(
-        f"unknown {kind} {given!r}{guess} Choices: {listed}{', ...' * (len(by_folded) > 40)}"
-    )
+    listed = ", ".join(sorted(by_folded.values())[:40]) + (", ..." if len(by_folded) > 40 else "")
+    return InputError(f"unknown {kind} {given!r}{guess} Choices: {listed}")
 
 
 def choose(kind: str, given: object, choices: Iterable[str]) -> str:

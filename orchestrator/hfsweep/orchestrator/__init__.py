@@ -4,18 +4,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from hfsweep.orchestrator.api import open_sweep, run
+    from hfsweep.orchestrator.api import load_results, open_sweep, run
+    from hfsweep.orchestrator.models.trained import TrainedModel
     from hfsweep.orchestrator.report.sweep_results import SweepResults
-    from hfsweep.orchestrator.report.trained import TrainedModel
-    from hfsweep.orchestrator.report.tuned import load_results
     from hfsweep.orchestrator.store.models import load_model
 
 __all__ = ["SweepResults", "TrainedModel", "load_model", "load_results", "open_sweep", "run"]
 _MODULES = {
     "SweepResults": "report.sweep_results",
-    "TrainedModel": "report.trained",
+    "TrainedModel": "models.trained",
     "load_model": "store.models",
-    "load_results": "report.tuned",
+    "load_results": "api",
     "open_sweep": "api",
     "run": "api",
 }

@@ -2,30 +2,34 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+import pandas as pd
 
 from hfsweep.core.errors import InputError, unknown
 from hfsweep.orchestrator.driver.display import Display
 from hfsweep.orchestrator.driver.options import RunOptions
 from hfsweep.orchestrator.driver.surroundings import surroundings_kept
-from hfsweep.orchestrator.planning.changes import defaults_notice, set_aside
+from hfsweep.orchestrator.planning.changes import set_aside
 from hfsweep.orchestrator.planning.estimate import Estimate, estimate
 from hfsweep.orchestrator.planning.limits import require_memory
 from hfsweep.orchestrator.planning.understanding import explained
+from hfsweep.orchestrator.report.statistics.results import read_results
 from hfsweep.orchestrator.report.summary import Summary, summarize
 from hfsweep.orchestrator.report.sweep_results import SweepResults
-from hfsweep.orchestrator.report.tuned import load_tuned
-from hfsweep.orchestrator.spec.describe import manifest_of
-from hfsweep.orchestrator.spec.load import Spec
-from hfsweep.orchestrator.spec.manifest import Manifest
-from hfsweep.orchestrator.spec.restyled import restyled
-from hfsweep.orchestrator.spec.sweep import Sweep
+from hfsweep.orchestrator.spec.load import Spec, restyled
+from hfsweep.orchestrator.spec.loaded import LoadedSpec
+from hfsweep.orchestrator.store.choices import Sweep
+from hfsweep.orchestrator.store.migration.adoption import adopt_earlier_trials
+from hfsweep.orchestrator.store.migration.former_defaults import defaults_notice
 from hfsweep.orchestrator.store.outputs import Outputs
 from hfsweep.orchestrator.store.removal import others_holdings
 from hfsweep.orchestrator.store.status import Status
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.sweeps import SweepRecord
+from hfsweep.orchestrator.tuning.tuner import Tuner, load_spec, settled
 
 if TYPE_CHECKING:
     from hfsweep.orchestrator.report.build import Report
@@ -33,7 +37,8 @@ if TYPE_CHECKING:
 __all__ = [
     "RunOptions",
     "drive",
-    "find_manifest",
+    "find_sweep",
+    "load_results",
     "losing_trials",
     "open_sweep",
     "plan",
@@ -86,7 +91,7 @@ def open_sweep(name: Spec, store: object = None) -> SweepResults:
     """
     with surroundings_kept():
         opened = Store(store).check()
-        return SweepResults(summarize(find_manifest(name, (), opened), opened))
+        return SweepResults(summarize(find_sweep(name, (), opened), opened))
 
 
 def drive(
@@ -100,35 +105,73 @@ def drive(
 
     with surroundings_kept():
         display = Display()
-        sweep = _load(spec, overrides, store, display.say)
-        return Driver(sweep, store, options, display).run(show_table)
+        return Driver(_load(spec, overrides, store, display.say), options, display).run(show_table)
 
 
 def plan(
     spec: Spec, overrides: Sequence[str], store: Store, say: Callable[[str], None]
 ) -> Estimate:
-    return estimate(_load(spec, overrides, store, say), store)
+    return estimate(_load(spec, overrides, store, say))
 
 
-def _load(spec: Spec, overrides: Sequence[str], store: Store, say: Callable[[str], None]) -> Sweep:
-    sweep = load_tuned(store.check(), spec, overrides)
-    require_memory(sweep)
-    sweep = explained(sweep, store)
-    for label, settings in sweep.fitted.items():
-        say(f"{label}: unless the spec says otherwise, data of this size gets {settings}.")
-    for note in filter(None, (*sweep.notes, *sweep.cautions, defaults_notice(sweep, store))):
+def load_results(spec: Spec, overrides: Sequence[str] = (), store: object = None) -> pd.DataFrame:
+    """A spec's `trials.csv` as a data frame, read from the store as it is now.
+
+    >>> load_results("quickstart")["status"].unique().tolist()
+    ['waiting']
+    """
+    opened = Store(store).check()
+    sweep = _tuner(load_spec(spec, overrides), opened).sweep
+    return read_results(sweep, opened).trials.drop(columns="recipe")
+
+
+def _load(spec: Spec, overrides: Sequence[str], store: Store, say: Callable[[str], None]) -> Tuner:
+    store.check()
+    require_memory(loaded := load_spec(spec, overrides))
+    tuner = _tuner(loaded := explained(loaded), store)
+    for note in filter(
+        None,
+        (
+            *loaded.notes,
+            *loaded.cautions,
+            defaults_notice(loaded, tuner.sweep, store.sweep(tuner.spec.name)),
+        ),
+    ):
         say(note)
-    return sweep
+    return tuner
 
 
-def find_manifest(target: Spec, overrides: Sequence[str], store: Store) -> Manifest:
-    """Of a spec's file; or else of the sweep of that name; or else of a bundled spec."""
+def _tuner(spec: LoadedSpec, store: Store) -> Tuner:
+    store.files = adopt_earlier_trials(spec, store.files)
+    return Tuner(spec, store)
+
+
+def _restyled(stored: Sweep, overrides: Sequence[str]) -> Sweep | None:
+    """None if the overrides could change which trials it needs. What was chosen among its shown
+    seeds is opened again, as it may be chosen by another score or statistic now."""
+    if not (plan := restyled(stored.plan, overrides)):
+        return None
+    before, choices = stored.plan.report, []
+    for choice in stored.choices:
+        scores = {ground.score for ground in choice.grounds if ground.seeds == "tuning"}
+        if scores - {*plan.report.scores[:1]} and plan.report.scores[:1] != before.scores[:1]:
+            return None
+        is_settled = all(ground.seeds in ("tuning", "pilot") for ground in choice.grounds)
+        choices.append(replace(choice, is_final=choice.is_final and is_settled))
+    return Sweep(plan, tuple(choices), stored.former)
+
+
+def find_sweep(target: Spec, overrides: Sequence[str], store: Store) -> Sweep:
+    """Of a spec's file; or else the sweep of that name; or else of a bundled spec."""
     is_name = not (isinstance(target, Mapping) or os.path.isfile(target))
-    stored = store.sweep(str(target)).manifest() if is_name else None
-    if stored and (manifest := restyled(stored, overrides) if overrides else stored):
-        return manifest
+    stored = store.sweep(str(target)).load() if is_name else None
+    if stored and (sweep := _restyled(stored, overrides) if overrides else stored):
+        return settled(sweep, store)
     try:
-        return manifest_of(load_tuned(store, target, overrides))
+        tuner = _tuner(load_spec(target, overrides), store)
+        if notice := defaults_notice(tuner.spec, tuner.sweep, store.sweep(tuner.spec.name)):
+            Display().say(notice)
+        return tuner.sweep
     except InputError as error:
         names = [record.name for record in store.sweeps()]
         if not (
@@ -150,32 +193,30 @@ def find_manifest(target: Spec, overrides: Sequence[str], store: Store) -> Manif
         raise unknown("sweep", target, names) from None
 
 
-def report(manifest: Manifest, store: Store, out: Path | None, force: bool = False) -> Summary:
+def report(sweep: Sweep, store: Store, out: Path | None, force: bool = False) -> Summary:
     """Into the folder `out`, or else into the store."""
     from hfsweep.orchestrator.report.build import build_report  # slow to import
 
-    summary = summarize(manifest, store)
+    summary = summarize(sweep, store)
     built = build_report(summary)
     if out:
-        Outputs("report", store.identity.id, manifest.name, force=force).write_all(out, built.files)
+        Outputs("report", store.identity.id, sweep.name, force=force).write_all(out, built.files)
     else:
-        _save(built, manifest, store)
+        _save(built, sweep, store)
     return summary
 
 
-def _save(built: "Report", manifest: Manifest, store: Store) -> None:
-    record = store.check(create=True).sweep(manifest.name)
-    if notice := defaults_notice(manifest, store):
-        Display().say(notice)
-    if earlier := set_aside(manifest, store):
+def _save(built: "Report", sweep: Sweep, store: Store) -> None:
+    record = store.check(create=True).sweep(sweep.name)
+    if earlier := set_aside(sweep, store):
         earlier.keep(store)
         Display().say(earlier.notice())
-    if not record.manifest():
-        record.save_manifest(manifest)
+    if not record.load():
+        record.save(sweep)
     record.save_report(built.files)
 
 
-def sync(manifest: Manifest, store: Store, say: Callable[[str], None]) -> bool:
+def sync(sweep: Sweep, store: Store, say: Callable[[str], None]) -> bool:
     from hfsweep.orchestrator.report.build import build_report  # slow to import
     from hfsweep.orchestrator.tracking.tracker import Tracker
 
@@ -184,27 +225,27 @@ def sync(manifest: Manifest, store: Store, say: Callable[[str], None]) -> bool:
             f"{holder} is running this sweep, and keeps MLflow up to date itself."
         )
 
-    tracker = Tracker(manifest, store, say)
-    with store.check(create=True).sweep(manifest.name).lease(refuse):
-        return tracker.finish(build_report(summarize(manifest, store)))
+    tracker = Tracker(sweep, store, say)
+    with store.check(create=True).sweep(sweep.name).lease(refuse):
+        return tracker.finish(build_report(summarize(sweep, store)))
 
 
 def losing_trials(record: SweepRecord, store: Store) -> set[str]:
     """The sweep's finished trials that have weights, and that no sweep needs or shows as a cell's best."""
-    manifest = find_manifest(record.name, (), store)
-    losers = {key for key in manifest.trials if store.trial(key).kept_steps()} - _needed(
-        manifest, store
-    )
+    sweep = find_sweep(record.name, (), store)
+    losers = {
+        key for key in (*sweep.trials, *sweep.former) if store.trial(key).kept_steps()
+    } - _needed(sweep, store)
     for name, held in others_holdings(record, store).items():
         if held.trials & losers:
-            other = store.sweep(name).manifest()
+            other = store.sweep(name).load()
             is_idle = not store.sweep(name).driver()
-            losers -= _needed(other, store) if other and is_idle else held.trials
+            losers -= _needed(settled(other, store), store) if other and is_idle else held.trials
     return losers
 
 
-def _needed(manifest: Manifest, store: Store) -> set[str]:
-    summary = summarize(manifest, store)
+def _needed(sweep: Sweep, store: Store) -> set[str]:
+    summary = summarize(sweep, store)
     trials = summary.results.trials
     unfinished = trials.loc[(trials["status"] != "done") | (trials["reason"] != ""), "trial_id"]
     return {*unfinished, *summary.table.get("best_trial", ())}

@@ -16,11 +16,11 @@ from hfsweep.datasets.sources.rooms import ToyRooms
 from hfsweep.metrics import DCI, Metric, Representation
 from hfsweep.metrics.scoring import resolve_metrics
 from hfsweep.orchestrator.bench.timing import seconds
-from hfsweep.orchestrator.spec.manifest import Target
-from hfsweep.orchestrator.spec.sweep import Measure
+from hfsweep.orchestrator.planning.tasks import ScoreTask
+from hfsweep.orchestrator.spec.metrics import Measure
+from hfsweep.orchestrator.spec.plan import Target
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.work.evaluation import score_trial
-from hfsweep.orchestrator.work.tasks import ScoreTask
 from hfsweep.orchestrator.work.training import Trainer
 from hfsweep.trainer import Recipe, Training, Trial
 from hfsweep.trainer.models.conv import Conv64

@@ -35,11 +35,11 @@ def submit(
     if not (address := jobs_address()):
         say("RAY_ADDRESS is not set, so the sweep runs here, in this terminal.")
         return sweeps.run(spec, overrides, retry_failed)
-    from hfsweep.orchestrator.spec.load import load_sweep
+    from hfsweep.orchestrator.tuning.tuner import load_spec
 
-    sweep = load_sweep(spec, overrides or ())
+    sweep = load_spec(spec, overrides or ())
     with _jobs(address) as jobs:
-        job = jobs.submit(sweep, ["--retry-failed"] * retry_failed)
+        job = jobs.submit(sweep, (["--retry-failed"] if retry_failed else []))
         deadline = time.monotonic() + START_SECONDS
         show(f"Submitted {job}.\nDashboard: {jobs.dashboard}/#/jobs/{job}")
         for text in jobs.follow(job):
@@ -65,7 +65,9 @@ def status(target: Target = None, as_json: AsJson = False) -> None:
         with _jobs(address) as jobs:
             if name and name.startswith("hfsweep-"):
                 name = jobs.find(name).metadata["hfsweep.sweep"]
-            output, code = jobs.ask(["status", *["--json"] * as_json, "--", *filter(None, [name])])
+            output, code = jobs.ask(
+                ["status", *(["--json"] if as_json else []), "--", *filter(None, [name])]
+            )
         (sys.stderr if code == 2 else sys.stdout).write(output)
         raise typer.Exit(code)
     store = default_store().check()
@@ -171,8 +173,7 @@ def _stop_here(name: str | None) -> str:
 def _name(target: str | None) -> str | None:
     if not target or not os.path.isfile(target):
         return target
-    from hfsweep.orchestrator.spec.document import read_document
-    from hfsweep.orchestrator.spec.extends import extended
+    from hfsweep.orchestrator.spec.document import extended, read_document
 
     document = extended(read_document(Path(target)), Path(target).parent)
     if "sweep" not in document.entries():

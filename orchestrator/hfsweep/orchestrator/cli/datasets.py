@@ -109,8 +109,7 @@ def show_dataset(
     from hfsweep.orchestrator.report.figures.dataset import coverage, draw_dataset
     from hfsweep.orchestrator.spec.data import read_source
     from hfsweep.orchestrator.spec.distributions import read_distribution
-    from hfsweep.orchestrator.spec.document import parse
-    from hfsweep.orchestrator.spec.item import Item
+    from hfsweep.orchestrator.spec.document import Item, parse
     from hfsweep.orchestrator.store.outputs import Outputs
 
     choose("picture format", out.suffix, (".png", ".pdf", ".svg"))

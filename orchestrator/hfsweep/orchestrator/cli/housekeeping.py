@@ -42,20 +42,20 @@ def ls(as_json: AsJson = False) -> None:
     store, rows = default_store().check(), list[dict[str, Any]]()
     sizes = store.trial_sizes()
     for record in store.sweeps():
-        manifest, status, held = record.manifest(), record.status(), removal.holdings(record, store)
+        sweep, status, held = record.load(), record.status(), removal.holdings(record, store)
         own = held.trials if held else set()
-        states = store.states(manifest.targets).values() if manifest else ()
+        states = store.states(sweep.targets).values() if sweep else ()
         rows.append(
             {
                 "sweep": record.name,
-                "last_run": manifest.provenance["time"] if manifest else None,
-                "trials": len(manifest.trials) if manifest else len(own),
+                "last_run": sweep.plan.provenance["time"] if sweep else None,
+                "trials": len(sweep.trials) if sweep else len(own),
                 "done": sum(s.status == "done" for s in states)
-                if manifest
+                if sweep
                 else status and status.done,
                 "bytes": record.size() + sum(sizes.get(trial_id, 0) for trial_id in own),
                 "running": bool(record.driver()),
-                "git": manifest.provenance["git"] if manifest else None,
+                "git": sweep.plan.provenance["git"] if sweep else None,
             }
         )
     if as_json:
@@ -63,7 +63,7 @@ def ls(as_json: AsJson = False) -> None:
         return
     cells = [
         [
-            row["sweep"] + " (running)" * row["running"],
+            row["sweep"] + ((" (running)") if (row["running"]) else ""),
             row["last_run"] or "",
             f"{row['done'] or 0:,}/{row['trials']:,}",
             _size(row["bytes"]),
@@ -94,12 +94,12 @@ def show_trial(
             "Copy an id from the report's trials.csv."
         )
     record, sweeps = store.trial(matches[0]), {}
-    for manifest in filter(None, (each.manifest() for each in store.sweeps())):
-        if record.id in manifest.trials:
-            arms = manifest.arms_of[manifest.trials[record.id][0]]
-            code = {"plugins": manifest.plugin_files} if manifest.plugin_files else {}
-            sweeps[manifest.name] = (
-                {"cells": [list(a.cell) for a in arms]} | manifest.provenance | code
+    for sweep in filter(None, (each.load() for each in store.sweeps())):
+        if record.id in sweep.trials:
+            arms = [use.arm for use in sweep.trials[record.id]]
+            code = {"plugins": sweep.plan.plugin_files} if sweep.plan.plugin_files else {}
+            sweeps[sweep.name] = (
+                {"cells": [list(a.cell) for a in arms]} | sweep.plan.provenance | code
             )
     facts = record.history() | {"sweeps": sweeps}
     print_json(facts) if as_json else show(to_yaml(facts).rstrip())
@@ -200,21 +200,20 @@ def export(
 
     The archive holds its trials and plug-ins, and the sweep that it is `tuned_on`, but no dataset.
     """
-    from hfsweep.orchestrator.spec.pilots import pilot_of
     from hfsweep.orchestrator.store import archive
 
     store = default_store().check()
-    if not (manifest := _record(name, store).manifest()):
+    if not (sweep := _record(name, store).load()):
         from hfsweep.orchestrator import api
 
-        manifest = api.find_manifest(name, (), store)
-    chain = archive.with_pilots(manifest, store)
+        sweep = api.find_sweep(name, (), store)
+    chain = archive.with_pilots(sweep, store)
     count = archive.export_sweeps(chain, store, file, force)
     names = ", its pilot ".join(each.name for each in chain)
     show(
         f"{file} holds {names} and {count:,} trials ({_size(file.stat().st_size)}), but no dataset."
     )
-    if (missing := pilot_of(chain[-1])) and not store.sweep(missing).exists():
+    if (missing := chain[-1].plan.tuned_on) and not store.sweep(missing).exists():
         say(f"The pilot {missing} is left out, because the store no longer has it.")
 
 
@@ -230,17 +229,17 @@ def import_archive(
     ] = False,
 ) -> None:
     """Add an exported sweep to the store."""
-    from hfsweep.orchestrator.spec.item import Item
+    from hfsweep.orchestrator.spec.document import Item
     from hfsweep.orchestrator.store import archive
 
     name = None if name is None else Item(name, name, "--name", 0).label()
-    for manifest in archive.import_sweeps(file, default_store(), name, trust_plugins, show):
+    for sweep in archive.import_sweeps(file, default_store(), name, trust_plugins, show):
         show(
-            f"{manifest.name} is imported. You can pass that name to `hfsweep report` and "
+            f"{sweep.name} is imported. You can pass that name to `hfsweep report` and "
             "`hfsweep sync`."
         )
-        if manifest.plugin_files and not manifest.trusted:
-            plugins = ", ".join(manifest.plugin_files)
+        if sweep.plan.plugin_files and not sweep.plan.trusted:
+            plugins = ", ".join(sweep.plan.plugin_files)
             show(f"Its plug-ins ({plugins}) will not run without --trust-plugins.")
 
 

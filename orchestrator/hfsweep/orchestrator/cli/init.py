@@ -60,8 +60,8 @@ def init(
     if not data.exists():
         raise InputError(f"there is no file or folder {data}.")
     from hfsweep.orchestrator import api
+    from hfsweep.orchestrator.cli.starter import starter_spec
     from hfsweep.orchestrator.spec.document import overridden, parse
-    from hfsweep.orchestrator.spec.starter import starter_spec
 
     entry: Entry = {"dataset": _as_seen_from(out, data)}
     entry |= {"labels": _as_seen_from(out, labels)} if labels else {}

@@ -100,14 +100,14 @@ def report(
     from hfsweep.orchestrator import api
 
     store = default_store().check()
-    manifest = api.find_manifest(spec, overrides or (), store)
-    _print_summary(summary := api.report(manifest, store, out, force))
-    show(f"\nReport: {out or store.sweep(manifest.name).report_location}")
+    sweep = api.find_sweep(spec, overrides or (), store)
+    _print_summary(summary := api.report(sweep, store, out, force))
+    show(f"\nReport: {out or store.sweep(sweep.name).report_location}")
     raise typer.Exit(0 if summary.complete else 1)
 
 
 def _print_summary(summary: "Summary") -> None:
-    from hfsweep.orchestrator.report.opening import opening  # slow to import
+    from hfsweep.orchestrator.report.page.opening import opening  # slow to import
 
     for table in summary.tables:
         print_table(table.title, table.header, table.rows)
@@ -121,7 +121,7 @@ def sync(spec: SpecOrName, overrides: Overrides = None) -> None:
     from hfsweep.orchestrator.tracking import server
 
     store = default_store().check()
-    if not api.sync(api.find_manifest(spec, overrides or (), store), store, show):
+    if not api.sync(api.find_sweep(spec, overrides or (), store), store, show):
         raise typer.Exit(1)
     show(f"MLflow at {server.without_secrets(server.tracking_uri(store))} is up to date.")
 
@@ -151,6 +151,6 @@ def ui(
 @app.command()
 def schema() -> None:
     """Print the spec's JSON Schema, for editors."""
-    from hfsweep.orchestrator.spec.schema import spec_schema
+    from hfsweep.orchestrator.cli.schema import spec_schema
 
     print_json(spec_schema())

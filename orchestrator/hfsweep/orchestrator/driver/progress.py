@@ -1,62 +1,57 @@
 """The state of every goal, kept current from the workers' updates."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
+from dataclasses import replace
 
 from hfsweep.orchestrator.driver.pace import Pace
-from hfsweep.orchestrator.planning.goals import Goals, states_of
+from hfsweep.orchestrator.planning.goals import goals_of, later_recipes
 from hfsweep.orchestrator.store.status import Status
-from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.trials import State
+from hfsweep.orchestrator.tuning.tuner import Tuner
 from hfsweep.orchestrator.work.tasks import Update
 from hfsweep.trainer import Recipe
 
 
 class Progress:
-    def __init__(
-        self,
-        name: str,
-        goals: Goals,
-        store: Store,
-        to_search: int,
-        pace: Pace,
-        later: Sequence[Recipe] = (),
-    ) -> None:
-        """`later` stands for the trials of rounds that have not begun."""
-        self._later = later
-        self._name, self.goals, self._store, self.to_search = name, goals, store, to_search
-        self.states: dict[str, State] = {}
+    def __init__(self, tuner: Tuner) -> None:
+        self._tuner, self._pace = tuner, Pace()
         self.running: dict[str, int] = {}  # id -> step
-        self._counts: Counter[str] = Counter()
-        self._reasons: dict[str, str] = {}
-        self._steps_left = sum(recipe.train.steps for recipe in later)
-        self._pace, self._compiling = pace, set[str]()
         self.pack_sizes: dict[str, int] = {}  # by the id of each trial that has been handed out
-        for trial_id, state in states_of(goals, store).items():
-            self._set(trial_id, state)
+        self._compiling: set[str] = set()
+        self._reasons: dict[tuple[str, State], str] = {}
+        self.follow()
 
-    @property
-    def untrained(self) -> int:
-        return self._counts["waiting"] + self._counts["started"]
-
-    @property
-    def unscored(self) -> int:
-        return self._counts["trained"]
+    def follow(self) -> None:
+        """Takes its goals from the tuner's present choices."""
+        self.goals, self._later = goals_of(self._tuner), later_recipes(self._tuner)
+        self.states = self._tuner.records.states({k: g.target for k, g in self.goals.items()})
+        self.to_search = sum(each.left for each in self._tuner.searches.values())
 
     @property
     def needs_training(self) -> bool:
-        return bool(self.untrained or self.to_search or self._later)
+        may_grow = (
+            not self._tuner.sweep.choice_of[entry.cell].is_final
+            for entry in self._tuner.spec.plan.cells
+            if any(candidate.place for candidate in entry.candidates)
+        )
+        is_untrained = any(state.untrained for state in self.states.values())
+        return bool(is_untrained or self.to_search or self._later or any(may_grow))
+
+    @property
+    def needs_work(self) -> bool:
+        return self.needs_training or any(state.to_score for state in self.states.values())
 
     def opening_line(self) -> str:
         searching = f"{self.to_search:,} configurations to search; " if self.to_search else ""
-        to_train = sum(
-            s.untrained and self.goals[k].target.steps > 0 for k, s in self.states.items()
+        missing = [self.goals[key].trial.recipe for key, s in self.states.items() if s.untrained]
+        to_train = sum(isinstance(recipe, Recipe) for recipe in (*missing, *self._later))
+        to_score = (
+            len(missing) + len(self._later) + sum(bool(s.to_score) for s in self.states.values())
         )
-        to_train += sum(recipe.train.steps > 0 for recipe in self._later)
-        later = len(self._later)
         return (
-            f"{self._name}: {searching}{len(self.states) + later:,} trials, {to_train:,} to train, "
-            f"{self.untrained + self.unscored + later:,} to score."
+            f"{self._tuner.spec.name}: {searching}{len(self.states) + len(self._later):,} trials, "
+            f"{to_train:,} to train, {to_score:,} to score."
         )
 
     def update(self, update: Update) -> None:
@@ -65,56 +60,52 @@ class Progress:
         self._compiling -= {*update.steps, *update.changed}
         if update.compiling:
             self._compiling |= update.steps.keys()
-        if update.trained:
-            recipe = self.goals[update.pack[0]].trial.recipe
+        goal = self.goals.get(update.pack[0]) if update.trained else None
+        if goal and isinstance(recipe := goal.trial.recipe, Recipe):
             self._pace.record(recipe, len(update.pack), update.trained, update.seconds)
 
     def refresh(self, trial_ids: Iterable[str]) -> None:
-        for trial_id in trial_ids:
+        self._tuner.records.changed(ids := list(trial_ids))
+        for trial_id in ids:
             self.running.pop(trial_id, None)
-            self._count(trial_id, -1)
-            self._set(trial_id, self._store.trial(trial_id).state(self.goals[trial_id].target))
-
-    def _set(self, trial_id: str, state: State) -> None:
-        self.states[trial_id] = state
-        self._count(trial_id, 1)
-        if reason := self._store.trial(trial_id).failure(state):
-            self._reasons[trial_id] = reason
-
-    def _count(self, trial_id: str, sign: int) -> None:
-        state = self.states[trial_id]
-        self._counts[state.status] += sign
-        if state.untrained:
-            self._steps_left += sign * (self.goals[trial_id].target.until - state.step)
+        targets = {key: self.goals[key].target for key in ids if key in self.goals}
+        self.states |= self._tuner.records.states(targets)
 
     def status(self) -> Status:
-        unsaved = sum(step - self.states[key].step for key, step in self.running.items())
-        running = sum(self.states[key].untrained for key in self.running)
-        return Status(
-            sweep=self._name,
-            trials=len(self.states) + len(self._later),
-            done=self._counts["done"],
-            running=running,
-            scoring=self.unscored,
-            failed=self._counts["failed"],
-            to_search=self.to_search,
-            waiting=self.untrained - running + len(self._later),
-            steps_left=max(0, self._steps_left - unsaved),
+        counts = Counter[str](state.status for state in self.states.values())
+        counts["waiting"] += len(self._later)
+        failed = (key for key, s in self.states.items() if s.status == "failed" or s.unscorable)
+        status = Status.of(
+            self._tuner.spec.name, counts, {k: self._reason(k) for k in failed}, self.to_search
+        )
+        running = [key for key in self.running if key in self.states and self.states[key].untrained]
+        packs = self._packs_left()
+        return replace(
+            status,
+            running=len(running),
+            waiting=status.waiting - len(running),
+            compiling=len(self._compiling.intersection(running)),
+            steps_left=sum(steps for _, steps, _ in packs.values()),
             steps_per_second=self._pace.steps_per_second,
-            compiling=len(self._compiling & self.running.keys()),
-            seconds_left=round(self._seconds_left()) or None,
-            failures=dict(self._reasons),
+            seconds_left=round(self._pace.seconds_left(packs)) or None,
         )
 
-    def _seconds_left(self) -> float:
+    def _reason(self, trial_id: str) -> str:
+        if (key := (trial_id, self.states[trial_id])) not in self._reasons:
+            self._reasons[key] = self._tuner.records.store.trial(trial_id).failure(key[1])
+        return self._reasons[key]
+
+    def _packs_left(self) -> dict[tuple[object, int], tuple[Recipe, int, int]]:
+        """By shape and pack size: a recipe, the model-steps left, and the most of any one trial."""
+        left = [(r, 0, r.train.steps) for r in self._later if isinstance(r, Recipe)]
+        for key, state in self.states.items():
+            if state.untrained and isinstance(recipe := self.goals[key].trial.recipe, Recipe):
+                steps = self.goals[key].target.until - self.running.get(key, state.step)
+                left.append((recipe, self.pack_sizes.get(key, 0), steps))
+        usual = {recipe.shape: size for recipe, size, _ in left if size}
         packs: dict[tuple[object, int], tuple[Recipe, int, int]] = {}
-        later = Counter(recipe.shape for recipe in self._later)
-        left = [(recipe, later[recipe.shape], recipe.train.steps) for recipe in self._later]
-        for key, size in self.pack_sizes.items():
-            if (state := self.states[key]).untrained:
-                goal, step = self.goals[key], self.running.get(key, state.step)
-                left.append((goal.trial.recipe, size, goal.target.until - step))
         for recipe, size, steps in left:
-            _, total, most = packs.get((recipe.shape, size), (recipe, 0, 0))
-            packs[recipe.shape, size] = recipe, total + steps, max(most, steps)
-        return self._pace.seconds_left(packs)
+            pack = recipe.shape, size or usual.get(recipe.shape, 1)
+            _, total, most = packs.get(pack, (recipe, 0, 0))
+            packs[pack] = recipe, total + steps, max(most, steps)
+        return packs

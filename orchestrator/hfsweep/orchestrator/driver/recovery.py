@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import replace
 
+from hfsweep.orchestrator.planning.tasks import ScoreTask, Task
 from hfsweep.orchestrator.store.store import Store
-from hfsweep.orchestrator.work.tasks import Loss, ScoreTask, Task
+from hfsweep.orchestrator.work.tasks import Loss
 from hfsweep.orchestrator.work.training import record_failure
 
 ATTEMPTS = 4  # after a fault of the machine, with no checkpoint between them

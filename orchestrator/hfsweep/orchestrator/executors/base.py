@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 
-from hfsweep.orchestrator.work.tasks import Event, Task
+from hfsweep.orchestrator.planning.tasks import Task
+from hfsweep.orchestrator.work.tasks import Event
 from hfsweep.trainer import Recipe
 
 

@@ -7,7 +7,7 @@ import torch
 
 from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.settings import usable_cpus
-from hfsweep.orchestrator.spec.sections import Resources
+from hfsweep.orchestrator.spec.settings import Resources
 
 Node = Mapping[str, float]  # Ray's resources
 

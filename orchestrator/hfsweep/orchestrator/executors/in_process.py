@@ -11,9 +11,10 @@ from threadpoolctl import threadpool_limits
 
 from hfsweep.orchestrator.executors.base import Executor
 from hfsweep.orchestrator.executors.capacity import this_machine, with_gpu_decided
+from hfsweep.orchestrator.planning.tasks import ScoreTask, Task
 from hfsweep.orchestrator.work import open_data
 from hfsweep.orchestrator.work.faults import in_a_line
-from hfsweep.orchestrator.work.tasks import Ended, Event, Loss, ScoreTask, Task, WorkerConfig
+from hfsweep.orchestrator.work.tasks import Ended, Event, Loss, WorkerConfig
 from hfsweep.orchestrator.work.worker import perform, trainer_for
 from hfsweep.trainer import Recipe
 from hfsweep.trainer.process import tuned_torch

@@ -22,7 +22,7 @@ def head_start(
     """`exists(id)` may save a look into the store."""
     train, obstacle = trial.recipe.train, ""
     for steps in sorted((each for each in lengths if each < train.steps), reverse=True):
-        shorter = Trial(_shortened(trial.recipe, steps), trial.seed)
+        shorter = replace(trial, recipe=_shortened(trial.recipe, steps))
         if not exists(shorter.id) or not (record := store.trial(shorter.id)).is_finished():
             continue
         if train.schedule != "constant":

@@ -1,7 +1,7 @@
 """What a sweep will cost, for `hfsweep plan`."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -9,18 +9,19 @@ import torch
 
 from hfsweep.orchestrator.planning.changes import set_aside
 from hfsweep.orchestrator.planning.continuing import HeadStart, head_start
-from hfsweep.orchestrator.planning.goals import grid_goals, states_of
+from hfsweep.orchestrator.planning.goals import goals_of, later_recipes
 from hfsweep.orchestrator.planning.limits import disk_notice
 from hfsweep.orchestrator.planning.notices import state_notices
-from hfsweep.orchestrator.planning.searching import attempts_left
 from hfsweep.orchestrator.planning.timing import cpu_seconds
-from hfsweep.orchestrator.spec.describe import manifest_of
-from hfsweep.orchestrator.spec.sweep import Sweep
+from hfsweep.orchestrator.spec.loaded import LoadedSpec
+from hfsweep.orchestrator.store.choices import Sweep
 from hfsweep.orchestrator.store.store import Store
-from hfsweep.trainer import VAE, Recipe, Sizes
+from hfsweep.orchestrator.tuning.tuner import Tuner
+from hfsweep.trainer import VAE, Recipe, Sizes, Trial
 from hfsweep.trainer.arithmetic import compiles, flops_per_step
 
 SMALL_FILES = 40_000  # bytes of a trial's settings, curves and scores
+Work = dict[object, tuple[Recipe, int, int]]  # by shape: a recipe, its trials and its model-steps
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,18 @@ class Estimate:
             f"{self.sweep}: {self.trials:,} trials in {self.cells:,} table cells",
             f"  {self.done:,} done, {self.failed:,} failed, {self.to_train:,} to train "
             f"({self.model_steps:,} model-steps), {self.to_score:,} to score",
-            f"  {self.later:,} of the trials wait until the tuning seeds have shown which configurations are best"
-            * bool(self.later),
-            f"  {self.to_search:,} configurations are searched first; of these figures, only "
-            "the time includes them" * bool(self.to_search),
+        ]
+        if self.later:
+            lines.append(
+                f"  {self.later:,} of the trials wait until the tuning seeds have shown which "
+                "configurations are best"
+            )
+        if self.to_search:
+            lines.append(
+                f"  {self.to_search:,} configurations are searched first; of these figures, only "
+                "the time includes them"
+            )
+        lines += [
             f"  disk: about {self.disk_bytes / 1e9:,.2f} GB in the store when finished",
             f"  time: about {_in_words(self.hours)} of training on one {self.device}, {how}",
         ]
@@ -68,81 +77,84 @@ def _in_words(hours: float) -> str:
     return f"{60 * hours:.0f} minutes" if 60 * hours >= 2 else f"{3600 * hours:.0f} seconds"
 
 
-def estimate(sweep: Sweep, store: Store) -> Estimate:
-    states, manifest = states_of(grid_goals(sweep), store), manifest_of(sweep)
+def estimate(tuner: Tuner) -> Estimate:
+    spec, sweep, store = tuner.spec, tuner.sweep, tuner.records.store
+    goals, states = goals_of(tuner), tuner.records.states(sweep.targets)
     counts = Counter(state.status for state in states.values())
-    missing = [trial for key, trial in sweep.trials.items() if states[key].untrained]
-    untrained = [trial for trial in missing if trial.recipe.is_trained]
-    examples = {arm.recipe.shape: arm.recipe for arm in sweep.arms if arm.recipe.is_trained}
-    trials = Counter(trial.recipe.shape for trial in sweep.trials.values())
-    steps: Counter[object] = Counter()
+    later = [recipe for recipe in later_recipes(tuner) if isinstance(recipe, Recipe)]
+    trained = [trial for key in states if isinstance(trial := goals[key].trial, Trial)]
+    untrained = [trial for trial in trained if states[trial.id].untrained]
     lengths, exists = store.lengths(), store.trial_ids().__contains__
     starts = {
         t.id: head_start(t, store, lengths, exists) for t in untrained if not states[t.id].step
     }
-    for trial in untrained:
-        done = states[trial.id].step or starts[trial.id].step
-        steps[trial.recipe.shape] += trial.recipe.train.steps - done
-    for recipe in sweep.later:
-        trials[recipe.shape] += 1
+    every = [*(trial.recipe for trial in trained), *later]
+    examples, trials = {r.shape: r for r in every}, Counter(r.shape for r in every)
+    steps: Counter[object] = Counter()
+    for recipe in (to_train := [*(trial.recipe for trial in untrained), *later]):
         steps[recipe.shape] += recipe.train.steps
-    to_train = [*(trial.recipe for trial in untrained), *(r for r in sweep.later if r.train.steps)]
-    gpu = sweep.resources.gpu
-    devices = ("cuda", "cpu") if gpu is None else ("cuda" if gpu else "cpu",)
-    speed = next(filter(None, map(store.benchmark, devices)), None)
-    work: dict[object, tuple[Recipe, int, int]] = {
+    for trial in untrained:
+        steps[trial.recipe.shape] -= states[trial.id].step or starts[trial.id].step
+    work: Work = {
         shape: (recipe, trials[shape], steps[shape]) for shape, recipe in examples.items()
     }
-    for search in sweep.searches:  # as if none were pruned
-        if left := store.search(search.id).left(search.budget):
-            count = left * len(search.seeds) + search.settings.finalists * len(sweep.seeds)
-            work[search.id] = search.example, count, count * search.example.train.steps
-    if (
-        speed
-        and speed["device"].endswith("CPU core")
-        and any(compiles(r) for r, _, _ in work.values())
-    ):
-        speed = None  # that of a large model says nothing of these
-    if speed:
-        flops = sum(count * flops_per_step(recipe) for recipe, _, count in work.values())
-        hours = flops / speed["training_flops_per_second"] / 3600
-    else:
-        hours = cpu_seconds(work, sweep.resources.compile) / 3600
-    notices = state_notices(states.values())
-    sizes = {shape: _bytes(sweep, recipe) for shape, recipe in examples.items()}
-    notices += _continuing_notices(starts.values(), to_train)
-    if too_full := disk_notice(store, sum(sizes[recipe.shape] for recipe in to_train)):
-        notices.append(too_full)
-    if any(len(sweep.arms_of[recipe.id]) > 1 for recipe in _contenders(sweep)):
-        notices.append(
-            "Some methods share configurations. If one goes on in several of them, it is trained "
-            "once, and there are fewer trials than this."
-        )
-    if earlier := set_aside(manifest, store):
-        notices.append(earlier.notice())
+    for searched in (
+        each for each in tuner.searches.values() if each.left
+    ):  # as if none were pruned
+        search = searched.search
+        count = searched.left * len(search.seeds) + search.settings.finalists * len(spec.seeds)
+        work[search.id] = search.example, count, count * search.example.train.steps
+    hours, measured_on = _hours(work, spec, store)
+    sizes = {shape: _bytes(spec, recipe) for shape, recipe in examples.items()}
+    earlier = set_aside(sweep, store)
+    notices = [
+        *state_notices(states.values()),
+        *_continuing_notices(starts.values(), to_train),
+        disk_notice(store, sum(sizes[recipe.shape] for recipe in to_train)),
+        *_tuning_notices(sweep),
+        earlier.notice() if earlier else None,
+    ]
     return Estimate(
-        sweep=sweep.name,
-        trials=len(states) + len(sweep.later),
-        cells=len({(arm.dataset, arm.correlation, arm.method) for arm in sweep.arms}),
+        sweep=spec.name,
+        trials=len(states) + sweep.later,
+        cells=len(spec.cells),
         done=counts["done"],
         failed=counts["failed"],
         to_train=len(to_train),
-        to_score=len(missing) + counts["trained"] + len(sweep.later),
-        later=len(sweep.later),
-        to_search=attempts_left(sweep, store),
+        to_score=counts["waiting"] + counts["started"] + counts["trained"] + sweep.later,
+        later=sweep.later,
+        to_search=sum(each.left for each in tuner.searches.values()),
         model_steps=steps.total(),
         disk_bytes=sum(trials[shape] * size for shape, size in sizes.items()),
         hours=hours,
-        device=speed["device"] if speed else "CPU thread",
-        benchmarked=bool(speed),
-        notice="\n".join(notices) or None,
+        device=measured_on or "CPU thread",
+        benchmarked=bool(measured_on),
+        notice="\n".join(filter(None, notices)) or None,
     )
 
 
-def _contenders(sweep: Sweep) -> list[Recipe]:
-    """The configurations that may still go on to further seeds."""
-    going_on = [contest for contest in sweep.contests.values() if not contest.is_over]
-    return [sweep.arms_of[key][0].recipe for c in going_on for key in c.entrants(len(c.rankings))]
+def _hours(work: Work, spec: LoadedSpec, store: Store) -> tuple[float, str]:
+    """With the device whose benchmark they follow from, if any. A large model's says nothing of a compiled one."""
+    gpu = spec.resources.gpu
+    devices = ["cuda"] if gpu != 0 else []
+    if not gpu and not any(compiles(recipe) for recipe, _, _ in work.values()):
+        devices.append("cpu")
+    if speed := next(filter(None, map(store.benchmark, devices)), None):
+        flops = sum(count * flops_per_step(recipe) for recipe, _, count in work.values())
+        return flops / speed["training_flops_per_second"] / 3600, speed["device"]
+    return cpu_seconds(work, spec.resources.compile) / 3600, ""
+
+
+def _tuning_notices(sweep: Sweep) -> Iterator[str]:
+    arms = [arm for arm in sweep.arms if not sweep.choice_of[arm.cell].is_final]
+    cells = Counter(arm.candidate.recipe for arm in sweep.arms)
+    if any(cells[arm.candidate.recipe] > 1 and sweep.choice_of[arm.cell].later for arm in arms):
+        yield (
+            "Some methods share configurations. If one goes on in several of them, it is trained "
+            "once, and there are fewer trials than this."
+        )
+    if any(arm.candidate.place for arm in arms):
+        yield "A grid grows while its best value lies at an end, so there may be more trials than this."
 
 
 def _continuing_notices(starts: Collection[HeadStart], untrained: Sequence[Recipe]) -> list[str]:
@@ -175,14 +187,13 @@ def _state_bytes(recipe: Recipe) -> int:
     return 3 * sum(map(_size, [VAE(recipe.model, recipe.dataset.describe().shape), *networks]))
 
 
-def _bytes(sweep: Sweep, recipe: Recipe) -> int:
+def _bytes(spec: LoadedSpec, recipe: Recipe) -> int:
     weights = _size(VAE(recipe.model, recipe.dataset.describe().shape))
     total = SMALL_FILES + weights * len(recipe.train.kept_steps)
     if recipe.train.keep_optimizer:
         total += _state_bytes(recipe)
-    encodings = {
-        (request.step, request.evaluation, sweep.measures[request.key].metric.needs_test)
-        for request in sweep.requests[recipe.id]
-    }
-    numbers = max(2 * metric.train_samples + metric.test_samples for metric in sweep.metrics)
-    return total + len(encodings) * numbers * recipe.model.latents * 4
+    kinds = {metric.needs_test for metric in spec.metrics}  # each has its own encoding
+    evaluations = max(len(c.evaluations) for c in spec.columns if c.source is recipe.dataset)
+    numbers = max(2 * metric.train_samples + metric.test_samples for metric in spec.metrics)
+    encodings = len(kinds) * evaluations * len(recipe.train.kept_steps)
+    return total + encodings * numbers * recipe.model.latents * 4

@@ -6,20 +6,23 @@ from pathlib import Path
 import psutil
 
 from hfsweep.core.errors import InputError
-from hfsweep.orchestrator.spec.sweep import Sweep
+from hfsweep.orchestrator.spec.loaded import LoadedSpec
 from hfsweep.orchestrator.store.store import Store
+from hfsweep.trainer import Recipe
 from hfsweep.trainer.arithmetic import least_memory
 
 LARGE_NODE = 256e9  # bytes; the workers may be larger than the machine that plans
 
 
-def require_memory(sweep: Sweep) -> None:
+def require_memory(spec: LoadedSpec) -> None:
     limit = max(psutil.virtual_memory().total, LARGE_NODE)
-    for recipe in {recipe.shape: recipe for recipe in sweep.recipes if recipe.is_trained}.values():
+    for recipe in {
+        recipe.shape: recipe for recipe in spec.examples if isinstance(recipe, Recipe)
+    }.values():
         parts = least_memory(recipe)
         if sum(parts.values()) > limit:
             raise InputError(
-                f"{sweep.name}: one trial needs over {sum(parts.values()) / 1e9:,.0f} GB of "
+                f"{spec.name}: one trial needs over {sum(parts.values()) / 1e9:,.0f} GB of "
                 f"memory, mostly for {max(parts, key=parts.__getitem__)} at batch "
                 f"{recipe.train.batch_size:,}. Use a smaller model or a smaller "
                 "`train.batch_size`."

@@ -13,9 +13,7 @@ from hfsweep.datasets.sources.files import DataFile
 from hfsweep.datasets.sources.measured import Measured
 from hfsweep.metrics import Representation
 from hfsweep.metrics.cautions import correlation_cautions, latent_cautions
-from hfsweep.orchestrator.spec.sweep import Sweep
-from hfsweep.orchestrator.store.store import Store
-from hfsweep.trainer import Recipe
+from hfsweep.orchestrator.spec.loaded import LoadedSpec
 
 
 def understood(source: Source) -> list[str]:
@@ -48,23 +46,21 @@ def _truth(data: Dataset, distribution: Correlation) -> Representation:
     )
 
 
-def explained(sweep: Sweep, store: Store) -> Sweep:
+def explained(spec: LoadedSpec) -> LoadedSpec:
     """With notes on each dataset, and with the cautions that also go under its table."""
     notes, warnings = [], []
-    for label, source in sweep.datasets.items():
-        about = source.describe()
+    for label, source in spec.datasets.items():
+        column = next(each for each in spec.columns if each.dataset == label)
+        if column.defaults.train:
+            sized = column.defaults.in_words()
+            notes.append(
+                f"{label}: unless the spec says otherwise, data of this size gets {sized}."
+            )
         if isinstance(source, DataFile | Derived) or not source.built_in():
             notes += [f"{label}: {note}." for note in understood(source)]
-        shown = [
-            next(iter(each.values())) for key, each in sweep.evaluations.items() if key[0] == label
-        ]
-        latents = max(
-            (_latents(arm.recipe) for arm in sweep.arms if arm.dataset == label), default=0
-        )
-        found = cautions(source, shown[:1]) + latent_cautions(latents, len(about.space.names))
+        recipes = (recipe for recipe in spec.examples if recipe.dataset is source)
+        latents = max((int(r.parameters().get("model.latents", 0)) for r in recipes), default=0)
+        found = cautions(source, list(column.evaluations.values())[:1])
+        found += latent_cautions(latents, len(source.describe().space.names))
         warnings += [f"{label}: warning: {each}." for each in dict.fromkeys(found)]
-    return replace(sweep, notes=(*notes, *sweep.notes), cautions=(*sweep.cautions, *warnings))
-
-
-def _latents(recipe: Recipe) -> int:
-    return int(recipe.parameters().get("model.latents", 0))
+    return replace(spec, notes=(*notes, *spec.notes), cautions=(*spec.cautions, *warnings))

@@ -6,22 +6,22 @@ from functools import cached_property
 from pathlib import Path
 
 from hfsweep.core.hashing import digest_of_files
-from hfsweep.orchestrator.report import formats
-from hfsweep.orchestrator.report.attempts import search_table
-from hfsweep.orchestrator.report.best_trial import BestTrial, best_trials
-from hfsweep.orchestrator.report.cells import Key
+from hfsweep.orchestrator.report.figures.illustrate import INDEX, illustrate, index_of
+from hfsweep.orchestrator.report.figures.winners import BestTrial, best_trials
 from hfsweep.orchestrator.report.glossary import correlation_sentences, score_sentences, title_of
-from hfsweep.orchestrator.report.illustrate import INDEX, illustrate, index_of
-from hfsweep.orchestrator.report.latex import Float, latex
-from hfsweep.orchestrator.report.page import render_page
+from hfsweep.orchestrator.report.page.render import render_page
 from hfsweep.orchestrator.report.summary import Section, Summary
-from hfsweep.orchestrator.report.tables import CHOICE_NOTE, choice_tables
+from hfsweep.orchestrator.report.tables import formats
+from hfsweep.orchestrator.report.tables.latex import Float, latex
+from hfsweep.orchestrator.report.tables.layout import CHOICE_NOTE, choice_tables
+from hfsweep.orchestrator.report.tables.tuning import search_table
+from hfsweep.orchestrator.spec.plan import Cell
 
 
 @dataclass(frozen=True)
 class Report:
     files: dict[str, bytes]
-    winners: dict[Key, BestTrial]
+    winners: dict[Cell, BestTrial]
     summary: Summary
 
     @property
@@ -39,11 +39,14 @@ class Report:
 
 
 def build_report(summary: Summary, figures: bool = True) -> Report:
-    manifest, results, notes = summary.manifest, summary.results, summary.notes
-    files = {"spec.yaml": manifest.spec.encode(), "table.md": formats.markdown([], notes).encode()}
-    if manifest.searches:
-        files["search.csv"] = formats.csv(search_table(manifest, summary.store))
-    if not manifest.arms:
+    sweep, results, notes = summary.sweep, summary.results, summary.notes
+    files = {
+        "spec.yaml": sweep.plan.spec.encode(),
+        "table.md": formats.markdown([], notes).encode(),
+    }
+    if sweep.plan.searches:
+        files["search.csv"] = formats.csv(search_table(sweep, summary.store))
+    if not sweep.arms:
         return Report(files, {}, summary)
     files["trials.csv"] = formats.csv(results.trials.drop(columns="recipe"))
     files["scores.csv"] = formats.csv(results.scores)
@@ -53,7 +56,7 @@ def build_report(summary: Summary, figures: bool = True) -> Report:
         files[f"{name}.md"] = formats.markdown(section.tables, below).encode()
         files[f"{name}.tex"] = latex(_floats(summary, section), summary.warnings).encode()
     winners = best_trials(summary) if figures else {}
-    drawn = list(illustrate(summary, winners)) if manifest.report.figures else []
+    drawn = list(illustrate(summary, winners)) if sweep.plan.report.figures else []
     files |= {INDEX: index_of(drawn)} if drawn else {}
     for figure in drawn:
         files |= {
@@ -65,8 +68,8 @@ def build_report(summary: Summary, figures: bool = True) -> Report:
 
 def _floats(summary: Summary, section: Section) -> list[Float]:
     """Each table with a caption that stands alone. The results bring their chosen settings along."""
-    manifest, floats = summary.manifest, []
-    stem = re.sub(r"[^A-Za-z0-9]+", "-", manifest.name)
+    sweep, floats = summary.sweep, []
+    stem = re.sub(r"[^A-Za-z0-9]+", "-", sweep.name)
     if section.name != "table":
         stem += f"-{section.name}"
     known = summary.results.metrics  # none before the first trial is scored
@@ -76,9 +79,13 @@ def _floats(summary: Summary, section: Section) -> list[Float]:
         if section.name == "table" and score in known
     ]
     for number, table in enumerate(section.tables, 1):
-        columns = correlation_sentences(manifest, table.dataset)
-        label = stem + f"-{number}" * (number > 1)
+        columns = correlation_sentences(sweep.plan, table.dataset)
+        label = stem + ((f"-{number}") if (number > 1) else "")
         floats.append(Float(table, label, [section.note, *meanings, *columns, *summary.setup]))
     for number, table in enumerate(choice_tables(summary.table) * (section.name == "table"), 1):
-        floats.append(Float(table, f"{stem}-settings" + f"-{number}" * (number > 1), [CHOICE_NOTE]))
+        floats.append(
+            Float(
+                table, f"{stem}-settings" + ((f"-{number}") if (number > 1) else ""), [CHOICE_NOTE]
+            )
+        )
     return floats

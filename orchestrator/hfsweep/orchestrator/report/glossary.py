@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from hfsweep.datasets import Correlation
-from hfsweep.orchestrator.spec.manifest import Manifest, MetricEntry
+from hfsweep.orchestrator.spec.plan import MetricEntry, Plan
 
 TITLES = {
     "dci_disentanglement": "DCI-D",
@@ -81,7 +81,11 @@ def score_sentences(name: str, metric: MetricEntry) -> str:
     else:
         text = meaning_of(name)
     has_direction = metric.fractions or metric.lower_is_better
-    better = f" {'Lower' if metric.lower_is_better else 'Higher'} is better." * has_direction
+    better = (
+        (f" {'Lower' if metric.lower_is_better else 'Higher'} is better.")
+        if (has_direction)
+        else ""
+    )
     return f"{text}.{better}"
 
 
@@ -92,9 +96,9 @@ def score_entries(metrics: Mapping[str, MetricEntry]) -> list[tuple[str, str]]:
     ]
 
 
-def correlation_sentences(manifest: Manifest, dataset: str | None = None) -> list[str]:
+def correlation_sentences(plan: Plan, dataset: str | None = None) -> list[str]:
     """What each training correlation means, for one dataset or all. Empty if none is imposed."""
-    columns = [column for column in manifest.columns if dataset in (None, column.dataset)]
+    columns = [column for column in plan.columns if dataset in (None, column.dataset)]
     scored_on = {label: each for c in columns for label, each in [*c.evaluations.items()][:1]}
     is_plain = all(each == Correlation() for each in scored_on.values())
     if is_plain and all(column.training == Correlation() for column in columns):
@@ -107,9 +111,11 @@ def correlation_sentences(manifest: Manifest, dataset: str | None = None) -> lis
     everywhere = len({column.dataset for column in columns})
     sentences = []
     for (name, text), datasets in places.items():
-        where = f" on {', '.join(datasets)}" * (len(datasets) < everywhere)
+        where = (f" on {', '.join(datasets)}") if (len(datasets) < everywhere) else ""
         sentences.append(f"Under “{name}”{where}, training {text}.")
-    return sentences + ["All scores are computed with no correlation imposed."] * is_plain
+    return sentences + (
+        (["All scores are computed with no correlation imposed."]) if (is_plain) else []
+    )
 
 
 def _in_words(correlation: Correlation) -> str:
@@ -119,8 +125,8 @@ def _in_words(correlation: Correlation) -> str:
             f"{a} {'inversely with' if inverted else 'with'} {b}"
             for a, b, inverted in correlation.pairs
         )
-        floor = f", floor = {correlation.floor:g}" * bool(correlation.floor)
+        floor = (f", floor = {correlation.floor:g}") if (correlation.floor) else ""
         text = f"correlates {pairs} (sigma = {correlation.sigma:g}{floor})"
-    return text + ", except that it never sees the held-out combinations" * bool(
-        correlation.holdout
+    return text + (
+        (", except that it never sees the held-out combinations") if (correlation.holdout) else ""
     )

@@ -8,22 +8,21 @@ from typing import NamedTuple
 import pandas as pd
 
 from hfsweep.core.errors import InputError, choose
-from hfsweep.orchestrator.report import notes, pooling
-from hfsweep.orchestrator.report import tables as laid_out
-from hfsweep.orchestrator.report.attempts import (
-    also_tried,
+from hfsweep.orchestrator.report.published import with_published
+from hfsweep.orchestrator.report.statistics import pooling
+from hfsweep.orchestrator.report.statistics.by_factor import factor_scores, scores_to_show
+from hfsweep.orchestrator.report.statistics.cells import Cells
+from hfsweep.orchestrator.report.statistics.results import CELL, Results, read_results
+from hfsweep.orchestrator.report.tables import layout, notes
+from hfsweep.orchestrator.report.tables.formats import Table
+from hfsweep.orchestrator.report.tables.tuning import (
     contest_notes,
     race_table,
     race_tables,
     search_notes,
 )
-from hfsweep.orchestrator.report.by_factor import factor_scores, scores_to_show
-from hfsweep.orchestrator.report.cells import Cells
-from hfsweep.orchestrator.report.formats import Table
-from hfsweep.orchestrator.report.published import with_published
-from hfsweep.orchestrator.report.results import CELL, Results, read_results
-from hfsweep.orchestrator.spec.manifest import Manifest
-from hfsweep.orchestrator.spec.sections import HEADLINE
+from hfsweep.orchestrator.spec.settings import HEADLINE
+from hfsweep.orchestrator.store.choices import Sweep
 from hfsweep.orchestrator.store.store import Store
 
 RACE_NOTE = (
@@ -58,7 +57,7 @@ class Section(NamedTuple):
 
 @dataclass(frozen=True)
 class Summary:
-    manifest: Manifest
+    sweep: Sweep
     store: Store
     results: Results
     cells: Cells
@@ -84,27 +83,25 @@ class Summary:
     def sections(self) -> list[Section]:
         if self.table.empty:
             return []
-        cells, race = self.cells, race_table(self.manifest)
-        scored = laid_out.score_tables(self.table, cells.statistic, cells.references)
+        cells, race = self.cells, race_table(self.sweep)
+        scored = layout.score_tables(self.table, cells.statistic, cells.references)
         note = f"{notes.statistic_note(cells, self.table)} {self._units}"
         found = [
             Section("table", "Results", self.table, scored, note),
             self._gains(),
             self._factors(),
             *self._over_columns(),
-            Section("race", "Race", race, race_tables(self.manifest, race), RACE_NOTE),
+            Section("race", "Race", race, race_tables(race), RACE_NOTE),
         ]
         return [section for section in found if section.tables]
 
     def _gains(self) -> Section:
-        cells, report, forms = self.cells, self.manifest.report, laid_out.number_forms(self.table)
+        cells, report, forms = self.cells, self.sweep.plan.report, layout.number_forms(self.table)
         title = "difference from the baseline" if report.baseline else "gain from HFS"
         note = f"Each entry is a difference between {cells.statistic}s over seeds. {self._units}"
         if len(report.baseline) > 1:
             note += f" The best baseline is each column's best of {notes.listed([*report.baseline], 99)}."
-        if report.intervals == "percentile" and laid_out.usual_seeds(self.table) <= 5:
-            note += " With five seeds or fewer, the intervals are too narrow."
-        tables = laid_out.gain_tables(self.gains, forms, title, cells.references)
+        tables = layout.gain_tables(self.gains, forms, title, cells.references)
         return Section("gains", title[0].upper() + title[1:], self.gains, tables, note)
 
     def _factors(self) -> Section:
@@ -113,21 +110,21 @@ class Summary:
         shown = pd.DataFrame({"score": scores}, dtype=object).merge(
             numbers.astype({"score": object})
         )
-        tables = laid_out.factor_tables(shown, cells.statistic, cells.references)
+        tables = layout.factor_tables(shown, cells.statistic, cells.references)
         note = f"Each entry is the {cells.statistic} over seeds. {notes.units(cells, scores)}"
         return Section("by-factor", "Each factor", numbers, tables, note)
 
     def _over_columns(self) -> Iterator[Section]:
-        cells, report, forms = self.cells, self.manifest.report, laid_out.number_forms(self.table)
+        cells, report, forms = self.cells, self.sweep.plan.report, layout.number_forms(self.table)
         if report.pooled:
             pooled = pd.concat([pooling.pooled_scores(cells, score) for score in self.scores])
-            tables = laid_out.pooled_tables(pooled, forms, cells.references)
+            tables = layout.pooled_tables(pooled, forms, cells.references)
             note = f"Each entry averages the columns' {cells.statistic}s over seeds. {self._units}"
             yield Section("pooled", "Means over datasets", pooled, tables, note)
         if report.rules or report.tolerance:
             tuning = pooling.tuning(cells, report.rules, report.tolerance)
             note = f"{TUNING_NOTE} {notes.units(cells, [cells.score])}"
-            yield Section("tuning", "Tuning", tuning, laid_out.tuning_tables(tuning, forms), note)
+            yield Section("tuning", "Tuning", tuning, layout.tuning_tables(tuning, forms), note)
 
     @property
     def _units(self) -> str:
@@ -139,60 +136,46 @@ class Summary:
         return [t for s in self.sections if s.name not in ("race", "by-factor") for t in s.tables]
 
 
-def summarize(manifest: Manifest, store: Store) -> Summary:
-    results, unfinished = read_results(manifest, store), search_notes(manifest, store)
-    trials, report = results.trials, manifest.report
-    scores, problems = _table_scores(manifest, list(results.metrics))
-    statistic = report.statistic.partition("-")[0]
-    edges = {(arm.cell, arm.configuration): arm.edges for arm in manifest.arms}
-    cells = Cells(
-        results,
-        trials,
-        scores[0],
-        report.selection,
-        statistic,
-        report.baseline,
-        report.intervals,
-        edges,
-    )
-    if not manifest.arms:
+def summarize(sweep: Sweep, store: Store) -> Summary:
+    results, unfinished = read_results(sweep, store), search_notes(sweep, store)
+    trials, report = results.trials, sweep.plan.report
+    scores, problems = _table_scores(sweep, list(results.metrics))
+    cells = Cells(sweep, results, trials, scores[0])
+    if not sweep.arms:
         empty = pd.DataFrame()
-        return Summary(manifest, store, results, cells, scores, empty, unfinished, [], False)
-    later = {contest.cell: len(contest.later()) for contest in manifest.contests}
-    table = _table(manifest, cells, scores)
-    table["unfinished"] += [later.get(key, 0) for key in table[CELL].itertuples(False, None)]
-    unfinished += [*contest_notes(manifest), *notes.progress_notes(trials, sum(later.values()))]
-    setup = [*notes.setup_notes(manifest, cells, table), *unfinished]
+        return Summary(sweep, store, results, cells, scores, empty, unfinished, [], False)
+    table = _table(sweep, cells, scores)
+    unfinished += [*contest_notes(sweep), *notes.progress_notes(trials, sweep.later)]
+    setup = [*notes.setup_notes(sweep, cells, table), *unfinished]
     if note := report.note.strip():
         setup.append(note)
-    warnings = [*problems, *results.notices, *manifest.cautions]
+    warnings = [*problems, *results.notices, *sweep.plan.cautions]
     all_done = bool(((trials["status"] == "done") & (trials["reason"] == "")).all())
     complete = all_done and not unfinished
-    return Summary(manifest, store, results, cells, scores, table, setup, warnings, complete)
+    return Summary(sweep, store, results, cells, scores, table, setup, warnings, complete)
 
 
-def _table(manifest: Manifest, cells: Cells, scores: list[str]) -> pd.DataFrame:
+def _table(sweep: Sweep, cells: Cells, scores: list[str]) -> pd.DataFrame:
     metrics = cells.results.metrics
-    table = with_published(pd.concat(map(cells.table, scores), ignore_index=True), manifest)
+    table = with_published(pd.concat(map(cells.table, scores), ignore_index=True), sweep)
     table["near_repeats"] = [
-        manifest.datasets[dataset].near_repeats and score in metrics and metrics[score].needs_test
+        sweep.plan.datasets[dataset].near_repeats and score in metrics and metrics[score].needs_test
         for dataset, score in zip(table["dataset"], table["score"], strict=True)
     ]
     table["reference"] = table["method"].isin(list(cells.references))
     # A cell has one best model, in every file and in MLflow: that of the first score that it has.
     table["best_trial"] = table.groupby(CELL)["best_trial"].transform("first")
-    table["configurations"] += also_tried(manifest, table)
     return table[[*table.columns.drop(LATER_COLUMNS), *LATER_COLUMNS]]
 
 
-def _table_scores(manifest: Manifest, names: list[str]) -> tuple[list[str], list[str]]:
+def _table_scores(sweep: Sweep, names: list[str]) -> tuple[list[str], list[str]]:
     """A plug-in's score names are known only once the work is done, so a wrong one is just noted."""
-    if HEADLINE in names or (not names and "dci" in manifest.metrics):
+    if HEADLINE in names or (not names and "dci" in sweep.plan.metrics):
         default = HEADLINE
     else:
         default = names[0] if names else "score"
     scores, problems = [], []
-    for wanted in manifest.report.scores:
+    for wanted in sweep.plan.report.scores:
         try:
             scores.append(choose("score", wanted, names or [wanted]))
         except InputError as error:

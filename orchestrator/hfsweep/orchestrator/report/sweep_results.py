@@ -5,25 +5,25 @@ from html import escape
 import pandas as pd
 
 from hfsweep.core.errors import InputError, choose
-from hfsweep.orchestrator.report import formats
-from hfsweep.orchestrator.report.opening import opening
-from hfsweep.orchestrator.report.results import CELL
+from hfsweep.orchestrator.models.trained import TrainedModel
+from hfsweep.orchestrator.report.page.opening import opening
+from hfsweep.orchestrator.report.statistics.results import CELL
 from hfsweep.orchestrator.report.summary import Summary
-from hfsweep.orchestrator.report.trained import TrainedModel
+from hfsweep.orchestrator.report.tables import formats
 
 
 class SweepResults:
     """The results of a sweep, as `run` and `open_sweep` return them. A notebook shows its tables.
 
     >>> spec = {"sweep": "tiny", "data": "toy-mixture", "train": {"steps": 2}, "metrics": "mcc"}
-    >>> spec |= {"report": {"figures": False}}
+    >>> spec |= {"tuning_seeds": 1, "report": {"figures": False}}
     >>> results = run(spec | {"methods": {"vae": {"kl": {"beta": [1, 4]}}}}, in_process=True)
     >>> results.trials["seed"].value_counts().to_dict(), results.table["configurations"].tolist()
     ({1000: 2, 0: 1}, [2])
     """
 
     def __init__(self, summary: Summary) -> None:
-        self.summary, self.name = summary, summary.manifest.name
+        self.summary, self.name = summary, summary.sweep.name
 
     @property
     def complete(self) -> bool:
@@ -64,14 +64,14 @@ class SweepResults:
             correlation: Look only at this correlation.
             dataset: Look only at this dataset.
         """
-        results, cells, manifest = self.summary.results, self.summary.cells, self.summary.manifest
+        results, cells, sweep = self.summary.results, self.summary.cells, self.summary.sweep
         name, keys = choose("score", score or cells.score, results.metrics), list(cells.groups)
         for at, label in enumerate((dataset, correlation, method)):
             if label is not None:
                 chosen = choose(CELL[at], label, dict.fromkeys(key[at] for key in keys))
                 keys = [key for key in keys if key[at] == chosen]
         if method is None:  # the model that is asked for is one that can encode new rows
-            trained = {arm.cell for arm in manifest.arms if manifest.recipes[arm.recipe].is_trained}
+            trained = {arm.cell for arm in sweep.arms if arm.candidate.is_trained}
             keys = [key for key in keys if key in trained] or keys
         winners = {key: trial for key in keys if (trial := cells.best_trial(key, name))}
         if not winners:
@@ -81,17 +81,17 @@ class SweepResults:
         best = max(
             winners, key=lambda key: results.sign(name) * float(cells.cell(key, name).center())
         )
-        return TrainedModel(manifest, self.summary.store, winners[best])
+        return TrainedModel(sweep, self.summary.store, winners[best])
 
     def trial(self, trial_id: str) -> TrainedModel:
         """Return the model of one trial, by the id that `trials` and the report show."""
-        trials = self.summary.manifest.trials
+        trials = self.summary.sweep.trials
         if (
             trial_id not in trials
             and (trial_id := self.summary.store.current_id(trial_id)) not in trials
         ):
             raise InputError(f"{self.name} has no trial {trial_id!r}; `trials` lists its ids")
-        return TrainedModel(self.summary.manifest, self.summary.store, trial_id)
+        return TrainedModel(self.summary.sweep, self.summary.store, trial_id)
 
     def __repr__(self) -> str:
         tables, notes = map(formats.plain, self.summary.tables), self.summary.notes

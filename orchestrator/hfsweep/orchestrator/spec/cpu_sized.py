@@ -2,8 +2,7 @@
 
 from typing import Any
 
-from hfsweep.orchestrator.spec.document import parse, to_yaml
-from hfsweep.orchestrator.spec.item import Item
+from hfsweep.orchestrator.spec.document import Item, parse, to_yaml
 
 # MPI3D has none, and is left out.
 STAND_INS = {"shapes3d": "toy-rooms", "dsprites": "toy-sprites", "dsprites-drawn": "toy-sprites"}
@@ -25,6 +24,8 @@ def shrink(spec: dict[str, Any], are_images: list[bool]) -> Item:
         if isinstance(value, dict):
             if spaced := value.get("logspace") or value.get("linspace"):
                 return {"linspace": [*spaced[:2], 2]}
+            if "around" in value:
+                return value["around"]
             small = {key: ends(inner, depth + 1) for key, inner in value.items()}
             return small | ({"warmup_steps": 2} if value.get("warmup_steps") else {})
         if not isinstance(value, list):
@@ -61,4 +62,8 @@ def shrink(spec: dict[str, Any], are_images: list[bool]) -> Item:
         "resources": {"gpu": 0},
         "report": (spec.get("report") or {}) | {"note": NOTE},
     }
+    if (spec.get("report") or {}).get(
+        "selection", "tuning-seeds"
+    ) == "tuning-seeds" and not spec.get("race"):
+        small["tuning_seeds"] = 2
     return parse(to_yaml(small), "cpu_sized")

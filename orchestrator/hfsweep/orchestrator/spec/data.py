@@ -11,11 +11,11 @@ from hfsweep.datasets.prepared.cache import data_home
 from hfsweep.datasets.sources.derived import Split, Subset, Subsetting
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.orchestrator.settings import in_job
+from hfsweep.orchestrator.spec.covariates import with_covariates
 from hfsweep.orchestrator.spec.defaults import Defaults, defaults_for
 from hfsweep.orchestrator.spec.distributions import read_distribution, read_evaluations, settings_in
-from hfsweep.orchestrator.spec.extends import Defaulting
-from hfsweep.orchestrator.spec.given import with_covariates
-from hfsweep.orchestrator.spec.item import Item
+from hfsweep.orchestrator.spec.document import Item
+from hfsweep.orchestrator.spec.settings import Defaulting
 from hfsweep.trainer.features.source import Features, Featuring
 
 OWN_KEYS = ("dataset", "name", "correlation", "evaluate_on")

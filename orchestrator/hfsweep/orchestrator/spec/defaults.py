@@ -6,12 +6,18 @@ docs/defaults.md has the measurements behind the rule.
 
 import math
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
+import torch
+
+from hfsweep.core.component import find, installed
+from hfsweep.core.errors import InputError
 from hfsweep.datasets import Source
-from hfsweep.orchestrator.spec.extends import Defaulting
-from hfsweep.orchestrator.spec.model_fit import default_model
-from hfsweep.trainer import Training
+from hfsweep.datasets.source import Shape, in_words, is_image
+from hfsweep.orchestrator.spec.settings import Defaulting
+from hfsweep.trainer import VAE, Model, Training
+from hfsweep.trainer.models.base import input_shape
 from hfsweep.trainer.terms.gaussian import SIGMA
 
 Settings = tuple[tuple[str, Any], ...]
@@ -37,8 +43,9 @@ class Defaults:
         model, train = (
             ", ".join(f"{key}: {value}" for key, value in part) for part in (self.model, self.train)
         )
-        train += f", warmup_steps: {self.warmup:.0%} of the steps" * bool(self.warmup)
-        likelihood = f"; gaussian: {{sigma: {self.sigma}}}" * bool(self.sigma)
+        if self.warmup:
+            train += f", warmup_steps: {self.warmup:.0%} of the steps"
+        likelihood = (f"; gaussian: {{sigma: {self.sigma}}}") if (self.sigma) else ""
         return f"model: {{type: {self.model_type}, {model}}}; train: {{{train}}}{likelihood}"
 
 
@@ -66,3 +73,40 @@ def defaults_for(source: Source, choice: Defaulting) -> Defaults:
         sigma=float(f"{SIGMA * math.sqrt(features / REFERENCE_FEATURES):.2g}"),
         warmup=0.02,
     )
+
+
+DEFAULTS = ("conv64", "conv32", "conv", "dense")
+
+
+@cache
+def default_model(shape: Shape) -> str:
+    return next(name for name in DEFAULTS if find(Model, name)().fits(shape))
+
+
+def check_model_fits(model: Model, shape: Shape, dataset: str) -> None:
+    if model.fits(shape) and (is_image(shape) or model.built_in()):
+        return
+    reason = ""
+    if model.fits(shape):  # a plug-in that was written for images may not say so
+        if not (failure := _failure(model, shape)):
+            return
+        reason = f" ({failure})"
+    built_in = [
+        name for name, at in installed(Model.group).items() if at.module.startswith("hfsweep.")
+    ]
+    fitting = ", ".join(name for name in built_in if find(Model, name)().fits(shape))
+    resize = ", or set the dataset's `size`" if is_image(shape) else ""
+    raise InputError(
+        f"{model.short_name()} does not fit the {in_words(shape)} of {dataset}{reason}; "
+        f"choose one of the models {fitting}{resize}."
+    )
+
+
+def _failure(model: Model, shape: Shape) -> str:
+    inputs = torch.zeros(2, *input_shape(shape))
+    try:
+        vae = VAE(model, shape).eval()
+        decoded = vae.decoder(vae(inputs))
+    except Exception as error:
+        return f"{type(error).__name__}: {error}"
+    return "" if decoded.shape == inputs.shape else f"its decoder gives {list(decoded.shape)}"

@@ -10,7 +10,7 @@ from hfsweep.datasets.sampling.correlation import Region
 from hfsweep.datasets.sampling.named_correlations import confounded
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.datasets.sources.measured import Measured
-from hfsweep.orchestrator.spec.item import Item
+from hfsweep.orchestrator.spec.document import Item
 
 log = logging.getLogger(__name__)
 
@@ -143,9 +143,11 @@ def _class(item: Item, values: tuple[Value, ...], name: str) -> int:
 
 
 def _describe(correlation: Correlation) -> str:
-    parts = [f"{a}-{b}{'-inv' * inverted}" for a, b, inverted in correlation.pairs]
-    parts += [f"sigma {correlation.sigma:g}"] * bool(parts)
-    parts += [f"floor {correlation.floor:g}"] * bool(correlation.floor)
+    parts = [f"{a}-{b}{'-inv' if inverted else ''}" for a, b, inverted in correlation.pairs]
+    if parts:
+        parts.append(f"sigma {correlation.sigma:g}")
+    if correlation.floor:
+        parts.append(f"floor {correlation.floor:g}")
     return " ".join(
         parts + [f"without {'-'.join(n for n, _ in region)}" for region in correlation.holdout]
     )

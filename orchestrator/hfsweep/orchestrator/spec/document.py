@@ -1,20 +1,120 @@
-"""YAML text, to and from items."""
+"""A spec's text as items that know their place: read from YAML or a dict, extended, and overridden."""
 
 import io
 import json
 import re
 import warnings
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import pairwise
+from os import PathLike, fspath
 from pathlib import Path
+from types import FunctionType
+from typing import Any, TypeVar
 
+import numpy as np
+from pydantic import BaseModel, ValidationError
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
-from hfsweep.core.errors import InputError
+from hfsweep.core.component import Component, register
+from hfsweep.core.errors import InputError, choose
 from hfsweep.core.terminal import printable
-from hfsweep.orchestrator.spec.item import Item
+from hfsweep.orchestrator.spec.settings import KEYS, SECTIONS
+
+M = TypeVar("M", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Item:
+    value: Any  # a scalar, a list of items or a dict of items
+    text: str  # a scalar as it was typed
+    file: str
+    line: int
+    key: str = ""
+
+    def error(self, message: object) -> InputError:
+        place = f"{self.file}:{self.line}" if self.line else self.file
+        return InputError(f"{place}: {self.key + ': ' if self.key else ''}{message}")
+
+    @contextmanager
+    def blamed(self) -> Iterator[None]:
+        """Bad input met inside is reported at this item."""
+        try:
+            yield
+        except InputError as error:
+            raise self.error(error) from None
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: item.plain() for key, item in self.value.items()}
+        return [item.plain() for item in self.value] if isinstance(self.value, list) else self.value
+
+    def label(self) -> str:
+        if isinstance(self.value, dict | list):
+            raise self.error("expected a name here, and not a list or a mapping.")
+        return self.checked_label(self.text)
+
+    def checked_label(self, text: str) -> str:
+        if not text.strip() or len(text) > 100 or not text.isprintable():
+            raise self.error("a name must have 1 to 100 printable characters")
+        return text.strip()
+
+    def each(self) -> list["Item"]:
+        """A list's items; anything else stands for a list of one."""
+        if self.value == []:
+            raise self.error("the list is empty. Give it an entry, or remove the key.")
+        return self.value if isinstance(self.value, list) else [self]
+
+    def entries(self, allowed: Iterable[str] | None = None, kind: str = "key") -> dict[str, "Item"]:
+        """A mapping's entries; with `allowed`, under those spellings."""
+        if not isinstance(self.value, dict | None):
+            raise self.error("expected `key: value` entries")
+        if allowed is None:
+            return dict(self.value or {})
+        allowed, entries = list(allowed), {}
+        for key, item in (self.value or {}).items():
+            with item.blamed():
+                key = choose(kind, key, allowed)
+            if key in entries:
+                raise item.error(f"duplicate key {key!r}")
+            entries[key] = item
+        return entries
+
+    def build(self, cls: type[M], entries: Mapping[str, "Item"] | None = None, **given: Any) -> M:
+        """`cls` from these entries (default: this mapping's own)."""
+        entries = self.entries(cls.model_fields) if entries is None else entries
+        try:
+            return cls(**{key: item.plain() for key, item in entries.items()} | given)
+        except ValidationError as error:
+            first = error.errors()[0]
+            field = str(first["loc"][0]) if first["loc"] else ""
+            message = first["msg"].removeprefix("Value error, ")
+            message = message[0].lower() + message[1:]
+            if field in entries:
+                raise entries[field].error(f"{message}, not {first['input']!r:.60}") from None
+            raise self.error(f"{field}: {message}" if field else message) from None
+
+    def with_value(self, path: list[str], new: "Item") -> "Item":
+        if not path:
+            return new
+        head, *rest = path
+        if isinstance(self.value, list):
+            if not head.isdecimal() or int(head) >= len(self.value):
+                raise new.error(
+                    f"{self.key} is a list, so name a position from 0 to "
+                    f"{len(self.value) - 1} after it."
+                )
+            items = list(self.value)
+            items[int(head)] = items[int(head)].with_value(rest, new)
+            return replace(self, value=items)
+        entries = self.entries()
+        head = next((key for key in entries if key.casefold() == head.casefold()), head)
+        inner = entries.get(head, replace(new, value=None))
+        return replace(self, value=entries | {head: inner.with_value(rest, new)})
+
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 1_000_000  # with aliases written out
@@ -153,3 +253,81 @@ def to_yaml(value: object) -> str:
     yaml.sort_base_mapping_type_on_output = False  # type: ignore[assignment]
     yaml.dump(value, text)
     return text.getvalue()
+
+
+def from_python(spec: Mapping[Any, Any]) -> Item:
+    classes: dict[str, type] = {}
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, type) and issubclass(value, Component):
+            if classes.setdefault(name := register(value), value) is not value:
+                raise InputError(
+                    f"spec: two different classes are named {name}. Rename one of them."
+                )
+            return name
+        if isinstance(value, Component):  # as a metric, or as a method's only term
+            return {plain(type(value)): value.model_dump(mode="json", exclude_defaults=True)}
+        if isinstance(value, FunctionType):  # that gives an encoder
+            return register(value)
+        if isinstance(value, Mapping):
+            return {plain(key): plain(each) for key, each in value.items()}
+        if isinstance(value, np.generic | np.ndarray) and value.ndim < 2:
+            return value.tolist()
+        if isinstance(value, list | tuple | range):
+            return [plain(each) for each in value]
+        if isinstance(value, PathLike):
+            return fspath(value)
+        if not isinstance(value, str | int | float | None):
+            raise InputError(
+                f"spec: a spec cannot hold a {type(value).__name__}. Save data as an .npz, "
+                "CSV or Parquet file, and give its path."
+            )
+        return value
+
+    return parse(to_yaml(plain(spec)), "spec")
+
+
+_PACKAGE = Path(__file__).parents[2]
+# A wheel carries them inside the package; a checkout has them at its top.
+FOLDER = _PACKAGE / "sweeps" if (_PACKAGE / "sweeps").is_dir() else _PACKAGE.parents[1] / "sweeps"
+
+
+def locate(spec: str | Path) -> Path:
+    path = Path(spec)
+    if path.is_file():
+        return path
+    if path.suffix or path.is_absolute():
+        raise InputError(f"{path}: no such file")
+    names = [file.relative_to(FOLDER).with_suffix("").as_posix() for file in FOLDER.rglob("*.yaml")]
+    return FOLDER / f"{choose('spec', path.as_posix(), names)}.yaml"
+
+
+def extended(document: Item, folder: Path, above: tuple[Path, ...] = ()) -> Item:
+    """The document over the one it `extends`. A list of labels picks among that one's methods."""
+    own = document.entries(KEYS)
+    if "extends" not in own:
+        return replace(document, value=own)
+    named = own.pop("extends")
+    with named.blamed():
+        beside = folder / named.text
+        other = beside if beside.is_file() else locate(named.text)
+        if other.resolve() in above:
+            raise InputError(
+                "these specs extend each other in a circle. Remove `extends` from one of them."
+            )
+    base = extended(read_document(other), other.parent, (*above, other.resolve())).entries()
+    for key in SECTIONS:
+        if key in own and key in base and all(isinstance(d[key].value, dict) for d in (own, base)):
+            own[key] = replace(own[key], value=base[key].value | own[key].value)
+    if "methods" in own and "methods" in base and isinstance(own["methods"].value, list):
+        known = base["methods"].entries()
+        picked: dict[str, Item] = {}
+        for item in own["methods"].each():
+            if isinstance(item.value, dict):
+                picked |= item.entries()
+                continue
+            with item.blamed():
+                label = choose("method", item.text, known)
+            picked[label] = known[label]
+        own["methods"] = replace(own["methods"], value=picked)
+    return replace(document, value=base | own)

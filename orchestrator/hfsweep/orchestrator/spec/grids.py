@@ -2,22 +2,23 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from typing import Any, NamedTuple, cast, get_origin
 
 import numpy as np
-from pydantic import BaseModel
+from pydantic import BaseModel, Field, PositiveFloat
 
-from hfsweep.core.component import find, installed
-from hfsweep.core.errors import choose
+from hfsweep.core.component import Config, find, installed
+from hfsweep.core.errors import InputError, choose
 from hfsweep.orchestrator.spec.defaults import Defaults, Settings
-from hfsweep.orchestrator.spec.item import Item
+from hfsweep.orchestrator.spec.document import Item
 from hfsweep.orchestrator.spec.search import Range, Space
 from hfsweep.trainer import Model, Term, Training
 from hfsweep.trainer.terms.gaussian import Gaussian
 
 SPACES, MOST_SPACED = ("logspace", "linspace"), 10_000
+RUNGS, MOST_RUNGS = 5, 20  # of a growing grid, to each side of its centre
 METHOD_KEYS = ("model", "train", "given")  # beside its terms
 
 
@@ -42,6 +43,39 @@ def _spaced(item: Item, whole: bool) -> list[Item]:
     return [replace(item, value=value, text=str(value)) for value in dict.fromkeys(rounded)]
 
 
+class Around(Config):
+    """An axis of a grid that grows until its winner lies inside."""
+
+    around: PositiveFloat = Field(description="The first value. One to each side is tried too.")
+    factor: float | None = Field(
+        None, gt=1, description="Between two values. Default: 4, or 2 for whole numbers."
+    )
+    limits: tuple[PositiveFloat, PositiveFloat] | None = Field(
+        None, description="The lowest and highest value to try. Default: five values to each side."
+    )
+
+
+def _ladder(item: Item, whole: bool) -> dict[float, int]:
+    """Each value with its rung, from the centre outwards. So a tie goes to the inner one."""
+    asked = item.build(Around)
+    factor, (low, high) = asked.factor or (2 if whole else 4), asked.limits or (0, math.inf)
+    if not low <= asked.around <= high:
+        raise item.error(f"{asked.around:g} is not within the limits {low:g} and {high:g}")
+    sides: list[list[float]] = []
+    for sign in (-1, 1):
+        exact = [asked.around * factor ** (sign * n) for n in range(MOST_RUNGS + 2)]
+        values = dict.fromkeys(round(each) if whole else float(f"{each:.6g}") for each in exact)
+        sides.append([each for each in values if each and low <= each <= high])
+    if asked.limits and max(map(len, sides)) > MOST_RUNGS + 1:
+        raise item.error(f"the limits are over {MOST_RUNGS} values away; raise `factor`")
+    rungs = {
+        value: sign * n
+        for sign, side in zip((-1, 1), sides, strict=True)
+        for n, value in enumerate(side[: None if asked.limits else RUNGS + 1])
+    }
+    return dict(sorted(rungs.items(), key=lambda pair: abs(pair[1])))
+
+
 @dataclass(frozen=True)
 class Axes:
     """The values to try for each setting of one class."""
@@ -49,12 +83,22 @@ class Axes:
     cls: type[BaseModel]
     item: Item
     values: dict[str, list[Item]]
+    ladders: dict[str, dict[float, int]] = field(default_factory=dict)  # of the axes that grow
 
     @classmethod
     def read(cls, target: type[BaseModel], item: Item, entries: dict[str, Item]) -> "Axes":
+        ladders: dict[str, dict[float, int]] = {}
+
         def axis(key: str, given: Item) -> list[Item]:
-            if isinstance(given.value, dict) and {key.lower() for key in given.value} & {*SPACES}:
-                return _spaced(given, whole=target.model_fields[key].annotation is int)
+            forms = (
+                {form.lower() for form in given.value} if isinstance(given.value, dict) else set()
+            )
+            whole = target.model_fields[key].annotation is int
+            if forms & {*SPACES}:
+                return _spaced(given, whole)
+            if "around" in forms:
+                ladders[key] = _ladder(given, whole)
+                return [replace(given, value=value, text=str(value)) for value in ladders[key]]
             if get_origin(target.model_fields[key].annotation) not in (tuple, list):
                 return given.each()
             # A setting that is itself a list takes a list of lists as its axis.
@@ -65,14 +109,27 @@ class Axes:
             )
             return given.each() if nested else [given]
 
-        return cls(target, item, {key: axis(key, given) for key, given in entries.items()})
+        return cls(target, item, {key: axis(key, given) for key, given in entries.items()}, ladders)
 
     def count(self) -> int:
         return math.prod(map(len, self.values.values()))
 
     def expand(self) -> list[Any]:
-        points = (dict(zip(self.values, p, strict=True)) for p in product(*self.values.values()))
-        return [self.item.build(self.cls, point) for point in points]
+        """A growing axis ends where its setting does."""
+        built = []
+        for values in product(*self.values.values()):
+            point = dict(zip(self.values, values, strict=True))
+            try:
+                built.append(self.item.build(self.cls, point))
+            except InputError:
+                if not any(ladder[point[key].value] for key, ladder in self.ladders.items()):
+                    raise
+        return built
+
+    def place_of(self, prefix: str, built: object) -> dict[str, int]:
+        return {
+            f"{prefix}.{key}": rungs[getattr(built, key)] for key, rungs in self.ladders.items()
+        }
 
     def space(self, prefix: str) -> Space:
         """The settings that a search would vary."""
@@ -85,7 +142,7 @@ class Axes:
         return space
 
     def _range(self, key: str, item: Item, others: list[Item]) -> Range:
-        forms = {} if others else item.entries(("uniform", "loguniform", *SPACES))
+        forms = {} if others else item.entries(("uniform", "loguniform", "around", *SPACES))
         ends = [end.value for form in forms.values() for end in form.each()]
         numbers = (
             len(forms) == 1 and len(ends) == 2 and all(type(end) in (int, float) for end in ends)
@@ -115,6 +172,7 @@ class Point(NamedTuple):
     term_items: dict[str, Item]
     labels_item: Item
     given: Item | None
+    place: dict[str, int]
 
 
 @dataclass(frozen=True)
@@ -138,6 +196,8 @@ class Grid:
             return {}
         if len(self.models) > 1 or "train.steps" in space:
             raise self.item.error("a search takes one model type and one number of steps")
+        if any(axes.ladders for axes in parts.values()):
+            raise self.item.error("a grid cannot grow within a search; write a range for `around`")
         return space
 
     def at(self, point: dict[str, Any]) -> Point:
@@ -169,9 +229,11 @@ class Grid:
         term_items = {name: axes.item for name, axes in self.terms.items()}
         for axes in self.models:
             for model, train, terms in product(axes.expand(), trainings, objectives):
-                yield Point(
-                    model, train, terms, axes.item, self.item, term_items, labels, self.given
-                )
+                place = axes.place_of("model", model) | self.train.place_of("train", train)
+                for (name, of_term), term in zip(self.terms.items(), terms, strict=True):
+                    place |= of_term.place_of(name, term)
+                items = axes.item, self.item, term_items, labels, self.given
+                yield Point(model, train, terms, *items, place)
 
 
 def read_grid(item: Item, top: dict[str, Item], defaults: Defaults) -> Grid:

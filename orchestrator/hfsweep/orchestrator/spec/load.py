@@ -1,41 +1,57 @@
 """Reading a spec. Everything that can be wrong with it is found here, before any work starts."""
 
+import json
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import cache, reduce
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic import NonNegativeInt, PositiveInt
 
 from hfsweep.core.component import Config, forget_redefinable
-from hfsweep.core.errors import choose, prefixed
+from hfsweep.core.errors import InputError, choose, prefixed
 from hfsweep.core.hashing import digest
 from hfsweep.datasets.sampling.labelled import check_labels
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.metrics.base import Metric
-from hfsweep.orchestrator.spec.bundled import locate
-from hfsweep.orchestrator.spec.contest import Tuning
+from hfsweep.orchestrator.spec.covariates import check_prior_is_used, columns_given, read_given
 from hfsweep.orchestrator.spec.cpu_sized import shrink
 from hfsweep.orchestrator.spec.data import Column, entry_keys, find_file, read_columns, read_source
-from hfsweep.orchestrator.spec.defaults import Defaults
-from hfsweep.orchestrator.spec.document import overridden, read_document
-from hfsweep.orchestrator.spec.extends import KEYS, REQUIRED, Defaulting, extended
-from hfsweep.orchestrator.spec.given import check_prior_is_used, columns_given, read_given
+from hfsweep.orchestrator.spec.defaults import Defaults, check_model_fits
+from hfsweep.orchestrator.spec.document import (
+    Item,
+    extended,
+    from_python,
+    locate,
+    overridden,
+    parse,
+    read_document,
+    to_yaml,
+)
 from hfsweep.orchestrator.spec.grids import Grid, Point, read_grid
-from hfsweep.orchestrator.spec.item import Item
+from hfsweep.orchestrator.spec.loaded import Configuration, LoadedSpec
 from hfsweep.orchestrator.spec.metrics import (
     check_rows,
     inapplicable_notes,
     metrics_for,
     read_metrics,
 )
-from hfsweep.orchestrator.spec.model_fit import check_model_fits
 from hfsweep.orchestrator.spec.outside import OutsideReader, is_outside
-from hfsweep.orchestrator.spec.python import from_python
-from hfsweep.orchestrator.spec.search import Search, Searching
-from hfsweep.orchestrator.spec.sweep import Arm, Reporting, Resources, Sweep
+from hfsweep.orchestrator.spec.plan import Cell, Plan
+from hfsweep.orchestrator.spec.search import Search
+from hfsweep.orchestrator.spec.settings import (
+    HEADLINE,
+    KEYS,
+    REQUIRED,
+    Defaulting,
+    Reporting,
+    Resources,
+    Searching,
+    Tuning,
+    tuning_seeds,
+)
 from hfsweep.trainer import Recipe
 from hfsweep.trainer.features.source import Features
 from hfsweep.trainer.scaling import check_counts
@@ -56,15 +72,27 @@ class Seeds(Config):
 Spec = str | Path | Mapping[Any, Any]
 
 
-def load_sweep(spec: Spec, overrides: Sequence[str] = ()) -> Sweep:
-    """`spec` is a dict, a path, or the name of a spec that comes with hfsweep."""
+class Rule(Protocol):
+    """What a selection rule asks of a spec."""
+
+    @property
+    def seeds(self) -> str: ...
+
+    criterion: str | None
+    metric: str | None
+    fewest_seeds: int
+
+    def statistic(self, of_table: str) -> str: ...
+
+
+def read_spec(spec: Spec, overrides: Sequence[str], rules: Mapping[str, Rule]) -> LoadedSpec:
     forget_redefinable()
     if isinstance(spec, Mapping):
         document, folder = from_python(spec), Path.cwd()
     else:
         document, folder = read_document(path := locate(spec)), path.parent.absolute()
     document = reduce(overridden, overrides, extended(document, folder))
-    sweep = _resolve(document, folder)
+    sweep = _resolve(document, folder, rules)
     if (asked := document.entries(KEYS).get("cpu_sized")) and asked.build(Switch, {"on": asked}).on:
         metrics = {
             m.reference(): m.model_dump(mode="json", exclude_defaults=True) for m in sweep.metrics
@@ -72,12 +100,28 @@ def load_sweep(spec: Spec, overrides: Sequence[str] = ()) -> Sweep:
         images = [
             read_source(item).describe().is_image for item in document.entries(KEYS)["data"].each()
         ]
-        small = shrink(sweep.spec | {"metrics": metrics}, images)
-        return _resolve(reduce(overridden, overrides, small), sweep.folder)
+        small = shrink(sweep.document | {"metrics": metrics}, images)
+        return _resolve(reduce(overridden, overrides, small), sweep.folder, rules)
     return sweep
 
 
-def _resolve(document: Item, folder: Path) -> Sweep:
+def restyled(plan: Plan, overrides: Sequence[str]) -> Plan | None:
+    """With `--set` applied to how its results are shown. None if that could ask for other trials."""
+    document = parse(to_yaml({"report": plan.report.model_dump(mode="json")}), "--set")
+    entries = reduce(overridden, overrides, document).entries()
+    if entries.keys() != {"report"}:
+        return None
+    report = _read_report(entries["report"], list(dict.fromkeys(e.cell.method for e in plan.cells)))
+    if any(
+        getattr(report, key) != getattr(plan.report, key)
+        for key in ("selection", "rules", "tolerance")
+    ):
+        return None
+    spec = reduce(overridden, overrides, parse(plan.spec.encode(), plan.name))
+    return replace(plan, report=report, spec=to_yaml(spec.plain()))
+
+
+def _resolve(document: Item, folder: Path, rules: Mapping[str, Rule]) -> LoadedSpec:
     top = document.entries(KEYS)
     top.pop("cpu_sized", None)
     if "extends" in top:
@@ -122,43 +166,54 @@ def _resolve(document: Item, folder: Path) -> Sweep:
     refuse_too_many(seed_count * sum(g.count() for c in columns for _, g in grids_for(c.defaults)))
     shown = tuple(dict.fromkeys(seeds.listed or range(seeds.count)))
     metrics = metrics_for(columns, top.get("metrics"))
-    arms, searches, notes, outside = [], [], [], OutsideReader(top, columns)
+    methods = [label.strip() for label in top["methods"].entries()]
+    report = _with_rules(
+        _read_report(top.get("report", empty), methods), top.get("report", empty), rules
+    )
+    found, searches, notes, outside = [], [], [], OutsideReader(top, columns)
     for column in columns:
         check_rows(column, metrics)
-        arms += [_arm(column, label, point) for label, point in points_for(column.defaults)]
-        arms += _outside_arms(column, top["methods"], outside, metrics)
+        found += _trained(column, points_for(column.defaults))
+        found += _fitted(column, top["methods"], outside, metrics)
         searches += [
-            _search(column, label, grid, top.get("search", empty), metrics[0], shown)
+            _search(
+                column,
+                label,
+                grid,
+                top.get("search", empty),
+                metrics,
+                report,
+                rules[report.selection],
+                shown,
+            )
             for label, grid in grids_for(column.defaults)
             if grid.space()
         ]
         notes += [f"{column.dataset}: {note}." for note in inapplicable_notes(column, metrics)]
-    _check_counts(columns, arms, searches)
-    order = {label.strip(): at for at, label in enumerate(top["methods"].entries())}
-    places = {(column.dataset, column.correlation): at for at, column in enumerate(columns)}
-    arms.sort(key=lambda arm: (places[arm.dataset, arm.correlation], order[arm.method]))
-    sweep = Sweep(
+    _check_counts(columns, found, searches)
+    filled = {*(each.cell for each in found), *(search.cell for search in searches)}
+    cells = (Cell(c.dataset, c.correlation, method) for c in columns for method in methods)
+    loaded = LoadedSpec(
         name=top["sweep"].label(),
         seeds=shown,
-        tuning=document.build(Tuning, {k: top[k] for k in Tuning.model_fields if k in top}),
-        arms=tuple({(a.dataset, a.correlation, a.method, a.recipe.id): a for a in arms}.values()),
-        metrics=metrics,
-        datasets={column.dataset: column.source for column in columns},
-        correlations={(c.dataset, c.correlation): c.distribution for c in columns},
-        evaluations={(c.dataset, c.correlation): c.evaluations for c in columns},
-        resources=top.get("resources", empty).build(Resources),
+        columns=tuple(columns),
+        cells=tuple(cell for cell in cells if cell in filled),
+        configurations=tuple({(each.cell, each.recipe.id): each for each in found}.values()),
         searches=tuple(searches),
-        report=_read_report(top.get("report", empty), list(order)),
+        metrics=metrics,
+        resources=top.get("resources", empty).build(Resources),
+        report=report,
+        tuning=document.build(Tuning, {k: top[k] for k in Tuning.model_fields if k in top}),
         tuned_on=top.get("tuned_on"),
-        spec={key: item.plain() for key, item in top.items()}
+        document={key: item.plain() for key, item in top.items()}
         | {"methods": _with_files_pinned(top["methods"])}
         | {"data": [_pinned(*each) for each in zip(data, entries, strict=True)]},
-        notes=tuple(dict.fromkeys(notes)),
         folder=folder,
-        fitted={c.dataset: c.defaults.in_words() for c in columns if c.defaults.train},
+        notes=tuple(dict.fromkeys(notes)),
     )
-    _check_sections_agree(sweep, top)
-    return sweep
+    _check_tuning(loaded, top, rules)
+    _check_workers(loaded, top)
+    return loaded
 
 
 def _look_for_plugins_in(folder: Path) -> None:
@@ -171,53 +226,60 @@ def _look_for_plugins_in(folder: Path) -> None:
         _added.append(str(folder))
 
 
-def _check_sections_agree(sweep: Sweep, top: dict[str, Item]) -> None:
-    workers, names = sweep.resources.workers, {metric.short_name() for metric in sweep.metrics}
-    for rule in (sweep.report.selection, *sweep.report.rules):
-        if (metric := rule.removesuffix("-standardized")) in {"udr", "hfs"} - names:
+def _with_rules(report: Reporting, item: Item, rules: Mapping[str, Rule]) -> Reporting:
+    given = item.entries(Reporting.model_fields)
+    with given.get("selection", item).blamed():
+        selection = choose("rule", report.selection, rules)
+    with given.get("rules", item).blamed():
+        on_whole_grids = [name for name, rule in rules.items() if rule.seeds != "tuning"]
+        compared = tuple(choose("rule", name, on_whole_grids) for name in report.rules)
+    return report.model_copy(update={"selection": selection, "rules": compared})
+
+
+def _check_tuning(spec: LoadedSpec, top: dict[str, Item], rules: Mapping[str, Rule]) -> None:
+    report, names = spec.report, {metric.short_name() for metric in spec.metrics}
+    is_apart = rules[report.selection].seeds == "tuning"
+    for rule in (rules[name] for name in (report.selection, *report.rules)):
+        if rule.metric and rule.metric not in names:
             raise top["report"].error(
-                f"this selection needs {metric} among the metrics. Add it to `metrics`."
+                f"this selection needs {rule.metric} among the metrics. Add it to `metrics`."
             )
-        if rule in ("udr", "held-out-seeds") and len(sweep.seeds) < 2:
+        if len(spec.seeds) < rule.fewest_seeds:
             raise top["report"].error("this selection needs two or more seeds. Raise `seeds`.")
-    _check_tuning(sweep, top)
-    if sweep.tuned_on and sweep.searches:
-        raise sweep.tuned_on.error(
-            "`tuned_on` picks from lists of values, but this spec has ranges to search. Remove "
-            "it, or write lists."
-        )
-    for recipe in sweep.recipes:
-        if (batch := recipe.train.batch_size) % workers:
-            raise top["resources"].error(
-                f"{workers} workers cannot share a batch of {batch} evenly. Make "
-                "`train.batch_size` a multiple of their number."
-            )
-    if workers > 1 and 0 < (sweep.resources.gpu or 0) < 1:
-        raise top["resources"].error(
-            "several workers need a whole GPU each. Set `gpu` or `workers` to 1."
-        )
-
-
-def _check_tuning(sweep: Sweep, top: dict[str, Item]) -> None:
-    report = sweep.report
-    for key, asked in sweep.tuning:
-        if asked and report.selection != "tuning-seeds":
+    for key, asked in spec.tuning:
+        if asked and not is_apart:
             raise top[key].error(
                 f"`report.selection: {report.selection}` uses no tuning seeds. Set it to "
                 "tuning-seeds, or leave this key out."
             )
-    if sweep.tuning.race and (report.rules or report.tolerance):
+    if spec.tuning.race and (report.rules or report.tolerance):
         raise top["race"].error(
             "`report.rules` and `report.tolerance` need whole grids, which a race does not "
             "train. Remove them, or set `race: false`."
         )
-    compares_seeds = "held-out-seeds" in report.rules or "udr" in (
-        *report.rules,
-        *report.scores[:1],
-    )
-    if compares_seeds and any(len(c.rounds[0].seeds) < 2 for c in sweep.contests.values()):
+    compares = "udr" in report.scores[:1] or any(rules[n].fewest_seeds > 1 for n in report.rules)
+    if is_apart and compares and (spec.tuning.tuning_seeds or (1 if spec.tuning.race else 2)) < 2:
         raise top["report"].error(
             "a rule or score here compares seeds, so it needs `tuning_seeds` of two or more."
+        )
+    if spec.tuned_on and spec.searches:
+        raise spec.tuned_on.error(
+            "`tuned_on` picks from lists of values, but this spec has ranges to search. Remove "
+            "it, or write lists."
+        )
+
+
+def _check_workers(spec: LoadedSpec, top: dict[str, Item]) -> None:
+    workers = spec.resources.workers
+    for recipe in (*spec.recipes.values(), *spec.examples):
+        if isinstance(recipe, Recipe) and (batch := recipe.train.batch_size) % workers:
+            raise top["resources"].error(
+                f"{workers} workers cannot share a batch of {batch} evenly. Make "
+                "`train.batch_size` a multiple of their number."
+            )
+    if workers > 1 and 0 < (spec.resources.gpu or 0) < 1:
+        raise top["resources"].error(
+            "several workers need a whole GPU each. Set `gpu` or `workers` to 1."
         )
 
 
@@ -250,7 +312,25 @@ def _distinct(columns: list[Column]) -> list[Column]:
     return list(found.values())
 
 
-def _arm(column: Column, label: str, point: Point) -> Arm:
+def _trained(column: Column, points: list[tuple[str, Point]]) -> list[Configuration]:
+    """A growing grid ends where its configurations no longer make sense."""
+    found = []
+    for label, point in points:
+        try:
+            recipe = _recipe(column, point)
+        except InputError:
+            if any(point.place.values()):
+                continue
+            raise
+        cell, off = (
+            Cell(column.dataset, column.correlation, label),
+            (t for t in point.terms if t.is_zero()),
+        )
+        found.append(Configuration(cell, recipe, tuple(off), tuple(point.place.items())))
+    return found
+
+
+def _recipe(column: Column, point: Point) -> Recipe:
     with point.model_item.blamed():
         check_model_fits(point.model, column.source.describe().shape, column.dataset)
     model = point.model
@@ -265,24 +345,25 @@ def _arm(column: Column, label: str, point: Point) -> Arm:
     for term in recipe.terms:
         with point.term_items.get(term.short_name(), point.item).blamed():
             recipe.check_term(term)
-    switched_off = tuple(term for term in point.terms if term.is_zero())
-    return Arm(column.dataset, column.correlation, label, recipe, switched_off)
+    return recipe
 
 
-def _check_counts(columns: list[Column], arms: list[Arm], searches: list[Search]) -> None:
+def _check_counts(
+    columns: list[Column], found: list[Configuration], searches: list[Search]
+) -> None:
     """A dataset that is not downloaded yet is checked when it is first trained on."""
-    counted = {arm.dataset for arm in arms if arm.recipe.model.log_counts}
-    counted |= {s.cell[0] for s in searches if any(r.model.log_counts for r in s.examples)}
+    counted = {c.cell.dataset for c in found if c.recipe.parameters().get("model.log_counts")}
+    counted |= {s.cell.dataset for s in searches if any(r.model.log_counts for r in s.examples)}
     for column in {c.dataset: c for c in columns if c.dataset in counted}.values():
         if column.source.is_ready():
             with column.item.blamed(), prefixed(column.dataset):
                 check_counts(column.source.load())
 
 
-def _outside_arms(
+def _fitted(
     column: Column, methods: Item, reader: OutsideReader, metrics: tuple[Metric, ...]
-) -> list[Arm]:
-    arms = []
+) -> list[Configuration]:
+    found = []
     for label, method in methods.entries().items():
         if not any(map(is_outside, method.each())):
             continue
@@ -297,15 +378,14 @@ def _outside_arms(
                 "metric such as mcc or hfs."
             )
         recipes = [recipe for item in method.each() for recipe in reader.recipes(item, column)]
-        if len({recipe.seeds((-1,)) for recipe in recipes}) > 1:
+        if len({recipe.outside.own_seeds() for recipe in recipes}) > 1:
             raise method.error(
                 "these entries differ in their seeds, so they cannot be compared as one method. "
                 "Make each a method of its own."
             )
-        arms += [
-            Arm(column.dataset, column.correlation, method.checked_label(label), r) for r in recipes
-        ]
-    return arms
+        cell = Cell(column.dataset, column.correlation, method.checked_label(label))
+        found += [Configuration(cell, recipe) for recipe in recipes]
+    return found
 
 
 def _read_report(item: Item, methods: list[str]) -> Reporting:
@@ -330,18 +410,46 @@ def _with_files_pinned(item: Item, are_files: bool = False) -> Any:
 
 
 def _search(
-    column: Column, label: str, grid: Grid, item: Item, default: Metric, shown: tuple[int, ...]
+    column: Column,
+    label: str,
+    grid: Grid,
+    item: Item,
+    metrics: tuple[Metric, ...],
+    report: Reporting,
+    rule: Rule,
+    shown: tuple[int, ...],
 ) -> Search:
+    """It optimises what the rule chooses by, unless the spec names another metric or score for it."""
     entries = item.entries([*Searching.model_fields, "metric"])
-    metric = read_metrics(entries.pop("metric"))[0] if "metric" in entries else default
-    space, distribution = grid.space(), next(iter(column.evaluations.values()))
-
-    def recipe_at(point: dict[str, Any]) -> Recipe:
-        return _arm(column, label, grid.at(point)).recipe
-
-    cell = column.dataset, column.correlation, label
+    named = read_metrics(entries.pop("metric"))[:1] if "metric" in entries else ()
     settings = item.build(Searching, entries)
-    search = Search(cell, space, recipe_at, metric, distribution, settings, shown)
+    insisted = settings.score or (None if named else rule.criterion)
+    scores = (insisted,) if insisted else (*report.scores, HEADLINE)
+    usable = named or tuple(m for m in metrics if m.applies_to(column.source.describe().space))
+    # A bundled metric's scores begin with its name, so the others need not be computed.
+    owners = [m for m in usable if m.built_in() and f"{scores[0]}_".startswith(f"{m.name}_")]
+    if not owners and scores == (HEADLINE,):
+        owners = list(usable[:1])
+    fewest = 2 if any(type(m).compare is not Metric.compare for m in owners) else 1
+    evaluation, distribution = next(iter(column.evaluations.items()))
+
+    @cache
+    def recipe_at(point: str) -> Recipe:
+        return _recipe(column, grid.at(json.loads(point)))
+
+    search = Search(
+        cell=Cell(column.dataset, column.correlation, label),
+        space=grid.space(),
+        recipe_at=lambda point: recipe_at(json.dumps(point)),
+        settings=settings,
+        seeds=tuning_seeds(max(settings.seeds, fewest), shown),
+        metrics=tuple(owners[:1]) or usable,
+        scores=scores,
+        insists=bool(insisted),
+        statistic=rule.statistic(report.center),
+        evaluation=evaluation,
+        distribution=distribution,
+    )
     _ = search.examples  # every end and category is validated now
     return search
 

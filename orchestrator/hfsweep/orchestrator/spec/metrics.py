@@ -1,11 +1,42 @@
-"""The `metrics` of a spec."""
+"""The `metrics` of a spec, and the keys under which their results are stored."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 from hfsweep.core.component import find
-from hfsweep.metrics import Metric
+from hfsweep.core.hashing import digest
+from hfsweep.datasets import Correlation, Source
+from hfsweep.metrics.base import Metric
 from hfsweep.orchestrator.spec.data import Column
-from hfsweep.orchestrator.spec.item import Item
+from hfsweep.orchestrator.spec.document import Item
+from hfsweep.orchestrator.spec.plan import Request
+from hfsweep.trainer.fit import AnyRecipe, FitRecipe
+
+
+class Measure(NamedTuple):
+    """A metric on a distribution."""
+
+    metric: Metric
+    distribution: Correlation
+
+    def can_score(self, recipe: AnyRecipe) -> bool:
+        lacks_model = self.metric.needs_model and isinstance(recipe, FitRecipe)
+        return not lacks_model and (recipe.has_posterior or not self.metric.needs_posterior)
+
+    def request(self, step: int, evaluation: str, source: Source) -> Request:
+        """Its key hashes all that scoring reads beside the weights. The trial's id covers the observations."""
+        metric, space = self.metric, source.describe().space
+        parts: list[object] = [self.distribution, metric]
+        if metric.needs_test:
+            parts.append("disjoint pools")
+        elif source.describe().training_rows:
+            parts.append("test rows")  # the first release took the split's training rows
+        if source.fingerprint:
+            parts.append(source.fingerprint.labels)
+        elif metric.uses_values or (metric.min_factors and space.real):
+            parts.append(["", space.unordered if metric.uses_values else ()])  # as released
+        return Request(step, evaluation, metric.short_name(), digest(parts))
+
 
 LABEL_FREE = ("reconstruction", "hfs", "kl", "active_units")
 FEWEST_ROWS = 10

@@ -11,12 +11,12 @@ from hfsweep.datasets.meaning.codes import codes_of_rows
 from hfsweep.datasets.source import Shape
 from hfsweep.metrics.scoring import checked_codes
 from hfsweep.orchestrator.spec.data import Column, find_file, no_such_file
+from hfsweep.orchestrator.spec.defaults import check_model_fits
+from hfsweep.orchestrator.spec.document import Item
 from hfsweep.orchestrator.spec.grids import read_models
-from hfsweep.orchestrator.spec.item import Item
-from hfsweep.orchestrator.spec.model_fit import check_model_fits
-from hfsweep.trainer import Model, Recipe, Training
+from hfsweep.trainer import Model
+from hfsweep.trainer.fit import FitRecipe
 from hfsweep.trainer.outside import ICA, PCA, Codes, Encoder, Factors, Outside, Raw, Untrained
-from hfsweep.trainer.outside_recipe import OutsideRecipe
 
 KINDS, ENCODERS = ("codes", "encoder"), ("pca", "ica", "raw", "untrained", "factors")
 
@@ -33,7 +33,7 @@ class OutsideReader:
         self._codes: dict[tuple[Path, str | None, str], Array] = {}
         self._encoders: dict[tuple[str, Shape], Encoder] = {}
 
-    def recipes(self, item: Item, column: Column) -> Iterator[Recipe]:
+    def recipes(self, item: Item, column: Column) -> Iterator[FitRecipe]:
         entries = item.entries([*KINDS, "array", "model"])
         if entries.keys() >= {*KINDS}:
             raise item.error("give `codes` or an `encoder`, not both")
@@ -47,9 +47,8 @@ class OutsideReader:
             else:
                 found = [self._encoder(each, model, column) for each in entries["encoder"].each()]
             for outside in found:
-                yield OutsideRecipe(
-                    column.source, column.distribution, model, (), Training(), outside
-                )
+                own = model if outside.runs_model else None
+                yield FitRecipe(column.source, column.distribution, outside, own)
 
     def _files(self, item: Item, array: str | None, column: Column) -> list[Outside]:
         if isinstance(item.value, dict):

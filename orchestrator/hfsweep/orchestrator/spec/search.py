@@ -1,20 +1,18 @@
 """Methods whose settings are ranges. Each is searched once for each column of the table."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from pydantic import Field, PositiveInt
-
-from hfsweep.core.component import Config
 from hfsweep.core.hashing import digest
 from hfsweep.datasets import Correlation
 from hfsweep.metrics import Metric
-from hfsweep.orchestrator.spec.contest import tuning_seeds
-from hfsweep.orchestrator.spec.manifest import SearchEntry
-from hfsweep.trainer import Recipe
+from hfsweep.orchestrator.spec.metrics import Measure
+from hfsweep.orchestrator.spec.plan import Cell, Request, SearchEntry
+from hfsweep.orchestrator.spec.settings import HEADLINE, Searching, tuning_seeds
+from hfsweep.trainer import Recipe, Trial
 
 EDGE = 0.02  # of a range; a value so near its end counts as lying there
 
@@ -35,52 +33,33 @@ class Range(NamedTuple):
 Space = dict[str, Range | list[Any]]  # a list's values are tried as categories
 
 
-class Searching(Config):
-    """How ranges are searched."""
-
-    budget: int = Field(
-        20,
-        gt=0,
-        le=100_000,
-        description="Configurations for each cell. Raising it extends the search.",
-    )
-    seeds: int = Field(
-        1,
-        gt=0,
-        le=1024,
-        description="Of each configuration, judged by their median. They count from 1000.",
-    )
-    finalists: PositiveInt = Field(
-        1, description="The best configurations, which run on the spec's seeds and enter the table."
-    )
-    score: str | None = Field(
-        None, description="What to optimise. Default: the metric's first score."
-    )
-    prune_from_step: PositiveInt | None = Field(
-        None, description="The first step at which the worse configurations are stopped."
-    )
-    reduction: int = Field(
-        3,
-        ge=2,
-        description="One in so many goes on from there, and again at so many times the step.",
-    )
-
-    changes_no_result = frozenset({"budget", "finalists"})
-
-
 @dataclass(frozen=True)
 class Search:
-    cell: tuple[str, str, str]  # dataset, correlation, method
+    cell: Cell
     space: Space
     recipe_at: Callable[[dict[str, Any]], Recipe]
-    metric: Metric
-    distribution: Correlation  # on which it is scored
     settings: Searching
-    shown: tuple[int, ...] = ()  # the table's seeds, which it must not choose on
+    seeds: tuple[int, ...]
+    metrics: tuple[Metric, ...]  # those that may give its score
+    scores: tuple[str, ...]  # the first of these that it has is optimised
+    insists: bool  # or else any other will do
+    statistic: str
+    evaluation: str
+    distribution: Correlation  # on which it is scored
 
     @property
-    def seeds(self) -> tuple[int, ...]:
-        return tuning_seeds(self.settings.seeds, self.shown)
+    def entry(self) -> SearchEntry:
+        return SearchEntry(self.id, self.budget, self.settings.finalists)
+
+    @cached_property
+    def measures(self) -> dict[Request, Measure]:
+        source, found = self.example.dataset, (Measure(m, self.distribution) for m in self.metrics)
+        usable = (each for each in found if each.can_score(self.example))
+        return {each.request(0, self.evaluation, source): each for each in usable}
+
+    def trials_at(self, point: dict[str, Any]) -> list[Trial]:
+        recipe = self.recipe_at(point)
+        return [Trial(recipe, seed, tuning=True) for seed in self.seeds]
 
     @cached_property
     def choices(self) -> list[Sequence[Any]] | None:
@@ -97,10 +76,6 @@ class Search:
         """The spec's, but no more than there are configurations."""
         asked = self.settings.budget
         return min(asked, math.prod(map(len, self.choices))) if self.choices else asked
-
-    @property
-    def entry(self) -> SearchEntry:
-        return SearchEntry(self.cell, self.id, self.budget, self.settings.finalists)
 
     def point_at(self, share: float) -> dict[str, Any]:
         """So far along every axis."""
@@ -138,18 +113,28 @@ class Search:
             step *= self.settings.reduction
         return [*rungs, last]
 
+    def edges(self, settings: Mapping[str, Any]) -> tuple[str, ...]:
+        ranges = ((name, axis) for name, axis in self.space.items() if isinstance(axis, Range))
+        return tuple(n for n, axis in ranges if n in settings and axis.is_at_edge(settings[n]))
+
     @cached_property
     def id(self) -> str:
         """Without the budget, so that raising it extends the study."""
         return digest(self.identity())
 
     def identity(self) -> list[object]:
-        settings = self.settings.identity()
+        settings, metric, *others = self.settings.identity(), *self.metrics
         if self.seeds != tuning_seeds(self.settings.seeds, ()):
             settings["seeds"] = self.seeds
+        if len(self.seeds) > 1 and self.statistic != "median":
+            settings["statistic"] = self.statistic
+        if others or self.scores[0] not in (HEADLINE, metric.short_name(), self.settings.score):
+            settings["objective"] = [self.scores, others]
+        if self.example.dataset.has_tuning_rows():
+            settings["rows"] = "tuning"
         # Its example lacks a term whose weight is 0 there, and may not read the labels that score it.
         code = {type(p): p.identity() for r in self.examples for p in r.terms}
         hidden = code.keys() - map(type, self.example.terms)
         more: list[object] = [*sorted((code[t]["kind"], code[t]["revision"]) for t in hidden)]
         more += [content.labels] if (content := self.example.dataset.fingerprint) else []
-        return [self.example.id, self.space, self.metric, self.distribution, settings, *more]
+        return [self.example.id, self.space, metric, self.distribution, settings, *more]

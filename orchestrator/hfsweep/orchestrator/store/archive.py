@@ -7,15 +7,14 @@ import re
 import tarfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from gzip import BadGzipFile
 from pathlib import Path
 from typing import Literal
 
 from hfsweep.core.errors import InputError
-from hfsweep.orchestrator.spec.manifest import Manifest
-from hfsweep.orchestrator.spec.pilots import pilot_of, with_pilot
+from hfsweep.orchestrator.spec.document import parse, to_yaml
 from hfsweep.orchestrator.store import trials
+from hfsweep.orchestrator.store.choices import Sweep
 from hfsweep.orchestrator.store.folder import UNREADABLE
 from hfsweep.orchestrator.store.migration import upgrade
 from hfsweep.orchestrator.store.migration.upgrade import FORMAT, FORMAT_FILE
@@ -23,40 +22,39 @@ from hfsweep.orchestrator.store.outputs import Outputs
 from hfsweep.orchestrator.store.removal import holdings
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.sweeps import (
-    MANIFEST,
     REPORT,
+    SWEEP,
     is_same_run,
-    manifest_from_bytes,
-    manifest_to_bytes,
+    sweep_to_bytes,
 )
 
 FILE = r"\w[\w.-]*"
 MEMBER = re.compile(
-    rf"{FORMAT_FILE}|(pilot/)*({MANIFEST}|{REPORT}/{FILE})|(plugins|{'|'.join(upgrade.FOLDERS)})/{FILE}|(trials|searches)/[0-9a-f]+/{FILE}",
+    rf"{FORMAT_FILE}|(pilot/)*({SWEEP}|{upgrade.MANIFEST}|{REPORT}/{FILE})|(plugins|{'|'.join(upgrade.FOLDERS)})/{FILE}|(trials|searches)/[0-9a-f]+/{FILE}",
     re.ASCII,
 )
-PILOT = "pilot/"  # holds the manifest and report of the sweep that the one above is tuned on
+PILOT = "pilot/"  # holds the record and report of the sweep that the one above is tuned on
 MODES: dict[str, Literal["w", "w:gz", "w:bz2", "w:xz"]]
 MODES = {".gz": "w:gz", ".tgz": "w:gz", ".bz2": "w:bz2", ".xz": "w:xz"}
 
 
-def with_pilots(manifest: Manifest, store: Store) -> list[Manifest]:
+def with_pilots(sweep: Sweep, store: Store) -> list[Sweep]:
     """The sweep, its pilot, that one's pilot and so on, as far as the store has them."""
-    chain = [manifest]
-    while (name := pilot_of(chain[-1])) and name not in (each.name for each in chain):
-        if not (pilot := store.sweep(name).manifest()):
+    chain = [sweep]
+    while (name := chain[-1].plan.tuned_on) and name not in (each.name for each in chain):
+        if not (pilot := store.sweep(name).load()):
             break
         chain.append(pilot)
     return chain
 
 
-def export_sweeps(chain: list[Manifest], store: Store, file: Path, force: bool) -> int:
+def export_sweeps(chain: list[Sweep], store: Store, file: Path, force: bool) -> int:
     """Gives the number of trials. The file appears whole."""
     if file.suffix.lower() in (".zip", ".zst", ".7z"):
         raise InputError(
             f"{file}: an archive's name must end in .tar, .tar.gz, .tar.bz2 or .tar.xz."
         )
-    wanted = {key for manifest in chain for key in manifest.trials}
+    wanted = {key for sweep in chain for key in sweep.trials}
     for held in filter(None, (holdings(store.sweep(each.name), store) for each in chain)):
         wanted |= held.trials
     trial_ids = sorted(wanted & store.trial_ids())
@@ -73,7 +71,7 @@ def export_sweeps(chain: list[Manifest], store: Store, file: Path, force: bool) 
 
 
 def _contents(
-    chain: list[Manifest], trial_ids: list[str], store: Store
+    chain: list[Sweep], trial_ids: list[str], store: Store
 ) -> Iterator[tuple[str, bytes]]:
     for trial_id in trial_ids:
         if damaged := store.trial(trial_id).damaged_files():
@@ -82,25 +80,25 @@ def _contents(
                 "and then export it."
             )
     yield FORMAT_FILE, json.dumps({"format": FORMAT}).encode()
-    for snapshot in {manifest.plugins for manifest in chain if manifest.plugins}:
+    for snapshot in {sweep.plan.plugins for sweep in chain if sweep.plan.plugins}:
         yield f"plugins/{snapshot}.zip", store.snapshot(snapshot).to_zip()
     paths = {f"trials/{key}" for key in trial_ids}
-    paths |= {f"searches/{search.id}" for manifest in chain for search in manifest.searches}
+    paths |= {f"searches/{search.id}" for sweep in chain for _, search in sweep.plan.searches}
     paths |= {*upgrade.FOLDERS}
     for folder in map(store.folder, sorted(paths)):
         for name in sorted(folder.names()):
             if MEMBER.fullmatch(path := f"{folder.path}/{name}"):
                 yield path, folder.read(name)
-    # The sweep's own manifest comes last, so that a cut archive lacks it.
-    for depth, manifest in reversed(list(enumerate(chain))):
-        for name, content in store.sweep(manifest.name).report().items():
+    # The sweep's own record comes last, so that a cut archive lacks it.
+    for depth, sweep in reversed(list(enumerate(chain))):
+        for name, content in store.sweep(sweep.name).report().items():
             yield f"{PILOT * depth}{REPORT}/{name}", content
-        yield f"{PILOT * depth}{MANIFEST}", manifest_to_bytes(manifest)
+        yield f"{PILOT * depth}{SWEEP}", sweep_to_bytes(sweep)
 
 
 def import_sweeps(
     file: Path, store: Store, name: str | None, trust_plugins: bool, say: Callable[[str], None]
-) -> list[Manifest]:
+) -> list[Sweep]:
     """The sweep and its pilots, under the names that they got.
 
     Nothing is written until all of it is checked. What the store has of a finished trial stays.
@@ -118,64 +116,71 @@ def import_sweeps(
             raise InputError(
                 f"{file} has a newer format than this release can read. Please upgrade hfsweep."
             )
-        chain = [manifest_from_bytes(upgrade.upgraded_manifest(top[MANIFEST]))]
+        chain = [upgrade.sweep_among(top)]
         while (pilot := (PILOT * len(chain)).rstrip("/")) in folders:
-            chain.append(manifest_from_bytes(upgrade.upgraded_manifest(read(pilot)[MANIFEST])))
+            chain.append(upgrade.sweep_among(read(pilot)))
         reports = [read(f"{PILOT * depth}{REPORT}") for depth in range(len(chain))]
-        for manifest in chain:
-            _check_ids(manifest, file)
-        chain[0] = replace(chain[0], name=name or chain[0].name)
-        if chain[0].name in (manifest.name for manifest in chain[1:]):
+        for sweep in chain:
+            _check_ids(sweep, file)
+        chain[0] = chain[0].with_plan(name=name or chain[0].name)
+        if chain[0].name in (sweep.name for sweep in chain[1:]):
             raise InputError(
                 f"the archive also holds this sweep's pilot, which is named {chain[0].name}. "
                 "Choose another --name."
             )
         record = store.check(create=True).sweep(chain[0].name)
-        present = record.manifest()
-        if record.exists() and (not present or present.trials != chain[0].trials):
+        present = record.load()
+        if record.exists() and (not present or {*present.trials} != {*chain[0].trials}):
             raise InputError(
                 f"the store already has another sweep named {record.name}. Import this one "
                 "with another --name."
             )
-        for each in {manifest.name for manifest in chain}:
+        for each in {sweep.name for sweep in chain}:
             leases.enter_context(store.sweep(each).idle())
         leases.enter_context(store.removal_lease(lambda holder: None))
-        if version < FORMAT:
+        if version < upgrade.IDS_BY_CONTENT:
             upgrade.note_earlier_ids(store.files)
-        # The manifests come first, so that a killed import can be removed or repeated.
+        # The sweeps' records come first, so that a killed import can be removed or repeated.
         for depth in reversed(range(len(chain))):
-            manifest = replace(chain[depth], trusted=trust_plugins)
+            sweep = chain[depth].with_plan(trusted=trust_plugins)
             if depth + 1 < len(chain):
-                manifest = with_pilot(manifest, chain[depth + 1].name)
-            chain[depth] = _add_sweep(manifest, reports[depth], store, say)
+                sweep = _with_pilot(sweep, chain[depth + 1].name)
+            chain[depth] = _add_sweep(sweep, reports[depth], store, say)
         for path in [path for path in folders if not path.startswith(PILOT)]:
             _add_files(path, read(path), store)
     return chain
 
 
+def _with_pilot(sweep: Sweep, name: str) -> Sweep:
+    if name == sweep.plan.tuned_on:
+        return sweep
+    spec = parse(sweep.plan.spec, sweep.name).plain() | {"tuned_on": name}
+    return sweep.with_plan(spec=to_yaml(spec), tuned_on=name)
+
+
 def _add_sweep(
-    manifest: Manifest, report: Mapping[str, bytes], store: Store, say: Callable[[str], None]
-) -> Manifest:
+    sweep: Sweep, report: Mapping[str, bytes], store: Store, say: Callable[[str], None]
+) -> Sweep:
     """Of two versions of a sweep, the later has the name, and the earlier is kept under a dated one."""
-    record = store.sweep(manifest.name)
-    present = record.manifest()
-    if present and present.trusted and present.plugins == manifest.plugins:
-        manifest = replace(manifest, trusted=True)
-    if record.exists() and not (present and is_same_run(present, manifest)):
-        is_later = present and present.provenance["time"] < manifest.provenance["time"]
-        if present and is_later and present.trials == manifest.trials:
+    record = store.sweep(sweep.name)
+    present = record.load()
+    if present and present.plan.trusted and present.plan.plugins == sweep.plan.plugins:
+        sweep = sweep.with_plan(trusted=True)
+    if record.exists() and not (present and is_same_run(present, sweep)):
+        is_later = present and present.plan.provenance["time"] < sweep.plan.provenance["time"]
+        if present and is_later and {*present.trials} == {*sweep.trials}:
             kept = store.keep_dated(present, record.report())
             say(f"The store's earlier {record.name} is kept as {kept.name}.")
         else:
-            kept = store.keep_dated(manifest, report)
+            kept = store.keep_dated(sweep, report)
             say(f"The store keeps its own {record.name}; the archive's becomes {kept.name}.")
             return kept
-    elif record.report() and not any(s.untrained for s in store.states(manifest.targets).values()):
+    elif record.report() and not any(s.untrained for s in store.states(sweep.targets).values()):
         report = record.report()  # the archive adds nothing to it
-    record.save_manifest(manifest)
+    record.save(sweep)
     record.save_report(report)
     record.forget_status()
-    return manifest
+    return sweep
 
 
 def _add_files(path: str, files: Mapping[str, bytes], store: Store) -> None:
@@ -196,13 +201,19 @@ def _add_files(path: str, files: Mapping[str, bytes], store: Store) -> None:
         folder.write(name, files[name])
 
 
-def _check_ids(manifest: Manifest, file: Path) -> None:
+def _check_ids(sweep: Sweep, file: Path) -> None:
     """They become paths."""
-    ids = [*manifest.trials, *(search.id for search in manifest.searches), manifest.plugins or "0"]
-    ids += [
-        request.key for recipe in manifest.recipes.values() for request in recipe.target.requests
+    candidates = [each for entry in sweep.plan.cells for each in entry.candidates]
+    candidates += [each for choice in sweep.choices for each in choice.proposed]
+    ids = [
+        *sweep.trials,
+        *sweep.former,
+        *(key for c in candidates for key in c.trials.values()),
+        *(search.id for _, search in sweep.plan.searches),
+        sweep.plan.plugins or "0",
     ]
-    is_name = manifest.name.strip() and manifest.name.isprintable()
+    ids += [request.key for each in candidates for request in each.requests]
+    is_name = sweep.name.strip() and sweep.name.isprintable()
     if not is_name or not all(re.fullmatch("[0-9a-f]+", each) for each in ids):
         raise InputError(
             f"{file} has an invalid id or sweep name in it, so it was not imported. Export it "

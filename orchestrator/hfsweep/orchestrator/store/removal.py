@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from hfsweep.core.errors import InputError
-from hfsweep.orchestrator.spec.pilots import pilot_of
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.sweeps import SweepRecord
 
@@ -17,11 +16,11 @@ class Holdings:
 
 
 def holdings(record: SweepRecord, store: Store) -> Holdings | None:
-    """None if nothing says: its manifest is damaged, and it has no report."""
-    if manifest := record.manifest():
-        searches = {search.id for search in manifest.searches}
+    """None if nothing says: its record is damaged, and it has no report."""
+    if sweep := record.load():
+        searches = {search.id for _, search in sweep.plan.searches}
         tried = {t for key in searches for a in store.search(key).attempts() for t in a.trials}
-        return Holdings({*manifest.trials, *tried}, searches)
+        return Holdings({*sweep.trials, *sweep.former, *tried}, searches)
     reported = record.reported_trials()
     return None if reported is None else Holdings(reported, set())
 
@@ -42,8 +41,10 @@ def others_holdings(record: SweepRecord, store: Store) -> dict[str, Holdings]:
 
 def require_unneeded(record: SweepRecord, store: Store) -> None:
     """A sweep reads its pilot's choices each time it runs. A dated version never runs again."""
-    others = [s.manifest() for s in store.sweeps() if s.name != record.name and not s.is_dated]
-    if names := ", ".join(each.name for each in others if each and pilot_of(each) == record.name):
+    others = [s.load() for s in store.sweeps() if s.name != record.name and not s.is_dated]
+    if names := ", ".join(
+        each.name for each in others if each and each.plan.tuned_on == record.name
+    ):
         raise InputError(
             f"{record.name} is the pilot of {names}, which cannot run without the settings "
             f"that it chose. Remove {names} first, or free most of the space with `hfsweep rm "

@@ -8,13 +8,15 @@ from typing import Any, Literal
 from hfsweep.orchestrator.store.folder import Damaged, Folder
 
 
-@dataclass
+@dataclass(frozen=True)
 class Attempt:
     number: int
     settings: dict[str, Any]
     state: Literal["running", "complete", "pruned", "failed"] = "running"
-    scores: dict[str, float] = field(default_factory=dict)  # by step; the median over its seeds
+    scores: dict[str, float] = field(default_factory=dict)  # by step; a statistic of its seeds
     trials: list[str] = field(default_factory=list)
+    score: str = ""  # its name
+    sign: int = 0  # -1 if lower is better
 
     @property
     def step(self) -> int:

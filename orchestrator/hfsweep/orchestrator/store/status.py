@@ -55,7 +55,8 @@ class Status:
         parts += [f"{count:,} {name}" for name, count in counts.items() if count or not short]
         if self.compiling:
             parts.append(f"compiling for {self.compiling:,}")
-        parts += [f"{self.to_search:,} configurations to search"] * bool(self.to_search)
+        if self.to_search:
+            parts.append(f"{self.to_search:,} configurations to search")
         if self.seconds_left is not None:
             left = timedelta(seconds=self.seconds_left)
             pace = f"{self.steps_per_second:,.0f} model-steps/s, {left} of training left"

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,8 +12,9 @@ from hfsweep.core.errors import InputError
 from hfsweep.core.hashing import digest
 from hfsweep.core.snapshot import Snapshot, is_users
 from hfsweep.orchestrator.settings import store_location
-from hfsweep.orchestrator.spec.manifest import Manifest, Target
+from hfsweep.orchestrator.spec.plan import Plan, Target
 from hfsweep.orchestrator.store.backends import BucketFiles, Files, LocalFiles
+from hfsweep.orchestrator.store.choices import Sweep
 from hfsweep.orchestrator.store.folder import Damaged, Folder
 from hfsweep.orchestrator.store.identity import Identity, identity_of
 from hfsweep.orchestrator.store.lease import Lease, holders
@@ -155,9 +155,9 @@ class Store:
             self.search(search_id).attempts()
         for sweep in self.sweeps():
             sweep.status()
-            if (manifest := sweep.manifest()) and manifest.plugins:
+            if (stored := sweep.load()) and stored.plan.plugins:
                 with suppress(Damaged, FileNotFoundError):
-                    self.snapshot(manifest.plugins)
+                    self.snapshot(stored.plan.plugins)
         if repair:
             self.remove_abandoned(self.trial_ids())
         found = sorted(self.damaged)
@@ -181,47 +181,46 @@ class Store:
         found = []
         for entry in self.files.list("sweeps"):
             record = SweepRecord(self.folder(f"sweeps/{entry}"), unquote(entry), self.location)
-            if SHORTENED in entry and (manifest := record.manifest()):
-                record.name = manifest.name
+            if SHORTENED in entry and (sweep := record.load()):
+                record.name = sweep.name
             found += [record] if record.exists() else []
         return sorted(found, key=lambda record: record.name)
 
     def status_of(self, record: SweepRecord) -> Status | None:
         """As its driver last saw it. A sweep that has had none here is counted from its trials."""
-        if (status := record.status()) or not (manifest := record.manifest()):
+        if (status := record.status()) or not (sweep := record.load()):
             return status
-        return self.counted(manifest)
+        return self.counted(sweep)
 
-    def counted(self, manifest: Manifest) -> Status:
-        states = self.states(manifest.targets)
+    def counted(self, sweep: Sweep) -> Status:
+        states = self.states(sweep.targets)
         failures = {key: why for key, s in states.items() if (why := self.trial(key).failure(s))}
-        to_search = sum(self.search(each.id).left(each.budget) for each in manifest.searches)
+        to_search = sum(self.search(each.id).left(each.budget) for _, each in sweep.plan.searches)
         counts = Counter[str](state.status for state in states.values())
-        return Status.of(manifest.name, counts, failures, to_search)
+        counts["waiting"] += sweep.later
+        return Status.of(sweep.name, counts, failures, to_search)
 
-    def dated_name(self, manifest: Manifest) -> str:
+    def dated_name(self, sweep: Sweep) -> str:
         """Under which this version of a sweep is kept, once another has its name."""
-        name = f"{manifest.name}@{manifest.provenance['time'][:19].replace(':', '')}"
-        while (other := self.sweep(name).manifest()) and not is_same_run(other, manifest):
+        name = f"{sweep.name}@{sweep.plan.provenance['time'][:19].replace(':', '')}"
+        while (other := self.sweep(name).load()) and not is_same_run(other, sweep):
             name += "+"  # two versions ran within one second
         return name
 
-    def keep_dated(self, manifest: Manifest, report: Mapping[str, bytes]) -> Manifest:
-        record = self.sweep(self.dated_name(manifest))
-        if not (kept := record.manifest()):
+    def keep_dated(self, sweep: Sweep, report: Mapping[str, bytes]) -> Sweep:
+        record, plan = self.sweep(self.dated_name(sweep)), sweep.plan
+        if not (kept := record.load()):
             record.save_report(report)
-        trusted = manifest.trusted or bool(
-            kept and kept.trusted and kept.plugins == manifest.plugins
-        )
-        record.save_manifest(dated := replace(manifest, name=record.name, trusted=trusted))
+        was_trusted = bool(kept and kept.plan.trusted and kept.plan.plugins == plan.plugins)
+        record.save(dated := sweep.with_plan(name=record.name, trusted=plan.trusted or was_trusted))
         return dated
 
     def search(self, search_id: str) -> SearchRecord:
         return SearchRecord(self.folder(f"searches/{search_id}"))
 
     def removal_lease(self, waiting: Callable[[str], None]) -> AbstractContextManager[None]:
-        """Held while trials are removed. A driver saves its manifest and then waits for `remover`,
-        so either the remover sees that manifest, or the driver sees what was removed."""
+        """Held while trials are removed. A driver saves its sweep and then waits for `remover`,
+        so either the remover sees that record, or the driver sees what was removed."""
         return Lease(self.folder("removal")).held(waiting)
 
     def remover(self) -> str | None:
@@ -241,19 +240,17 @@ class Store:
 
         return self.folder("plugins").parse(f"{snapshot_id}.zip", parser)
 
-    def plugins_of(
-        self, manifest: Manifest, references: Iterable[str]
-    ) -> AbstractContextManager[None]:
+    def plugins_of(self, plan: Plan, references: Iterable[str]) -> AbstractContextManager[None]:
         """Inside, these components can be restored as they were when the sweep ran."""
         own = list(filter(is_users, references))
-        if own and not manifest.trusted:
+        if own and not plan.trusted:
             raise InputError(
                 f"this needs the imported plug-in {own[0]}, which is someone else's code. "
                 "Read it, and if you trust it, import the archive again with --trust-plugins."
             )
-        if own and manifest.plugins:
+        if own and plan.plugins:
             with suppress(FileNotFoundError):  # a spec that has not run has none stored
-                return self.snapshot(manifest.plugins).importable()
+                return self.snapshot(plan.plugins).importable()
         return nullcontext()
 
     # Others

@@ -13,12 +13,12 @@ from functools import cache
 from pydantic import TypeAdapter
 
 from hfsweep.core.errors import InputError
-from hfsweep.orchestrator.spec.manifest import Manifest
+from hfsweep.orchestrator.store.choices import Sweep
 from hfsweep.orchestrator.store.folder import Damaged, Folder
 from hfsweep.orchestrator.store.lease import Lease, holders
 from hfsweep.orchestrator.store.status import Status
 
-MANIFEST, STATUS, REPORT = "manifest.json", "status.json", "report"
+SWEEP, STATUS, REPORT = "sweep.json", "status.json", "report"
 REPORT_FILES = "report-files.json"  # tells the report's files from those that a user put among them
 USUAL = re.compile(
     r"report\.html|spec\.yaml|figures\.json|(trials|scores|search)\.csv|(table|gains|pooled|tuning)\.(csv|md|tex)"
@@ -27,16 +27,16 @@ TOKEN = "running-"  # driver and workers go on only while their file of this nam
 
 
 @cache
-def _adapter() -> TypeAdapter[Manifest]:
-    return TypeAdapter(Manifest)
+def _adapter() -> TypeAdapter[Sweep]:
+    return TypeAdapter(Sweep)
 
 
-def manifest_from_bytes(content: bytes) -> Manifest:
+def sweep_from_bytes(content: bytes) -> Sweep:
     return _adapter().validate_json(content)
 
 
-def manifest_to_bytes(manifest: Manifest) -> bytes:
-    return _adapter().dump_json(manifest)
+def sweep_to_bytes(sweep: Sweep) -> bytes:
+    return _adapter().dump_json(sweep)
 
 
 def usual_report_files(names: set[str]) -> set[str]:
@@ -46,10 +46,10 @@ def usual_report_files(names: set[str]) -> set[str]:
     return {*filter(USUAL.fullmatch, names)}.union(*filter(names.issuperset, figures))
 
 
-def is_same_run(one: Manifest, other: Manifest) -> bool:
+def is_same_run(one: Sweep, other: Sweep) -> bool:
     """Under whatever names."""
-    is_same_time: bool = one.provenance["time"] == other.provenance["time"]
-    return is_same_time and (one.spec, one.trials) == (other.spec, other.trials)
+    is_same_time: bool = one.plan.provenance["time"] == other.plan.provenance["time"]
+    return is_same_time and (one.plan.spec, {*one.trials}) == (other.plan.spec, {*other.trials})
 
 
 class SweepRecord:
@@ -58,21 +58,21 @@ class SweepRecord:
         self.report_location = f"{location}/{self._report.path}"
 
     def exists(self) -> bool:
-        return bool(self._folder.names() & {MANIFEST, STATUS} or self._report_names())
+        return bool(self._folder.names() & {SWEEP, STATUS} or self._report_names())
 
     @property
     def is_dated(self) -> bool:
         """Whether it is an earlier version that was set aside."""
         return bool(re.search(r"@\d{4}-\d\d-\d\dT\d{6}\+*$", self.name))
 
-    def manifest(self) -> Manifest | None:
+    def load(self) -> Sweep | None:
         """None if it is damaged or lost."""
         with suppress(FileNotFoundError, Damaged):
-            return self._folder.parse(MANIFEST, manifest_from_bytes)
+            return self._folder.parse(SWEEP, sweep_from_bytes)
         return None
 
-    def save_manifest(self, manifest: Manifest) -> None:
-        self._folder.write(MANIFEST, manifest_to_bytes(manifest))
+    def save(self, sweep: Sweep) -> None:
+        self._folder.write(SWEEP, sweep_to_bytes(sweep))
 
     def reported_trials(self) -> set[str] | None:
         with suppress(FileNotFoundError, KeyError, ValueError, csv.Error):
@@ -162,4 +162,4 @@ class SweepRecord:
         self._report.remove(*self._report_names())
         if not self.users_files():
             self._report.remove_all()
-        self._folder.remove(REPORT_FILES, STATUS, MANIFEST)
+        self._folder.remove(REPORT_FILES, STATUS, SWEEP)

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
-from hfsweep.orchestrator.spec.manifest import Request, Target
+from hfsweep.orchestrator.spec.plan import Request, Target
 from hfsweep.orchestrator.store import formats
 from hfsweep.orchestrator.store.folder import Damaged, Folder
 from hfsweep.orchestrator.store.formats import Arrays

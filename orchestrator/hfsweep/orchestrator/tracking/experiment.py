@@ -12,6 +12,7 @@ from typing import Any
 from mlflow.entities import LoggedModelOutput, LoggedModelStatus, Metric, Param, RunTag
 
 from hfsweep.core.hashing import digest
+from hfsweep.orchestrator.spec.plan import Cell
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tracking import notes
 from hfsweep.orchestrator.tracking.ownership import is_active, is_winners_model
@@ -19,9 +20,11 @@ from hfsweep.orchestrator.tracking.server import is_server, owner_of
 from hfsweep.orchestrator.tracking.tags import (
     CONTENT,
     CURVES,
+    FORMER,
     KEY,
     NOTE,
     OUR_NOTE,
+    ROLE,
     SCORES,
     STORE,
     SUMMARY,
@@ -30,6 +33,7 @@ from hfsweep.orchestrator.tracking.tags import (
     TRAINING,
     TRIAL,
     WINS,
+    WON,
 )
 
 MAX_TAG = 8000  # characters
@@ -50,6 +54,7 @@ class Run:
     wins: str  # the cells in which it is the best trial
     training: str  # tells one training of its trial from another
     ended: int | None
+    cell: tuple[str, ...]
 
     @classmethod
     def of(cls, run: Any) -> "Run":
@@ -63,6 +68,7 @@ class Run:
             tags.get(WINS, ""),
             tags.get(TRAINING, ""),
             info.end_time,
+            tuple(tags.get(name, "") for name in Cell._fields),
         )
 
 
@@ -166,6 +172,15 @@ class Experiment:
             )
         return self.runs[key]
 
+    def known(self, key: str) -> Run | None:
+        return self.runs.get(key) or self._superseded.get(key)
+
+    def set_aside(self, run: Run) -> None:
+        """It is written again if its trial comes back."""
+        if run.content != FORMER:
+            self.set_wins(run, "")
+            self.log(run, FORMER if run.content else "", [], {}, {ROLE: FORMER})
+
     def pinned(self, key: str, name: str) -> Run:
         """MLflow lists runs by their start, so this one starts in the future and stays on top.
 
@@ -193,6 +208,7 @@ class Experiment:
         """`mlflow gc` takes the files of deleted runs, so one with a registered model is only tagged."""
         registered = self._owner.registered(self._id) if runs else {}
         for run in runs:
+            self._drop_model(run)
             self.set_wins(run, "")
             self.set_status(run, "KILLED" if run.status == "RUNNING" else run.status)
             self._client.set_tag(run.id, SUPERSEDED, why)
@@ -258,15 +274,24 @@ class Experiment:
         """Its files stay with the run. One that a user has registered only loses its tag."""
         if model := self._models.pop(run.id, None):
             if model.model_id in self._owner.registered(self._id):
-                self._client.delete_logged_model_tag(model.model_id, WINS)
+                for name in model.tags.keys() & {WINS, WON}:
+                    self._client.delete_logged_model_tag(model.model_id, name)
             else:
                 self._client.delete_logged_model(model.model_id)
 
     def set_wins(self, run: Run, wins: str) -> None:
-        if wins and wins != run.wins:
+        """The model of a run that no longer wins stays, since a link to it may be in use."""
+        if wins == run.wins:
+            return
+        if (model := self._models.get(run.id)) and model.tags.get(WINS, "") != wins:
+            now, before = (WINS, WON) if wins else (WON, WINS)
+            self._client.set_logged_model_tags(model.model_id, {now: wins or run.wins})
+            if before in model.tags:
+                self._client.delete_logged_model_tag(model.model_id, before)
+            self._models[run.id] = self._client.get_logged_model(model.model_id)
+        if wins:
             self._client.set_tag(run.id, WINS, wins)
-        elif run.wins and not wins:
-            self._drop_model(run)
+        else:
             self._client.delete_tag(run.id, WINS)
         run.wins = wins
 

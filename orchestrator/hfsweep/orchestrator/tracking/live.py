@@ -7,12 +7,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from hfsweep.core.snapshot import is_users
-from hfsweep.orchestrator.report.best_trial import best_trials
+from hfsweep.orchestrator.report.figures.winners import best_trials
 from hfsweep.orchestrator.report.summary import Summary, summarize
-from hfsweep.orchestrator.spec.manifest import Manifest
+from hfsweep.orchestrator.store.choices import Sweep
 from hfsweep.orchestrator.store.status import Status
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.trials import Curves
+from hfsweep.orchestrator.tuning.tuner import settled
 
 if TYPE_CHECKING:
     from hfsweep.orchestrator.tracking.writer import Writer
@@ -60,7 +61,9 @@ class Live:
             ended = status.done + status.failed
             if ended != self._tabulated and self._table.allows():
                 with self._table.spending(), suppress(Exception):  # the report will say why
-                    self._summary = summarize(_without_plugins(writer.manifest), self._store)
+                    self._summary = summarize(
+                        settled(_without_plugins(writer.sweep), self._store), self._store
+                    )
                 self._tabulated = ended
             with self._counts.spending():
                 self._write_summary(writer, status, live=True)
@@ -71,7 +74,7 @@ class Live:
         if not (due := due or (waiting if self._curves.allows() else [])):
             return False
         curves = self.curves.pop(due[0])
-        if due[0] in writer.manifest.trials:
+        if due[0] in writer.sweep.trials:
             with self._curves.spending():
                 writer.write_curves(due[0], curves)
             self._drawn.add(due[0])
@@ -85,14 +88,14 @@ class Live:
         summary = self._summary
         has_table = summary and not summary.table.empty
         winners = best_trials(summary) if summary and has_table else {}
-        known = {k: best for k, best in winners.items() if best.trial_id in writer.manifest.trials}
+        known = {k: best for k, best in winners.items() if best.trial_id in writer.sweep.trials}
         writer.summary.write_progress(status, summary, writer.links(known), live)
 
 
-def _without_plugins(manifest: Manifest) -> Manifest:
+def _without_plugins(sweep: Sweep) -> Sweep:
     """Loading a user's metric swaps modules, which a training in this process may be using."""
     metrics = {
         name: replace(entry, compares=entry.compares and not is_users(entry.record["type"]))
-        for name, entry in manifest.metrics.items()
+        for name, entry in sweep.plan.metrics.items()
     }
-    return replace(manifest, metrics=metrics)
+    return sweep.with_plan(metrics=metrics)

@@ -124,7 +124,7 @@ class Owner:
 
 def is_winners_model(model: Any) -> bool:
     """One that hfsweep logged, if its run is ours."""
-    return {tags.WINS, tags.TRIAL} <= set(model.tags)
+    return tags.TRIAL in model.tags and (tags.WINS in model.tags or tags.WON in model.tags)
 
 
 def is_active(entity: Any) -> bool:

@@ -190,8 +190,8 @@ def serve(store: Store, port: int, sweep: str | None = None) -> NoReturn:
     ours = {name: experiment for name, experiment in found.items() if experiment}
 
     def last_run(name: str) -> str:
-        manifest = store.sweep(name).manifest()
-        return str(manifest.provenance["time"]) if manifest else ""
+        sweep = store.sweep(name).load()
+        return str(sweep.plan.provenance["time"]) if sweep else ""
 
     for name in (
         [choose("sweep", sweep, ours)] if sweep else sorted(ours, key=last_run, reverse=True)

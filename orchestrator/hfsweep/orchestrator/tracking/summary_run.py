@@ -9,8 +9,8 @@ from mlflow.entities import Metric
 
 from hfsweep.core.hashing import digest
 from hfsweep.orchestrator.report.build import Report
-from hfsweep.orchestrator.report.formats import markdown
 from hfsweep.orchestrator.report.summary import Summary
+from hfsweep.orchestrator.report.tables.formats import markdown
 from hfsweep.orchestrator.store.status import Status
 from hfsweep.orchestrator.tracking import tags
 from hfsweep.orchestrator.tracking.experiment import Experiment, Run

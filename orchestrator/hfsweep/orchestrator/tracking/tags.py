@@ -1,5 +1,7 @@
 """The tags that hfsweep writes to MLflow. Their names are stored data."""
 
+ROLE, FORMER = "role", "former"
+WON = "hfsweep.won"  # on the model of a run that no longer wins
 TRIAL, KEY, WINS, SUPERSEDED = "trial_id", "hfsweep.key", "winner", "superseded"
 CONTENT, CURVES, SCORES = "hfsweep.content", "hfsweep.curves_until", "hfsweep.scores"
 TRAINING = "hfsweep.training"  # when its trial's training finished

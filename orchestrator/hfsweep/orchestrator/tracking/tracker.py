@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from hfsweep.orchestrator.report.build import Report
-from hfsweep.orchestrator.spec.manifest import Manifest
+from hfsweep.orchestrator.store.choices import Sweep
 from hfsweep.orchestrator.store.status import Status
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.trials import Curves
@@ -28,8 +28,8 @@ IDLE_SECONDS, RETRY_SECONDS, LAST_TRIES, QUIET_SECONDS = 1, 3, 3, 15
 
 
 class Tracker:
-    def __init__(self, manifest: Manifest, store: Store, say: Callable[[str], None]) -> None:
-        self._manifest, self._store, self._say = manifest, store, say
+    def __init__(self, sweep: Sweep, store: Store, say: Callable[[str], None]) -> None:
+        self._sweep, self._store, self._say = sweep, store, say
         self._uri = tracking_uri(store)
         self._writer: Writer | None = None
         self._due: dict[str, None] = {}  # a set that keeps its order
@@ -41,9 +41,9 @@ class Tracker:
     def notify(self, trial_id: str) -> None:
         self._due[trial_id] = None
 
-    def follow(self, manifest: Manifest) -> None:
+    def follow(self, sweep: Sweep) -> None:
         """From now on, as a search or a round has added trials. It waits for nothing."""
-        self._manifest = manifest
+        self._sweep = sweep
 
     def show(self, status: Status) -> None:
         self._live.status = status
@@ -71,6 +71,11 @@ class Tracker:
             time.sleep(attempt)
             try:
                 writer = self._opened()
+                if stale := writer.retire_unused():
+                    self._say(
+                        f"{stale:,} runs are stale, so they and their models went to MLflow's "
+                        "deleted ones. The runs come back if the spec is changed back."
+                    )
                 if report:
                     self._catch_up(writer)
                     status, links = self._last_status(), writer.links(report.winners)
@@ -94,11 +99,11 @@ class Tracker:
 
     def _last_status(self) -> Status:
         status = self._live.status
-        return status.at_rest() if status else self._store.counted(self._manifest)
+        return status.at_rest() if status else self._store.counted(self._sweep)
 
     def _catch_up(self, writer: "Writer") -> None:
         """A large sweep takes minutes, and silence would look like a hang."""
-        said_at, trials = time.monotonic(), self._manifest.trials
+        said_at, trials = time.monotonic(), self._sweep.trials
         for count, trial_id in enumerate(trials, 1):
             writer.write_trial(trial_id, live=False)
             if time.monotonic() - said_at >= QUIET_SECONDS:
@@ -109,8 +114,8 @@ class Tracker:
         import_mlflow()
         from hfsweep.orchestrator.tracking.writer import Writer  # MLflow is slow to import
 
-        if not self._writer or self._writer.manifest is not self._manifest:
-            self._writer = Writer(self._manifest, self._store, self._uri)
+        self._writer = self._writer or Writer(self._sweep, self._store, self._uri)
+        self._writer.sweep = self._sweep
         return self._writer
 
     def _keep_writing(self) -> None:
@@ -137,7 +142,7 @@ class Tracker:
         trial_id = self._batch.pop()
         del self._due[trial_id]
         try:
-            if trial_id in self._manifest.trials:  # only a search's finalists get runs
+            if trial_id in self._sweep.trials:  # only a search's finalists get runs
                 self._opened().write_trial(trial_id, live=True)
         except Exception:
             self.notify(trial_id)

@@ -14,9 +14,9 @@ from PIL import Image
 from hfsweep.core.snapshot import Snapshot
 from hfsweep.core.types import Array
 from hfsweep.datasets.source import is_image
-from hfsweep.orchestrator.report.best_trial import BestTrial
+from hfsweep.orchestrator.models.trained import encode_rows, intake_of
 from hfsweep.orchestrator.report.figures.drawing import visible
-from hfsweep.orchestrator.report.trained import encode_rows, intake_of
+from hfsweep.orchestrator.report.figures.winners import BestTrial
 from hfsweep.orchestrator.store.models import model_of
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.trainer import VAE

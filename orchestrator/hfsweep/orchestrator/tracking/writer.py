@@ -11,12 +11,12 @@ from mlflow.entities import Metric
 
 from hfsweep.core.hashing import digest
 from hfsweep.metrics.base import named_apart
-from hfsweep.orchestrator.report.best_trial import BestTrial, readable
 from hfsweep.orchestrator.report.build import Report
-from hfsweep.orchestrator.report.cells import Key
-from hfsweep.orchestrator.report.results import CELL
-from hfsweep.orchestrator.report.tables import cell_id
-from hfsweep.orchestrator.spec.manifest import ArmEntry, Manifest, Target
+from hfsweep.orchestrator.report.figures.winners import BestTrial, readable
+from hfsweep.orchestrator.report.statistics.results import CELL
+from hfsweep.orchestrator.report.tables.layout import cell_id
+from hfsweep.orchestrator.spec.plan import Cell, Target
+from hfsweep.orchestrator.store.choices import Arm, Sweep
 from hfsweep.orchestrator.store.store import Damaged, Store
 from hfsweep.orchestrator.store.trials import Curves, State, TrialRecord
 from hfsweep.orchestrator.tracking import experiment, tags
@@ -29,25 +29,44 @@ class Writer:
     """A trial has a run for each cell that it serves, so that a filter by method finds it. The
     first of them has its loss curves."""
 
-    def __init__(self, manifest: Manifest, store: Store, uri: str) -> None:
-        self.manifest, self._store = manifest, store
-        self.experiment = Experiment(manifest.name, store, uri)
-        wanted = {key for trial_id in manifest.trials for key in self._arms(trial_id)}
-        unwanted = self.experiment.runs.keys() - {tags.SUMMARY, *wanted}
-        self.experiment.supersede(unwanted, experiment.OTHER_SPEC)
+    def __init__(self, sweep: Sweep, store: Store, uri: str) -> None:
+        self.sweep, self._store = sweep, store
+        self.experiment = Experiment(sweep.name, store, uri)
         self.summary = SummaryRun(self.experiment)
 
-    def _arms(self, trial_id: str) -> dict[str, ArmEntry]:
-        """By their run's key."""
-        first, *others = self.manifest.arms_served_by(trial_id)
-        return {trial_id: first} | {f"{trial_id} {digest(arm.cell, 8)}": arm for arm in others}
+    def _arms(self, trial_id: str) -> dict[str, Arm]:
+        """By their run's key. A run stays with the cell that it was made for, whatever is added."""
+        arms = [use.arm for use in self.sweep.trials[trial_id]]
+        keys = {f"{trial_id} {digest(arm.cell, 8)}": arm for arm in arms}
+        known = self.experiment.known
+        if run := known(trial_id):
+            first = next((key for key, arm in keys.items() if arm.cell == run.cell), None)
+        else:
+            first = next((key for key in keys if not known(key)), None)
+        return {trial_id: keys.pop(first), **keys} if first else keys
+
+    def retire_unused(self) -> int:
+        """Gives the number of runs that an edit has made stale. One that only a change of choice
+        has left unused stays, with its note and its model."""
+        sweep, runs = self.sweep, self.experiment.runs
+        wanted = {key for trial_id in sweep.trials for key in self._arms(trial_id)}
+        stale = []
+        for key in runs.keys() - {tags.SUMMARY, *wanted}:
+            trial_id = key.partition(" ")[0]
+            is_held = trial_id in sweep.former or trial_id in sweep.trials
+            if is_held and runs[key].cell in sweep.choice_of:
+                self.experiment.set_aside(runs[key])
+            else:
+                stale.append(key)
+        self.experiment.supersede(stale, experiment.OTHER_SPEC)
+        return len(stale)
 
     def write_trial(self, trial_id: str, live: bool) -> None:
         """`live` says that the driver is still working on the sweep."""
         record = self._store.trial(trial_id)
         if not record.has_description():
             return
-        state = record.state(self.manifest.targets[trial_id])
+        state = record.state(self.sweep.targets[trial_id])
         with suppress(Damaged, FileNotFoundError):  # it is written once a run has repaired it
             for key, arm in self._arms(trial_id).items():
                 self._write_run(key, arm, record, state, live)
@@ -61,16 +80,15 @@ class Writer:
             run.curves_until = int(curves["step"][-1])
             self.experiment.log(run, run.content, points, {}, {tags.CURVES: str(run.curves_until)})
 
-    def _write_run(
-        self, key: str, arm: ArmEntry, record: TrialRecord, state: State, live: bool
-    ) -> None:
-        recipe, seed = self.manifest.recipes[arm.recipe], self.manifest.trials[record.id][1]
+    def _write_run(self, key: str, arm: Arm, record: TrialRecord, state: State, live: bool) -> None:
+        uses, target = self.sweep.trials[record.id], self.sweep.targets[record.id]
+        seed, has_curves = uses[0].seed, key == record.id or record.id not in self.experiment.runs
         outcome = record.outcome() if state.status in ("trained", "done") else {}
-        training, duration = str(outcome.get("finished", "")), _duration(outcome, recipe.target)
+        training, duration = str(outcome.get("finished", "")), _duration(outcome, target)
         labels = dict(zip(CELL, arm.cell, strict=True)) | {"status": state.status}
-        labels |= {"role": "tuning"} if self.manifest.is_tuning_seed(seed, arm) else {}
-        if key == record.id:
-            methods = (each.method for each in self.manifest.arms_served_by(record.id))
+        labels[tags.ROLE] = "tuning" if arm.is_tuning(seed) else "shown"
+        if has_curves:
+            methods = (use.arm.cell.method for use in uses)
             labels |= {f"method.{allowed(method)}": method for method in methods}
         else:
             curves = f"{self.experiment.page}/runs/{self.experiment.runs[record.id].id}"
@@ -81,12 +99,12 @@ class Writer:
         is_new = key not in self.experiment.runs
         started = round(1000 * outcome["finished"]) - duration if duration and training else None
         run = self._run(key, _name(arm, seed), training, started, labels)
-        curves_until = record.curves_step() if key == record.id else 0
+        curves_until = record.curves_step() if has_curves else 0
         scored = [(request.step, request.evaluation, request.key) for request in state.scored]
         content = digest([labels, curves_until, scored, len(state.unscorable)])
         if run.content != content:
             metrics = _curve_points(record.curves(), run) if curves_until > run.curves_until else []
-            metrics += _new_scores(record, state, recipe.target, run)
+            metrics += _new_scores(record, state, target, run)
             run.curves_until, run.training = max(run.curves_until, curves_until), training
             labels.pop(tags.NOTE, None)  # from here on it is the user's
             written = ({} if is_new and not run.content else labels) | {
@@ -95,7 +113,7 @@ class Writer:
                 tags.SCORES: run.scores[:5000],
                 tags.TRAINING: training,
             }
-            settings = {} if run.content else recipe.parameters | {"seed": seed}
+            settings = {} if run.content else arm.candidate.parameters | {"seed": seed}
             self.experiment.log(
                 run, content, metrics, {k: v for k, v in settings.items() if v is not None}, written
             )
@@ -115,10 +133,10 @@ class Writer:
             return self.experiment.run(key, name, started, labels)
         return run
 
-    def _winning_key(self, cell: Key, trial_id: str) -> str:
+    def _winning_key(self, cell: Cell, trial_id: str) -> str:
         return next(key for key, arm in self._arms(trial_id).items() if arm.cell == cell)
 
-    def links(self, winners: Mapping[Key, BestTrial]) -> dict[str, str]:
+    def links(self, winners: Mapping[Cell, BestTrial]) -> dict[str, str]:
         """By a cell's id: the address of its best run."""
         runs, page = self.experiment.runs, self.experiment.page
         keys = {cell: self._winning_key(cell, best.trial_id) for cell, best in winners.items()}
@@ -147,8 +165,8 @@ def _duration(outcome: dict[str, Any], target: Target) -> int:
     return math.ceil(1000 * float(outcome.get("seconds", 0)) / (share or 1))
 
 
-def _name(arm: ArmEntry, seed: int) -> str:
-    parts = arm.method, arm.configuration, arm.dataset, arm.correlation
+def _name(arm: Arm, seed: int) -> str:
+    parts = arm.cell.method, arm.candidate.label, arm.cell.dataset, arm.cell.correlation
     return " ".join([*filter(None, parts), f"seed={seed}"])
 
 

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from hfsweep.core.hashing import digest
 from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation
-from hfsweep.orchestrator.spec.manifest import Request
-from hfsweep.orchestrator.spec.provenance import SCORING, versions
+from hfsweep.orchestrator.planning.tasks import ScoreTask
+from hfsweep.orchestrator.provenance import SCORING, versions
+from hfsweep.orchestrator.spec.plan import Request
 from hfsweep.orchestrator.store.store import Damaged, Store
 from hfsweep.orchestrator.store.trials import TrialRecord
 from hfsweep.orchestrator.work.faults import in_a_line, is_machines_fault
 from hfsweep.orchestrator.work.probe import probe_of
-from hfsweep.orchestrator.work.tasks import ScoreTask, Update
+from hfsweep.orchestrator.work.tasks import Update
 
 
 def score_trial(store: Store, task: ScoreTask) -> Iterator[Update]:

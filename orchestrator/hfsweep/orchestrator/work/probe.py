@@ -14,7 +14,7 @@ from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation
 from hfsweep.metrics.representation import ModelProbe, Representation
 from hfsweep.orchestrator.work.open_data import has_test_rows, opened, pooled_rows, scored_rows
-from hfsweep.trainer import VAE, Batch, Recipe, Trial
+from hfsweep.trainer import VAE, Batch, Recipe
 from hfsweep.trainer.batch import relative_to
 from hfsweep.trainer.covariates import decoder_input, prior_of
 from hfsweep.trainer.fit import AnyRecipe, AnyTrial

@@ -2,7 +2,7 @@
 
 import multiprocessing
 import traceback
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from multiprocessing.connection import Connection
@@ -13,6 +13,7 @@ from hfsweep.core.errors import InputError
 from hfsweep.datasets import Correlation
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.planning.goals import Goal
+from hfsweep.orchestrator.spec.metrics import Measure
 from hfsweep.orchestrator.work.faults import in_a_line, is_machines_fault
 from hfsweep.orchestrator.work.open_data import opened, stand_in
 from hfsweep.orchestrator.work.probe import VAEProbe
@@ -27,18 +28,20 @@ class PluginError(InputError):
     """A plug-in fails whatever its weights. The message holds its traceback."""
 
 
-def rehearsals(goals: Iterable[Goal]) -> dict[str, list[Rehearsal]]:
+def rehearsals(
+    goals: Iterable[Goal], measures: Mapping[str, Measure]
+) -> dict[str, list[Rehearsal]]:
     """By plug-in: a few ways to try it, of which one must work."""
     recipes: dict[type, dict[str, Recipe]] = {}
     measured: dict[type, tuple[Recipe, Metric, Correlation]] = {}
     for goal in {goal.trial.recipe.id: goal for goal in goals}.values():
-        if not (recipe := goal.trial.recipe).is_trained:  # reading the spec has tried it
+        if not isinstance(recipe := goal.trial.recipe, Recipe):  # reading the spec has tried it
             continue
         for part in (recipe.dataset.origin, recipe.model, *recipe.terms):
             if not part.built_in():
                 recipes.setdefault(type(part), {})[recipe.id] = recipe
         for request in goal.target.requests:
-            metric, distribution = goal.measures[request.key]
+            metric, distribution = measures[request.key]
             if not metric.built_in():
                 measured.setdefault(type(metric), (recipe, metric, distribution))
     found: dict[str, list[Rehearsal]] = {}
@@ -55,9 +58,9 @@ def rehearsals(goals: Iterable[Goal]) -> dict[str, list[Rehearsal]]:
     return found
 
 
-def rehearse(goals: Iterable[Goal], seconds: float | None) -> None:
+def rehearse(goals: Iterable[Goal], measures: Mapping[str, Measure], seconds: float | None) -> None:
     """With `seconds`, in a process of its own: if that ends or hangs, the sweep finds out why."""
-    planned = rehearsals(goals)
+    planned = rehearsals(goals, measures)
     if not planned:
         return
     if seconds is None:
@@ -123,7 +126,7 @@ def _users_part(error: Exception) -> str:
 
 def _step(recipe: Recipe) -> None:
     data = opened(recipe.dataset) if recipe.dataset.is_ready() else stand_in(recipe.dataset)
-    Pack([Trial(recipe, 0)], data=data).advance(1)
+    Pack([Trial(recipe, 0)], data=data, compile=False).advance(1)
 
 
 def _score(

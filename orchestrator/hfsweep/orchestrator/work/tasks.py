@@ -1,16 +1,12 @@
-"""What a worker is told, and what it answers."""
+"""What a worker knows of its run, and what it answers."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal
 
-from hfsweep.orchestrator.spec.manifest import Request
-from hfsweep.orchestrator.spec.sections import Resources
-from hfsweep.orchestrator.spec.sweep import Measure
+from hfsweep.orchestrator.planning.tasks import Task
+from hfsweep.orchestrator.spec.settings import Resources
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.trials import Curves
-from hfsweep.trainer import Trial
-from hfsweep.trainer.fit import AnyTrial, Fit
 
 
 @dataclass(frozen=True)
@@ -25,49 +21,6 @@ class WorkerConfig:
 
     def is_withdrawn(self) -> bool:
         return not self.store.sweep(self.sweep).has_token(self.token)
-
-
-@dataclass(frozen=True, eq=False)
-class TrainTask:
-    trials: tuple[Trial, ...]
-    until: int
-    suspect: bool = False  # it has ended a process
-
-    def halves(self) -> list["TrainTask"]:
-        half = len(self.trials) // 2
-        parts = (self.trials[:half], self.trials[half:]) if half else ()
-        return [replace(self, trials=part) for part in parts]
-
-
-@dataclass(frozen=True, eq=False)
-class FitTask:
-    trials: tuple[Fit, ...]
-    suspect: bool = False
-
-    def halves(self) -> list["FitTask"]:
-        half = len(self.trials) // 2
-        parts = (self.trials[:half], self.trials[half:]) if half else ()
-        return [replace(self, trials=part) for part in parts]
-
-
-@dataclass(frozen=True, eq=False)
-class ScoreTask:
-    trial: AnyTrial
-    requests: tuple[Request, ...]
-    measures: Mapping[str, Measure]  # by a request's key
-    suspect: bool = False
-
-    @property
-    def trials(self) -> tuple[AnyTrial, ...]:
-        return (self.trial,)
-
-    def halves(self) -> list["ScoreTask"]:
-        half = len(self.requests) // 2
-        parts = (self.requests[:half], self.requests[half:]) if half else ()
-        return [replace(self, requests=part) for part in parts]
-
-
-Task = TrainTask | FitTask | ScoreTask
 
 
 @dataclass

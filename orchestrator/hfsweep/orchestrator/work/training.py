@@ -11,7 +11,7 @@ import torch
 
 from hfsweep.core.types import Array
 from hfsweep.orchestrator.planning.continuing import take_head_start
-from hfsweep.orchestrator.spec.provenance import TRAINING, versions
+from hfsweep.orchestrator.provenance import TRAINING, versions
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.work.faults import in_a_line, is_machines_fault
 from hfsweep.orchestrator.work.open_data import opened
@@ -100,7 +100,10 @@ class Trainer:
             record.save_weights(FITTED, weights)
             times = {"seconds": time.time() - began, "finished": time.time()}
             record.finish(
-                FITTED, {"step": []}, {"device": "cpu", "versions": versions(TRAINING)} | times, None
+                FITTED,
+                {"step": []},
+                {"device": "cpu", "versions": versions(TRAINING)} | times,
+                None,
             )
         return Update(changed=[trial.id])
 

@@ -5,9 +5,10 @@ import threading
 from collections.abc import Iterator
 from logging.handlers import BufferingHandler
 
+from hfsweep.orchestrator.planning.tasks import FitTask, ScoreTask, Task
 from hfsweep.orchestrator.work.evaluation import score_trial
 from hfsweep.orchestrator.work.faults import fatal_message
-from hfsweep.orchestrator.work.tasks import Fatal, FitTask, ScoreTask, Task, Update, WorkerConfig
+from hfsweep.orchestrator.work.tasks import Fatal, Update, WorkerConfig
 from hfsweep.orchestrator.work.training import Trainer
 from hfsweep.trainer.devices import require_gpu
 

@@ -64,7 +64,8 @@ class Features(Derived):
     def describe(self) -> Description:
         about, name = self.base.describe(), self.network.name
         note = f"the features are the output of {name} for its images"
-        note += " at their full size" * (not self.image_shape[0])
+        if not self.image_shape[0]:
+            note += " at their full size"
         # What the base says of resizing is true only of the pictures in the report.
         notes = (
             each

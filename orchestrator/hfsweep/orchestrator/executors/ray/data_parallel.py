@@ -14,13 +14,14 @@ from ray.train.torch import TorchTrainer
 from ray.util.queue import Queue
 
 from hfsweep.orchestrator.executors.ray.remote import Parcel
+from hfsweep.orchestrator.planning.tasks import Task
 from hfsweep.orchestrator.store.store import Store
-from hfsweep.orchestrator.work.tasks import Fatal, TrainTask, Update
+from hfsweep.orchestrator.work.tasks import Fatal, Update
 from hfsweep.orchestrator.work.worker import perform, trainer_for
 from hfsweep.trainer.process import tune_process
 
 
-def train(task: Parcel[TrainTask]) -> Iterator[Update | Fatal]:
+def train(task: Parcel[Task]) -> Iterator[Update | Fatal]:
     events, resources = Queue(actor_options={"num_cpus": 0}), task.config.resources
     with ThreadPoolExecutor(1) as thread, tempfile.TemporaryDirectory() as unused:
         trainer = TorchTrainer(
@@ -42,7 +43,7 @@ def train(task: Parcel[TrainTask]) -> Iterator[Update | Fatal]:
 
 
 def _worker(given: dict[str, Any]) -> None:
-    task: Parcel[TrainTask] = given["task"]
+    task: Parcel[Task] = given["task"]
     config, leader = task.config, dist.get_rank() == 0
     tune_process(config.resources.cpus)
     on_host = dist.new_group(backend="gloo")  # so that asking the time never waits for a GPU

@@ -10,7 +10,8 @@ from hfsweep.orchestrator.executors.capacity import count_slots
 from hfsweep.orchestrator.executors.ray.nodes import timed_pack_sizes, worker_nodes
 from hfsweep.orchestrator.executors.ray.scorers import ScorerPool
 from hfsweep.orchestrator.executors.ray.tuner import PackTuner
-from hfsweep.orchestrator.work.tasks import Event, ScoreTask, Task, WorkerConfig
+from hfsweep.orchestrator.planning.tasks import ScoreTask, Task
+from hfsweep.orchestrator.work.tasks import Event, WorkerConfig
 from hfsweep.trainer import Recipe
 from hfsweep.trainer.arithmetic import cpu_pack_size
 

@@ -15,14 +15,14 @@ from typing import TYPE_CHECKING, Any
 
 from hfsweep.core.errors import InputError
 from hfsweep.datasets.prepared.cache import data_home
+from hfsweep.orchestrator.provenance import git_state
 from hfsweep.orchestrator.settings import GIT, JOB, NO_TELEMETRY, default_environment
 from hfsweep.orchestrator.spec.document import to_yaml
-from hfsweep.orchestrator.spec.provenance import git_state
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tracking.server import without_secrets
 
 if TYPE_CHECKING:
-    from hfsweep.orchestrator.spec.sweep import Sweep
+    from hfsweep.orchestrator.spec.loaded import LoadedSpec
 
 SHIPPED_BYTES = 90 << 20  # Ray takes a working folder of up to 100 MiB
 WEIGHTS = (".pt", ".pth", ".safetensors", ".ckpt")
@@ -57,7 +57,7 @@ class Jobs:
         self._client = JobSubmissionClient(address)
         self.dashboard: str = self._client.get_address()
 
-    def submit(self, sweep: "Sweep", flags: list[str]) -> str:
+    def submit(self, sweep: "LoadedSpec", flags: list[str]) -> str:
         with tempfile.TemporaryDirectory() as folder:
             _stage(sweep, Path(folder))
             runtime = {
@@ -145,10 +145,10 @@ class Jobs:
         )
 
 
-def _stage(sweep: "Sweep", folder: Path) -> None:
+def _stage(sweep: "LoadedSpec", folder: Path) -> None:
     """The resolved spec, its plug-ins, and the data files that fit. The others must be on the cluster."""
     sweep.snapshot.write_to(folder)
-    for source in sweep.encoder_sources:  # the head calls their functions again
+    for source in sweep.function_sources:  # the head calls their functions again
         for file in (each for each in source.path.parent.iterdir() if each.suffix in WEIGHTS):
             if not source.installed and file.stat().st_size < SHIPPED_BYTES:
                 shutil.copyfile(file, folder / file.relative_to(source.root))
@@ -177,4 +177,4 @@ def _stage(sweep: "Sweep", folder: Path) -> None:
         )
         return ship(Path(value)) if is_file else value
 
-    (folder / "spec.yaml").write_text(to_yaml(with_files_shipped(sweep.spec)), "utf-8")
+    (folder / "spec.yaml").write_text(to_yaml(with_files_shipped(sweep.document)), "utf-8")

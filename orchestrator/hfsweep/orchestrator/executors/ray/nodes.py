@@ -19,7 +19,7 @@ from hfsweep.orchestrator.executors.capacity import (
     with_gpu_decided,
 )
 from hfsweep.orchestrator.executors.ray.remote import TUNING_SECONDS, Parcel, watchdog
-from hfsweep.orchestrator.spec.sections import Resources
+from hfsweep.orchestrator.spec.settings import Resources
 from hfsweep.orchestrator.work.faults import in_a_line
 from hfsweep.orchestrator.work.open_data import opened
 from hfsweep.orchestrator.work.tasks import Loss, WorkerConfig

@@ -10,9 +10,10 @@ from functools import cache
 from typing import Any, Generic, TypeVar
 
 from hfsweep.core.errors import InputError
+from hfsweep.orchestrator.planning.tasks import Task, TrainTask
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.work.open_data import opened
-from hfsweep.orchestrator.work.tasks import Fatal, Task, TrainTask, Update, WorkerConfig
+from hfsweep.orchestrator.work.tasks import Fatal, Update, WorkerConfig
 from hfsweep.orchestrator.work.training import REPORT_SECONDS
 from hfsweep.orchestrator.work.worker import perform, trainer_for
 from hfsweep.trainer.devices import gpu_allowed

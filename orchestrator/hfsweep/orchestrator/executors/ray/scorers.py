@@ -15,7 +15,8 @@ import ray
 
 from hfsweep.orchestrator.executors.ray.nodes import loss_from, on_node
 from hfsweep.orchestrator.executors.ray.remote import Parcel, watched
-from hfsweep.orchestrator.work.tasks import Ended, Event, Fatal, ScoreTask, WorkerConfig
+from hfsweep.orchestrator.planning.tasks import ScoreTask
+from hfsweep.orchestrator.work.tasks import Ended, Event, Fatal, WorkerConfig
 from hfsweep.trainer.process import tune_process
 
 IDLE_SECONDS, MOST_AT_ONCE = 60, 32

@@ -17,16 +17,9 @@ from ray.tune.search import Searcher
 
 from hfsweep.orchestrator.executors.ray.nodes import bundle_of, loss_from
 from hfsweep.orchestrator.executors.ray.remote import Parcel, watched
+from hfsweep.orchestrator.planning.tasks import Task
 from hfsweep.orchestrator.settings import default_environment
-from hfsweep.orchestrator.work.tasks import (
-    Ended,
-    Event,
-    Fatal,
-    Loss,
-    TrainTask,
-    Update,
-    WorkerConfig,
-)
+from hfsweep.orchestrator.work.tasks import Ended, Event, Fatal, Loss, Update, WorkerConfig
 from hfsweep.trainer.process import tune_process
 
 WAVE = 1000  # packs to a Tuner, whose loop and snapshots slow down with the trials it has seen
@@ -50,7 +43,7 @@ class PackTrainable(tune.Trainable):
         self._events = self._work(new_config["task"])
         return True
 
-    def _work(self, parcel: Parcel[TrainTask]) -> Iterator[Update | Fatal]:
+    def _work(self, parcel: Parcel[Task]) -> Iterator[Update | Fatal]:
         tune_process(parcel.config.resources.cpus)
         if parcel.config.resources.workers == 1:
             yield from watched(parcel.config, parcel.open())
@@ -87,7 +80,7 @@ class FillEverySlot(FIFOScheduler):
 
 @dataclass
 class _Live:
-    task: TrainTask
+    task: Task
     node: str | None = None
     heard: float = field(default_factory=time.monotonic)
 
@@ -99,7 +92,7 @@ class PackTuner(tune.Callback, tune.Stopper):
         self, config: WorkerConfig, scratch: Path, slots: int, emit: Callable[[Event], None]
     ) -> None:
         self._config, self._scratch, self._slots, self._emit = config, scratch, slots, emit
-        self._queue: SimpleQueue[TrainTask] = SimpleQueue()
+        self._queue: SimpleQueue[Task] = SimpleQueue()
         self._live: dict[int, _Live] = {}
         self._numbers, self._closing = count(), threading.Event()
         self._thread = threading.Thread(target=self._run, daemon=True)
@@ -115,7 +108,7 @@ class PackTuner(tune.Callback, tune.Stopper):
     def unfinished(self) -> int:
         return self._queue.qsize() + len(self._live)
 
-    def submit(self, task: TrainTask) -> None:
+    def submit(self, task: Task) -> None:
         self._queue.put(task)
 
     def close(self) -> None:

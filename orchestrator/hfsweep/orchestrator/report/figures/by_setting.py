@@ -1,26 +1,29 @@
 """Scores against the methods' settings (Figures 4, 5, 6 and 9) and against each other (4 and 11)."""
 
 import math
+from dataclasses import replace
 
 import pandas as pd
 
 from hfsweep.metrics.pictures import heatmap
-from hfsweep.orchestrator.report.cells import Cells
 from hfsweep.orchestrator.report.figures.drawing import Drawn, legend, line_style, log_ticks, panels
 from hfsweep.orchestrator.report.glossary import title_of
+from hfsweep.orchestrator.report.statistics.cells import Cells
+from hfsweep.orchestrator.report.statistics.results import CELL
+from hfsweep.orchestrator.tuning.rules import RULES
 
 TAUS = ["hfs_soft.tau1", "hfs_soft.tau2"]
 MAX_PANELS = 10
 
 
 def _profile(cells: Cells, trials: pd.DataFrame, by: list[str], scores: list[str]) -> pd.DataFrame:
-    """Quartiles over seeds at each value of `by`, with the other settings at their best."""
+    """The centre and quartiles over seeds at each value of `by`, with the other settings at their best."""
     scaled = trials.assign(**{name: trials[name] * cells.results.scale(name) for name in scores})
     groups = scaled.dropna(subset=[cells.score]).groupby(
         ["correlation", *by, "recipe"], sort=False
     )[scores]
     parts = [
-        groups.median(),
+        groups.agg(_statistic(cells)),
         groups.quantile(0.25).add_suffix("_q25"),
         groups.quantile(0.75).add_suffix("_q75"),
     ]
@@ -32,7 +35,17 @@ def _profile(cells: Cells, trials: pd.DataFrame, by: list[str], scores: list[str
     return ranked.drop_duplicates(["correlation", *by]).drop(columns="recipe").sort_values(by)
 
 
+def _statistic(cells: Cells) -> str:
+    return RULES[cells.rule].statistic(cells.statistic)
+
+
 def weights(cells: Cells) -> Drawn | None:
+    """On the seeds that chose, and only those: a winner has others, which its rivals lack."""
+    is_apart = RULES[cells.rule].seeds == "tuning"
+    tuned = cells.trials.groupby(CELL)["role"].transform(lambda roles: (roles == "tuning").any())
+    cells = replace(
+        cells, trials=cells.trials[~tuned | (cells.trials["role"] == "tuning")]
+    ).whole_grids()
     scores = list(dict.fromkeys([cells.score, *({"hfs"} & cells.results.metrics.keys())]))
     settings = [
         name for name in cells.trials.select_dtypes("number") if "." in name and name not in TAUS
@@ -72,18 +85,20 @@ def weights(cells: Cells) -> Drawn | None:
     for panel in axes.flat:
         panel.set_visible(panel.has_data())
     legend(figure, "trained on")
+    seeds = "tuning seeds" if is_apart else "seeds"
     return Drawn(
         figure,
         pd.concat(profiles),
         "The score against each setting that was varied, with the other settings at their best. Lines are "
-        "medians and bands are quartiles, over all seeds that a value was trained on, tuning seeds included.",
+        f"{_statistic(cells)}s and bands are quartiles, over the {seeds} that all values were trained on."
+        + (" The table shows other seeds, so its numbers differ." if is_apart else ""),
     )
 
 
 def temperatures(cells: Cells) -> Drawn | None:
     if TAUS[0] not in cells.trials:
         return None
-    numbers = _profile(cells, cells.trials, TAUS, [cells.score])
+    numbers = _profile(cells, cells.whole_grids().trials, TAUS, [cells.score])
     if numbers.empty:
         return None
     others = _profile(cells, cells.trials[cells.trials[TAUS[0]].isna()], ["method"], [cells.score])
@@ -110,8 +125,8 @@ def temperatures(cells: Cells) -> Drawn | None:
     return Drawn(
         figure,
         pd.concat([numbers, others]),
-        "The median score of soft HFS against its two temperatures, each at its best gamma. The horizontal "
-        "lines are the other methods.",
+        f"The {_statistic(cells)} score of soft HFS against its two temperatures, each at its best gamma. "
+        "The horizontal lines are the other methods.",
     )
 
 

@@ -2,9 +2,9 @@
 
 import math
 
-from hfsweep.orchestrator.report.cells import Cells
 from hfsweep.orchestrator.report.figures.drawing import Drawn, legend, line_style, panels
 from hfsweep.orchestrator.report.figures.overview import seed_scores
+from hfsweep.orchestrator.report.statistics.cells import Cells
 
 MOST_ACROSS = 3
 

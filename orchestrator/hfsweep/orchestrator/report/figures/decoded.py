@@ -6,7 +6,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from hfsweep.core.streams import stream
-from hfsweep.orchestrator.report.best_trial import STOPS, BestTrial
 from hfsweep.orchestrator.report.figures.drawing import WARNING, Drawn, show_grid
 from hfsweep.orchestrator.report.figures.models import (
     STRENGTH,
@@ -15,7 +14,8 @@ from hfsweep.orchestrator.report.figures.models import (
     each_model,
     latent_label,
 )
-from hfsweep.orchestrator.report.notes import listed
+from hfsweep.orchestrator.report.figures.winners import STOPS, BestTrial
+from hfsweep.orchestrator.report.tables.notes import listed
 
 
 def _decodable(winners: Winners) -> Winners:
@@ -49,7 +49,8 @@ def traversals(winners: Winners) -> Drawn | None:
         "Each row moves one latent across its range, and is named after the factors that it holds. "
         "Latents that the decoder ignores are left out."
     )
-    caption += f" {STRENGTH}" * any(winner.matches for winner in shown.values())
+    if any(winner.matches for winner in shown.values()):
+        caption += f" {STRENGTH}"
     caption += any(winner.traversal_pictures[0].ndim == 2 for winner in shown.values()) * (
         " Colours show how far each feature moves, in its standard deviations."
     )

@@ -7,7 +7,6 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from hfsweep.core.types import Array
-from hfsweep.orchestrator.report.best_trial import BestTrial
 from hfsweep.orchestrator.report.figures.drawing import COLOURS, GREY, WARNING, Drawn
 from hfsweep.orchestrator.report.figures.models import (
     STRENGTH,
@@ -17,6 +16,7 @@ from hfsweep.orchestrator.report.figures.models import (
     latent_label,
     short,
 )
+from hfsweep.orchestrator.report.figures.winners import BestTrial
 
 SCATTERED, MOST_FACTORS, MOST_LATENTS = 400, 8, 16
 MOST_LEVELS = 12  # an ordered factor with more is scattered, and more classes go unnamed
@@ -69,9 +69,8 @@ def factors(winners: Winners) -> Drawn | None:
         "classes apart if these do not overlap. A quantity is found if its dots lie on a thin "
         f"curve. {STRENGTH}"
     )
-    caption += f" Only the first {MOST_FACTORS} factors are shown." * (
-        len(first.matches) > MOST_FACTORS
-    )
+    if len(first.matches) > MOST_FACTORS:
+        caption += f" Only the first {MOST_FACTORS} factors are shown."
     draw = partial(_draw_factors, names_classes=names_classes)
     return each_model(labelled, (max(2.4, width), height), draw, caption)
 
@@ -124,7 +123,9 @@ def _draw_factors(panel: Axes, winner: BestTrial, names_classes: bool) -> Rows:
             panel.plot(across, _from_0_to_1(y), markersize=1.8, color=colour, **DOTS)
             rows += [about | {"value": a, "code": b} for a, b in zip(x, y, strict=True)]
         found = f"z{match.latent}: {match.strength:.2f}"
-        text = f"{short(match.factor)}\n{found}" + "\nno latent holds it" * (not match.holds)
+        text = f"{short(match.factor)}\n{found}" + (
+            ("\nno latent holds it") if (not match.holds) else ""
+        )
         ink = "black" if match.holds else WARNING
         panel.text((left + right) / 2, 1.6, text, ha="center", va="top", size=8.5, color=ink)
     panel.vlines(edges[1:-1], -0.06, 1.6, color="0.8", linewidth=0.8)
@@ -171,5 +172,6 @@ def supports(winners: Winners) -> Drawn | None:
         "separated them, the dots fill an upright rectangle, or a grid for classes. If it has mixed "
         "them, the shape is turned or sheared."
     )
-    caption += f" {STRENGTH}" * any(winner.matches for winner in plane.values())
+    if any(winner.matches for winner in plane.values()):
+        caption += f" {STRENGTH}"
     return each_model(plane, (2.4, 2.35), draw, caption, methods_across=True)

@@ -8,7 +8,7 @@ from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from hfsweep.orchestrator.report.typesetting import as_text
+from hfsweep.orchestrator.report.tables.typesetting import as_text
 
 FONT = "DejaVu Sans"  # it comes with matplotlib
 

@@ -7,12 +7,12 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from hfsweep.orchestrator.report.best_trial import BestTrial
-from hfsweep.orchestrator.report.cells import Key
 from hfsweep.orchestrator.report.figures.drawing import Drawn, panels
-from hfsweep.orchestrator.report.matching import HOLDS
+from hfsweep.orchestrator.report.figures.matching import HOLDS
+from hfsweep.orchestrator.report.figures.winners import BestTrial
+from hfsweep.orchestrator.spec.plan import Cell
 
-Winners = Mapping[Key, BestTrial]
+Winners = Mapping[Cell, BestTrial]
 Rows = list[dict[str, Any]]
 WIDEST = 12  # inches, which a page shows at full size
 STRENGTH = (
@@ -46,7 +46,9 @@ def each_model(
         unused.remove(panel)
         about = {"correlation": correlation, "method": method, "trial_id": winner.trial_id}
         rows += [about | row for row in draw(panel, winner)]
-        panel.set_title(method + f" ({correlation})" * several, weight="bold", loc="left")
+        panel.set_title(
+            method + ((f" ({correlation})") if (several) else ""), weight="bold", loc="left"
+        )
     for panel in unused:
         panel.set_visible(False)
     return Drawn(figure, pd.DataFrame(rows), f"Each panel is a method's best seed. {caption}")

@@ -5,10 +5,10 @@ import math
 import numpy as np
 import pandas as pd
 
-from hfsweep.orchestrator.report.cells import Cells
 from hfsweep.orchestrator.report.figures.drawing import COLOURS, GREY, Drawn, panels
-from hfsweep.orchestrator.report.results import CELL
-from hfsweep.orchestrator.report.tables import column_name
+from hfsweep.orchestrator.report.statistics.cells import Cells
+from hfsweep.orchestrator.report.statistics.results import CELL
+from hfsweep.orchestrator.report.tables.layout import column_name
 
 MOST_PANELS, MOST_ACROSS = 24, 4
 
@@ -18,7 +18,7 @@ def seed_scores(cells: Cells, score: str) -> pd.DataFrame:
     rows = []
     for key in cells.groups:
         cell = cells.cell(key, score)
-        values = cell.shown()[cell.choices()[1]]
+        values = cell.shown()[cell.winners >= 0]
         trials = zip(cells.shown_trials(key, score), values, strict=True)
         rows += [(*key, trial_id, score, value) for trial_id, value in trials]
     return pd.DataFrame(rows, columns=[*CELL, "trial_id", "score", "value"]).dropna(subset="value")
@@ -51,5 +51,10 @@ def overview(cells: Cells, score: str) -> Drawn | None:
     for panel in axes.flat:
         panel.set_visible(panel.has_data())
     caption = f"Each dot is one seed, and the black bar is their {cells.statistic}."
-    caption += " Reference rows are grey." * bool(cells.references)
-    return Drawn(figure, numbers, caption + " Each panel has its own scale." * (len(columns) > 1))
+    if cells.references:
+        caption += " Reference rows are grey."
+    return Drawn(
+        figure,
+        numbers,
+        caption + ((" Each panel has its own scale.") if (len(columns) > 1) else ""),
+    )

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from hfsweep.metrics.pictures import heatmap
-from hfsweep.orchestrator.report.cells import Cells
 from hfsweep.orchestrator.report.figures.drawing import Drawn, legend, line_style, log_ticks, panels
+from hfsweep.orchestrator.report.statistics.cells import Cells
 
 TRANSFERRED = {"dci_disentanglement": "DCI-D", "dci_informativeness": "DCI-I"}
 PROBES = {
@@ -25,7 +25,7 @@ def transfer(cells: Cells) -> Drawn | None:
         return None
     rows = []
     for target in targets:
-        on_target = replace(cells, trials=cells.results.on(target, cells.trials))
+        on_target = replace(cells.under(cells.rule), trials=cells.results.on(target, cells.trials))
         for key in on_target.groups:
             cell = on_target.cell(key)
             medians = {
@@ -82,7 +82,7 @@ def transfer(cells: Cells) -> Drawn | None:
 def labels(cells: Cells) -> Drawn | None:
     rows: list[dict[str, Any]] = []
     for key in (key for key in cells.groups if key[2] in cells.single_bases):
-        base = (*key[:2], cells.single_bases[key[2]])
+        base = key._replace(method=cells.single_bases[key.method])
         for name in (name for name in cells.results.metrics if name.startswith("downstream_")):
             _, probe, count = name.split("_")
             ours, theirs = (float(cells.cell(k, name).center()) for k in (key, base))

@@ -17,28 +17,28 @@ from hfsweep.core.component import Component, plugin_of
 from hfsweep.core.hashing import digest
 from hfsweep.datasets import Correlation, Pair, Source
 from hfsweep.datasets.sources.files import DataFile
-from hfsweep.orchestrator.spec.measure import Measure
+from hfsweep.orchestrator.spec.loaded import LoadedSpec
+from hfsweep.orchestrator.spec.metrics import Measure
 from hfsweep.orchestrator.spec.search import Search
-from hfsweep.orchestrator.spec.sweep import Sweep
 from hfsweep.orchestrator.store.backends import Files
 from hfsweep.orchestrator.store.folder import Damaged, Folder
 from hfsweep.orchestrator.store.migration import former_data, renaming, upgrade
 from hfsweep.orchestrator.store.migration.overlay import Overlay
 from hfsweep.orchestrator.store.searches import SearchRecord
 from hfsweep.orchestrator.store.trials import SCORE, TrialRecord
-from hfsweep.trainer import Recipe, Trial
-from hfsweep.trainer.outside_recipe import OutsideRecipe
+from hfsweep.trainer import Recipe
+from hfsweep.trainer.fit import FITTED, AnyRecipe, AnyTrial, FitRecipe, trial_of
 
 log = logging.getLogger(__name__)
 
 
-def adopt_earlier_trials(sweep: Sweep, files: Files) -> Files:
+def adopt_earlier_trials(sweep: LoadedSpec, files: Files) -> Files:
     """Gives the files to read the store from, as `upgrade.upgraded` does."""
     has_own_parts = sweep.plugins or any(source.fingerprint for source in sweep.datasets.values())
     if not (has_own_parts and upgrade.EARLIER_IDS in files.list(renaming.FOLDER)):
         return files
-    former, present, recipes = _FormerIds(files), files.list("trials"), list(sweep.recipes)
-    seeds = {*sweep.seeds, *(seed for each in sweep.seeds_of.values() for seed in each)}
+    former, present, recipes = _FormerIds(files), files.list("trials"), [*sweep.recipes.values()]
+    seeds = {seed for entry in sweep.plan.cells for seed in entry.seeds}
     searches, stored = dict[str, str](), files.list("searches")
     for search in sweep.searches:
         ids = [search.id] if search.id in stored else former.of_search(search)
@@ -49,14 +49,14 @@ def adopt_earlier_trials(sweep: Sweep, files: Files) -> Files:
                 for each in SearchRecord(Folder(files, f"searches/{found}", set())).attempts()
             ]
             seeds |= {*search.seeds}
-    trials: dict[str, Trial] = {}
+    trials: dict[str, AnyTrial] = {}
     for recipe in {recipe.id: recipe for recipe in recipes}.values():
-        lacking = [s for s in recipe.seeds(tuple(seeds)) if Trial(recipe, s).id not in present]
+        lacking = [s for s in seeds if trial_of(recipe, s).id not in present]
         ids = former.of_recipe(recipe) if lacking else []
         for seed in lacking:
             candidates = (key for each in ids if (key := digest([each, seed])) in present)
             if old := next((key for key in candidates if _saw_the_same(files, key, recipe)), None):
-                trials.setdefault(old, Trial(recipe, seed))
+                trials.setdefault(old, trial_of(recipe, seed))
     if trials or searches:
         writable = files.opened() if isinstance(files, Overlay) else files
         try:
@@ -75,13 +75,14 @@ def adopt_earlier_trials(sweep: Sweep, files: Files) -> Files:
 
 
 def _carry_over(
-    files: Files, trials: dict[str, Trial], searches: dict[str, str], sweep: Sweep
+    files: Files, trials: dict[str, AnyTrial], searches: dict[str, str], sweep: LoadedSpec
 ) -> None:
     former: dict[object, list[str]] = {}
     for old, trial in trials.items():
         folder = Folder(files, f"trials/{old}", set())
         names, source = folder.names(), trial.recipe.dataset
-        for (key, measure), step in product(sweep.measures.items(), trial.recipe.train.kept_steps):
+        steps = trial.recipe.train.kept_steps if isinstance(trial.recipe, Recipe) else [FITTED]
+        for (key, measure), step in product(sweep.measures.items(), steps):
             if (known := (key, id(source))) not in former:
                 former[known] = _former_keys(measure, source)
             request, keys = measure.request(step, "", source), former[known]
@@ -101,12 +102,12 @@ def _former_keys(measure: Measure, source: Source) -> list[str]:
     has_other_rows = about.training_rows and not metric.needs_test
     if not (isinstance(source, DataFile) and source.fingerprint) or reads_values or has_other_rows:
         return []
-    pools = ["disjoint pools"] * metric.needs_test
+    pools = (["disjoint pools"]) if (metric.needs_test) else []
     keys = [digest([distribution, metric, *pools]) for distribution in _cases(measure.distribution)]
     return keys if source.load().groups is None else []
 
 
-def _saw_the_same(files: Files, trial_id: str, recipe: Recipe) -> bool:
+def _saw_the_same(files: Files, trial_id: str, recipe: AnyRecipe) -> bool:
     """A former id did not cover the features' names, nor how the axes of an array were read."""
     about = recipe.dataset.describe()
     with suppress(FileNotFoundError, Damaged):
@@ -135,11 +136,11 @@ class _FormerIds:
         parts = product(examples, [space], metrics, _cases(distribution), [settings])
         return list(map(digest, parts))
 
-    def of_recipe(self, recipe: Recipe) -> list[str]:
+    def of_recipe(self, recipe: AnyRecipe) -> list[str]:
         source = recipe.dataset
         data = [each for each in self._of_data(source) if _covers(each, recipe)]
         data = [each for identity in data for each in self._spellings(source, identity)]
-        if isinstance(recipe, OutsideRecipe):
+        if isinstance(recipe, FitRecipe):
             is_file = isinstance(source, DataFile) and source.fingerprint
             labels = list(former_data.label_hashes(source.load())) if is_file else [""]
             known = product(data, _cases(recipe.correlation), [recipe.outside])
@@ -161,7 +162,7 @@ class _FormerIds:
         return [identity, identity | {"kind": by_text}]
 
 
-def _covers(identity: dict[str, Any], recipe: Recipe) -> bool:
+def _covers(identity: dict[str, Any], recipe: AnyRecipe) -> bool:
     """Whether that identity held all the labels that the recipe reads, in today's order."""
     source: Source = recipe.dataset
     if not (isinstance(source, DataFile) and source.fingerprint):
@@ -171,7 +172,7 @@ def _covers(identity: dict[str, Any], recipe: Recipe) -> bool:
         classes: Sequence[Any] = space.values[space.column(name)]
         if name in dict(space.periods) or (is_whole and list(classes) != sorted(classes)):
             return False
-    if not (recipe.is_trained and recipe.reads_labels):
+    if not (isinstance(recipe, Recipe) and recipe.reads_labels):
         return True
     return (is_whole or "labels" in identity) and source.load().groups is None
 

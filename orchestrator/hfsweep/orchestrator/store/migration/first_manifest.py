@@ -11,12 +11,9 @@ from typing import Any
 
 from hfsweep.core.component import restore
 from hfsweep.core.hashing import digest
-from hfsweep.datasets import Correlation
 from hfsweep.metrics import Metric
-from hfsweep.orchestrator.spec import manifest
 from hfsweep.orchestrator.spec.document import parse
-from hfsweep.orchestrator.spec.manifest import Manifest, Request
-from hfsweep.orchestrator.spec.sections import Reporting
+from hfsweep.orchestrator.spec.plan import Request
 from hfsweep.orchestrator.store.backends import Files
 from hfsweep.orchestrator.store.folder import UNREADABLE, Folder
 from hfsweep.orchestrator.store.sweeps import SweepRecord
@@ -28,14 +25,14 @@ OVERLAPPED = (
 )
 
 
-def from_report(record: SweepRecord, files: Files) -> Manifest | None:
-    """None if it has no report, or a damaged one. Running its spec then makes a manifest."""
+def from_report(record: SweepRecord, files: Files) -> bytes | None:
+    """None if it has no report, or a damaged one. Running its spec then makes a record."""
     with suppress(*UNREADABLE, csv.Error):
-        return _manifest(record.name, record.report(), files)
+        return json.dumps(_manifest(record.name, record.report(), files)).encode()
     return None
 
 
-def _manifest(name: str, report: dict[str, bytes], files: Files) -> Manifest:
+def _manifest(name: str, report: dict[str, bytes], files: Files) -> dict[str, Any]:
     trials, scores = _rows(report["trials.csv"]), defaultdict(list)
     for row in _rows(report.get("scores.csv", b"")):
         scores[row["trial_id"]].append(row)
@@ -44,24 +41,22 @@ def _manifest(name: str, report: dict[str, bytes], files: Files) -> Manifest:
     for row in trials:
         by_arm[row["dataset"], row["correlation"], row["method"], row["configuration"]].append(row)
     arms, recipes, datasets, metrics, overlapped = [], {}, {}, {}, set()
-    columns: dict[tuple[str, str], manifest.ColumnEntry] = {}
+    columns: dict[tuple[str, str], dict[str, Any]] = {}
     for (dataset, correlation, method, configuration), rows in by_arm.items():
         folders = [Folder(files, f"trials/{row['trial_id']}", set()) for row in rows]
         about = next((f.read_json("trial.json") for f in folders if "trial.json" in f.names()), {})
         if about:
             source = about["dataset"]
             record, identity = {k: source[k] for k in ("type", "settings")}, source["identity"]
-            datasets[dataset] = manifest.DatasetEntry(record, identity["kind"], digest(identity))
+            datasets[dataset] = {"record": record, "kind": identity["kind"], "id": digest(identity)}
         datasets.setdefault(
-            dataset, manifest.DatasetEntry({"type": dataset, "settings": {}}, "", "")
+            dataset, {"record": {"type": dataset, "settings": {}}, "kind": "", "id": ""}
         )
-        if about or (dataset, correlation) not in columns:
-            known = columns.get((dataset, correlation))
-            training = Correlation(**about.get("correlation", {}))
-            evaluations = known.evaluations if known else {}
-            columns[dataset, correlation] = manifest.ColumnEntry(
-                dataset, correlation, training, evaluations
-            )
+        labels = {"dataset": dataset, "correlation": correlation}
+        column = columns.setdefault(
+            (dataset, correlation), labels | {"training": {}, "evaluations": {}}
+        )
+        column["training"] = about.get("correlation", column["training"])
         requests: dict[Request, None] = {}
         for row, folder in zip(rows, folders, strict=True):
             for key, label, score in _reported(
@@ -71,41 +66,39 @@ def _manifest(name: str, report: dict[str, bytes], files: Files) -> Manifest:
                 short = metric["type"].rpartition(":")[2].lower()
                 metrics[short] = _metric(metric, tested)
                 overlapped |= {short} if tested else set()
-                columns[dataset, correlation].evaluations[label] = Correlation(
-                    **score["distribution"]
-                )
+                column["evaluations"][label] = score["distribution"]
                 requests[Request(score["step"], label, short, digest(key) if tested else key)] = (
                     None
                 )
         ids, steps = tuple(row["trial_id"] for row in rows), int(float(rows[0]["train.steps"]))
         settings = {k: _value(v) for k, v in rows[0].items() if v and ("." in k or k == "terms")}
-        target = manifest.Target(steps, steps, tuple(requests))
-        seeds = tuple(int(row["seed"]) for row in rows)
-        recipes[digest(ids, 32)] = manifest.RecipeEntry(ids, settings, target, seeds)
-        arms.append(manifest.ArmEntry(dataset, correlation, method, digest(ids, 32), configuration))
+        recipes[recipe := digest(ids, 32)] = {
+            "trials": ids,
+            "parameters": settings,
+            "target": [steps, steps, list(requests)],
+            "seeds": [int(row["seed"]) for row in rows],
+        }
+        arms.append(labels | {"method": method, "recipe": recipe, "configuration": configuration})
     for column in columns.values():
-        column.evaluations.update({} if column.evaluations else {"none": Correlation()})
+        column["evaluations"] = column["evaluations"] or {"none": {}}
     shown = (parse(spec, name).plain() or {}).get("report") or {}
-    return Manifest(
-        name=name,
-        spec=spec.decode(),
-        seeds=tuple(dict.fromkeys(int(row["seed"]) for row in trials)),
-        arms=tuple(arms),
-        recipes=recipes,
-        columns=tuple(columns.values()),
-        datasets=datasets,
-        metrics=metrics,
-        searches=(),
-        report=Reporting(**{"selection": "oracle", "intervals": "percentile"} | shown),
-        plugins="",
-        plugin_files={},
-        provenance={
-            "time": datetime.now(UTC).isoformat(timespec="seconds"),
-            "versions": {},
-            "git": None,
-        },
-        cautions=(OVERLAPPED.format(" and ".join(sorted(overlapped))),) * bool(overlapped),
-    )
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    return {
+        "name": name,
+        "spec": spec.decode(),
+        "seeds": list(dict.fromkeys(int(row["seed"]) for row in trials)),
+        "arms": arms,
+        "recipes": recipes,
+        "columns": list(columns.values()),
+        "datasets": datasets,
+        "metrics": metrics,
+        "searches": [],
+        "report": {"selection": "oracle", "statistic": "median-quartiles"} | shown,
+        "plugins": "",
+        "plugin_files": {},
+        "provenance": {"time": now, "versions": {}, "git": None},
+        "cautions": [OVERLAPPED.format(" and ".join(sorted(overlapped)))] if overlapped else [],
+    }
 
 
 def _rows(content: bytes) -> list[Row]:
@@ -139,10 +132,10 @@ def _reported(folder: Folder, rows: list[Row]) -> Iterator[tuple[str, str, dict[
                 break
 
 
-def _metric(stored: dict[str, Any], is_tested: bool) -> manifest.MetricEntry:
+def _metric(stored: dict[str, Any], is_tested: bool) -> dict[str, Any]:
     record = {key: stored[key] for key in ("type", "settings")}
     # A plug-in's code was not kept, so it gets the traits that a metric has by default.
     kind = Metric if ":" in record["type"] else type(restore(Metric, record))
+    traits = {name: getattr(kind, name) for name in ("fractions", "lower_is_better", "min_factors")}
     compares = kind.compare is not Metric.compare
-    traits = kind.fractions, kind.lower_is_better, kind.min_factors
-    return manifest.MetricEntry(record, *traits, is_tested, compares)
+    return traits | {"record": record, "needs_test": is_tested, "compares": compares}

@@ -5,23 +5,25 @@ Every step can be repeated, and the format's number is written last, so a kill l
 
 import json
 import logging
+from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
 from urllib.parse import unquote
 
 from hfsweep.orchestrator.store.backends import Files
+from hfsweep.orchestrator.store.choices import Sweep
 from hfsweep.orchestrator.store.folder import Folder
 from hfsweep.orchestrator.store.lease import holders
-from hfsweep.orchestrator.store.migration import renaming
+from hfsweep.orchestrator.store.migration import manifests, renaming
 from hfsweep.orchestrator.store.migration.overlay import Overlay
-from hfsweep.orchestrator.store.sweeps import MANIFEST, SweepRecord
+from hfsweep.orchestrator.store.sweeps import SWEEP, SweepRecord, sweep_from_bytes
 
 log = logging.getLogger(__name__)
-FORMAT, FORMAT_FILE = 2, "format.json"
+FORMAT, FORMAT_FILE = 3, "format.json"
+IDS_BY_CONTENT = 2  # the first format whose trials' ids are today's
+MANIFEST = "manifest.json"  # a sweep's record in formats 1 and 2
 ALIASES = "aliases"  # in format 1: the plug-ins that the store knew by a hash of their text
 EARLIER_IDS = "earlier-ids"  # this file marks a store in which trials may have such ids
 FOLDERS = (renaming.FOLDER, ALIASES)  # they go with a sweep into its archive
-MOVED = {"hfsweep.datasets.files:DataFile": "hfsweep.datasets.sources.files:DataFile"}
 
 
 def format_of(files: Files) -> int | None:
@@ -61,26 +63,26 @@ def _upgrade(files: Files, location: str) -> int:
     made = 0
     for name in files.list("sweeps"):
         folder = Folder(files, f"sweeps/{name}", set())
+        record = SweepRecord(folder, unquote(name), location)
         if MANIFEST in folder.names():
-            with suppress(ValueError, KeyError, TypeError):  # it is damaged, and a run replaces it
-                folder.write(MANIFEST, upgraded_manifest(folder.read(MANIFEST)))
-        elif manifest := from_report(record := SweepRecord(folder, unquote(name), location), files):
-            record.save_manifest(manifest)
-            folder.write(MANIFEST, upgraded_manifest(folder.read(MANIFEST)))
+            content = folder.read(MANIFEST)
+            with suppress(
+                ValueError, KeyError, TypeError
+            ):  # it is damaged, and a run makes a record
+                record.save(manifests.sweep_of(content))
+                folder.remove(MANIFEST)
+        elif SWEEP not in folder.names() and (manifest := from_report(record, files)):
+            record.save(manifests.sweep_of(manifest))
             made += 1
-    note_earlier_ids(files)
+    if (format_of(files) or FORMAT) < IDS_BY_CONTENT:
+        note_earlier_ids(files)
     write_format(files)
     return made
 
 
-def upgraded_manifest(content: bytes) -> bytes:
-    manifest: dict[str, Any] = json.loads(content)
-    for recipe in manifest["recipes"].values():
-        recipe["target"][2] = [request[:4] for request in recipe["target"][2]]  # each had two keys
-    for record in (dataset["record"] for dataset in manifest["datasets"].values()):
-        record["type"] = MOVED.get(record["type"], record["type"])
-    manifest["report"].setdefault("intervals", "percentile")  # as it was reported
-    return json.dumps(manifest).encode()
+def sweep_among(files: Mapping[str, bytes]) -> Sweep:
+    """Of an archive's folder, in any format."""
+    return sweep_from_bytes(files[SWEEP]) if SWEEP in files else manifests.sweep_of(files[MANIFEST])
 
 
 def note_earlier_ids(files: Files) -> None:

@@ -1,0 +1,1 @@
+"""A trained model from the store: using it, and exporting it."""

@@ -1,0 +1,1 @@
+"""Scores over seeds, and the differences between methods."""

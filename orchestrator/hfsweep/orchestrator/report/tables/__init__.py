@@ -1,0 +1,1 @@
+"""Tables and their captions, as text, Markdown and LaTeX."""

@@ -1,0 +1,140 @@
+"""The sentences under the results, which also make the caption in LaTeX."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from hfsweep.orchestrator.report.glossary import title_of
+from hfsweep.orchestrator.report.statistics.cells import REFERENCES, Cells
+from hfsweep.orchestrator.report.tables.layout import usual_seeds
+from hfsweep.orchestrator.store.choices import Ground, Sweep
+
+SPREADS = {"mean": "mean ± standard deviation", "median": "median [25th, 75th percentile]"}
+
+
+def listed(names: list[str], most: int = 4) -> str:
+    """As in "a, b and c"."""
+    shown = names if len(names) <= most else [*names[: most - 1], f"{len(names) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def units(cells: Cells, scores: list[str]) -> str:
+    """A sentence on the scale and direction of each score."""
+    results, kinds = cells.results, dict[str, list[str]]()
+    for score in scores:
+        scale = "times 100" if results.scale(score) == 100 else "as computed"
+        lower = (", and lower is better") if (results.sign(score) < 0) else ""
+        kinds.setdefault(f"{scale}{lower}", []).append(title_of(score))
+    return " ".join(
+        f"{listed(names, len(names))} {'are' if len(names) > 1 else 'is'} shown {how}."
+        for how, names in kinds.items()
+    )
+
+
+def statistic_note(cells: Cells, table: pd.DataFrame) -> str:
+    if (seeds := usual_seeds(table)) < 2:
+        return "Each entry comes from one seed."
+    return f"Each entry is the {SPREADS[cells.statistic]} over {seeds} seeds."
+
+
+def setup_notes(sweep: Sweep, cells: Cells, table: pd.DataFrame) -> Iterator[str]:
+    """How the comparison was made. A paper needs these too."""
+    yield from _choice_notes(sweep)
+    shown = dict.fromkeys(next(iter(column.evaluations)) for column in sweep.plan.columns)
+    if list(shown) != ["none"]:
+        yield f"The columns name the training distribution, and the scores are on {' or '.join(shown)}."
+    yield from _label_notes(cells.trials)
+    yield from _covariate_notes(cells.trials)
+    if cells.references:
+        rows = [f"“{name}” is {REFERENCES[kind]}" for name, kind in cells.references.items()]
+        yield f"Reference rows come last and are never bold: {'; '.join(rows)}."
+
+
+def _choice_notes(sweep: Sweep) -> Iterator[str]:
+    """The stored choices, in words."""
+    methods: dict[str, dict[str, None]] = {}
+    for choice in (each for each in sweep.choices if each.grounds and each.winners):
+        how = ", and then of those ".join(_in_words(each, sweep) for each in choice.grounds)
+        rule = "" if choice.grounds[-1].seeds == "pilot" else f" (selection rule: {choice.rule})"
+        methods.setdefault(how + ("" if choice.grounds[-1].is_search else rule), {})[
+            choice.cell.method
+        ] = None
+    for how, names in methods.items():
+        who = (
+            "Each method is"
+            if len(methods) == 1
+            else f"{listed([*names], 99)} {'are' if len(names) > 1 else 'is'}"
+        )
+        yield f"{who} shown with {how}."
+    if any(choice.rule == "held-out-seeds" and not choice.grounds for choice in sweep.choices):
+        yield "Only the second half of the seeds is shown."
+
+
+def _in_words(ground: Ground, sweep: Sweep) -> str:
+    score = title_of(ground.score) if ground.score else "score"
+    best = f"the configuration {'of a search ' if ground.is_search else ''}that had the best {ground.statistic} {score}"
+    if ground.seeds == "pilot":
+        return f"the configuration that was chosen in the sweep {sweep.plan.tuned_on}"
+    labels = ", chosen without labels" if ground.without_labels else ""
+    if ground.seeds == "tuning":
+        rows = " and rows" if ground.on_tuning_rows else ""
+        return f"{best} on separate tuning seeds{rows}{labels}, run again on the reported seeds"
+    if ground.seeds == "first half":
+        return f"{best} on the first half of the seeds, reported on the other half"
+    if ground.seeds == "each":
+        best = f"the configuration that had the best {score} for each seed"
+    return best + (labels or ", chosen on the test scores that are reported")
+
+
+def _label_notes(trials: pd.DataFrame) -> list[str]:
+    if "train.labels" not in trials:
+        return []
+    supervised = trials.dropna(subset="train.labels").groupby("method", sort=False)["train.labels"]
+    seen = [
+        f"{method} ({', '.join(str(count).removesuffix('.0') for count in counts.unique())} rows)"
+        for method, counts in supervised
+    ]
+    return [f"These methods saw labels in training: {'; '.join(seen)}."] if seen else []
+
+
+def _covariate_notes(trials: pd.DataFrame) -> list[str]:
+    if "given" not in trials:
+        return []
+    informed = trials.dropna(subset="given").groupby("method", sort=False)["given"]
+    seen = [f"{method} ({' or '.join(given.unique())})" for method, given in informed]
+    return [f"These methods were given known columns in training: {'; '.join(seen)}."]
+
+
+def progress_notes(trials: pd.DataFrame, later: int) -> list[str]:
+    """`later` counts the trials of a race's rounds that have not begun."""
+    statuses = trials.drop_duplicates("trial_id")["status"]
+    unfinished = (~statuses.isin(["done", "failed"])).sum() + later
+    note = f"PARTIAL: {unfinished:,} of {len(statuses) + later:,} trials are unfinished."
+    return [note] if unfinished else []
+
+
+def mark_notes(table: pd.DataFrame) -> Iterator[str]:
+    """What the words beside the numbers mean, and what to do about them."""
+    if table["n"].max() == 1 and table["method"].nunique() > 1:
+        yield (
+            "Nothing is bold, because one seed cannot tell a better method from a lucky one. "
+            "Set `seeds` to 3 or more."
+        )
+    if (2 * table["at_chance"] > table["n"]).any():
+        yield "at chance: most seeds do no better than codes that know nothing of the factors."
+    if table["collapsed"].any():
+        yield "collapsed: in that many of the seeds, no latent varies. Try a lower weight."
+    if table["near_repeats"].any():
+        yield (
+            "near repeats: test rows nearly repeat rows that the metric was fitted on, so the score "
+            "may be too high. Name the rows that belong together as the dataset's `group`."
+        )
+    if (table["at_edge"] != "").any():
+        yield (
+            "edge: a chosen value is the lowest or highest that was tried, so a wider grid may "
+            "do better."
+        )
+    if table["failed_in_cell"].any():
+        yield "A failed trial is left out of the statistic, and ranks last when choosing."
+    if not table["applicable"].all():
+        yield "n/a: the method or the dataset lacks something that the metric needs."
