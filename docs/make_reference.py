@@ -5,9 +5,11 @@ import json
 from importlib import import_module
 
 from hfsweep.datasets.sources.derived import Subsetting
-from hfsweep.orchestrator.spec.contest import Tuning
+from hfsweep.datasets.sources.splits import Splitting
+from hfsweep.orchestrator.cli.schema import SECTIONS, components
 from hfsweep.orchestrator.spec.defaults import Defaulting
-from hfsweep.orchestrator.spec.schema import SECTIONS, components
+from hfsweep.orchestrator.spec.grids import Around
+from hfsweep.orchestrator.spec.settings import Tuning
 from hfsweep.trainer.features.source import Featuring
 
 
@@ -64,12 +66,12 @@ def python_names() -> list[str]:
 
 def reference() -> str:
     lines = ["# Reference", "", "Generated from the code by `make reference`.", ""]
-    for name, cls in (("Tuning", Tuning), ("Defaults", Defaulting)):
+    for name, cls in (("Tuning", Tuning), ("Growing grids", Around), ("Defaults", Defaulting)):
         lines += [f"## {name}", "", f"{summary(cls)} These are top-level keys.", "", *table(cls)]
     for name, cls in SECTIONS.items():
         lines += [f"## {name}", "", summary(cls), "", *table(cls)]
     lines += ["## Any dataset", "", "Every entry of `data` takes these keys.", ""]
-    lines += [*table(Subsetting)[:-1], *table(Featuring)[2:]]
+    lines += [*table(Subsetting)[:-1], *table(Splitting)[2:-1], *table(Featuring)[2:]]
     for base, classes in components().items():
         shared = base.model_fields
         lines += [f"## {base.group.removeprefix('hfsweep.').title()}", ""]

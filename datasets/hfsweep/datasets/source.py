@@ -213,9 +213,7 @@ class Source(Component):
         return super().identity()
 
     def identity(self) -> dict[str, Any]:
-        read, testing = self.as_read(labels=True), self.testing()
-        scored = [testing.tuning, testing.left_out]
-        return read | {"scored": scored} if any(scored) else read
+        return self.as_read(labels=True) | self._scored_rows()
 
     def as_read(self, classes: Collection[str] = (), labels: bool = False) -> dict[str, Any]:
         """Return the identity of the observations and the split, with these factors' classes or all labels."""
@@ -225,10 +223,15 @@ class Source(Component):
             name: content.classes[choose("factor", name, content.classes)] for name in classes
         }
         read = content.labels if labels or self._is_kept_apart else of_factors
-        return self.declared() | {"content": [content.observations, content.split, read]}
+        found = self.declared() | {"content": [content.observations, content.split, read]}
+        return found | self._scored_rows() if self._is_kept_apart else found
+
+    def _scored_rows(self) -> dict[str, list[str]]:
+        scored = [self.testing().tuning, self.testing().left_out]
+        return {"scored": scored} if any(scored) else {}
 
     def keep_apart(self) -> None:
-        """Make all work on it depend on its labels, so that it shares no trial with other labels."""
+        """Make all work on it depend on its labels and scored rows, so that it shares no trial with others."""
         self._is_kept_apart = True
 
     def testing(self) -> Testing:

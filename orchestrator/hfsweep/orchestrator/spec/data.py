@@ -8,19 +8,21 @@ from hfsweep.core.component import find, installed
 from hfsweep.core.errors import InputError
 from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.prepared.cache import data_home
-from hfsweep.datasets.sources.derived import Split, Subset, Subsetting
+from hfsweep.datasets.sources.derived import Subset, Subsetting
+from hfsweep.datasets.sources.splits import Folds, OwnSplit, Splitting
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.orchestrator.settings import in_job
+from hfsweep.orchestrator.spec.covariates import with_covariates
 from hfsweep.orchestrator.spec.defaults import Defaults, defaults_for
 from hfsweep.orchestrator.spec.distributions import read_distribution, read_evaluations, settings_in
-from hfsweep.orchestrator.spec.extends import Defaulting
-from hfsweep.orchestrator.spec.given import with_covariates
-from hfsweep.orchestrator.spec.item import Item
+from hfsweep.orchestrator.spec.document import Item
+from hfsweep.orchestrator.spec.settings import Defaulting
 from hfsweep.trainer.features.source import Features, Featuring
 
 OWN_KEYS = ("dataset", "name", "correlation", "evaluate_on")
 DERIVING = (
     *Subsetting.model_fields,
+    *Splitting.model_fields,
     *Featuring.model_fields,
 )  # unless a dataset has such a setting
 
@@ -119,6 +121,7 @@ def read_source(item: Item, wanted: Sequence[Item] = ()) -> Source:
 def _derived(source: Source, item: Item, entries: dict[str, Item]) -> Source:
     """The `subset` is taken first, so that features are computed for its rows alone."""
     some = item.build(Subsetting, {k: entries[k] for k in Subsetting.model_fields if k in entries})
+    parts = item.build(Splitting, {k: entries[k] for k in Splitting.model_fields if k in entries})
     seen = item.build(Featuring, {k: entries[k] for k in Featuring.model_fields if k in entries})
     if "subset_seed" in entries and not some.subset:
         raise entries["subset_seed"].error("this needs a `subset`, which says how many rows to use")
@@ -128,11 +131,12 @@ def _derived(source: Source, item: Item, entries: dict[str, Item]) -> Source:
         )
     if some.subset:
         source = Subset(base=source, count=some.subset, seed=some.subset_seed)
-    if some.split and not source.describe().training_rows:
-        source = Split(base=source)
+    with entries["dataset"].blamed():
+        source = parts.applied_to(source)
+        source.describe()
+    if "fold_seed" in entries and not isinstance(source, Folds | OwnSplit):
+        raise entries["fold_seed"].error("this needs `split: folds`")
     if seen.features:
-        with entries["dataset"].blamed():
-            source.describe()
         with (named := entries["features"]).blamed():
             source = Features.of(source, find_file(named) or seen.features.strip(), seen.input_size)
     return source

@@ -11,9 +11,10 @@ import torch
 
 from hfsweep.core.types import Array
 from hfsweep.orchestrator.planning.continuing import take_head_start
-from hfsweep.orchestrator.spec.provenance import TRAINING, versions
+from hfsweep.orchestrator.provenance import TRAINING, versions
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.work.faults import in_a_line, is_machines_fault
+from hfsweep.datasets.sampling.view import view_of
 from hfsweep.orchestrator.work.open_data import opened
 from hfsweep.orchestrator.work.tasks import Update
 from hfsweep.trainer import Pack, Recipe, Trial
@@ -101,7 +102,10 @@ class Trainer:
             record.save_weights(FITTED, weights)
             times = {"seconds": time.time() - began, "finished": time.time()}
             record.finish(
-                FITTED, {"step": []}, {"device": "cpu", "versions": versions(TRAINING)} | times, None
+                FITTED,
+                {"step": []},
+                {"device": "cpu", "versions": versions(TRAINING)} | times,
+                None,
             )
         return Update(changed=[trial.id])
 

@@ -13,9 +13,15 @@ from hfsweep.datasets.formats.files import TABLES, format_of
 from hfsweep.datasets.meaning.names import PATHS
 from hfsweep.datasets.prepared.checksums import checksum, checksum_of_all
 from hfsweep.datasets.sources.files import DataFile
+from hfsweep.datasets.sources.splits import Folds, OwnSplit
 
 SETTINGS = {"size", "fit", "channels", "pixel_range", "background", "factor_sizes"}
 BACKGROUNDS = {128: "grey", 255: "white"}
+
+
+def as_trained_on(source: Source) -> Source:
+    """Without a default `split` that leaves its shown trials as they were."""
+    return source.base if isinstance(source, Folds | OwnSplit) and not source.fold_count() else source
 
 
 def is_former_id(source: Source, dataset_id: str) -> bool:
@@ -35,7 +41,7 @@ def former_identities(source: Source) -> list[dict[str, Any]]:
     # Format 1 took an array's last channel for transparency unasked, and chose its background.
     unasked = {key: value for key, value in settings.items() if key != "background"}
     chosen = [BACKGROUNDS[about.intake.background]] if about.intake.background else []
-    forms = [(unasked, chosen), *[(settings, [])] * bool(source.background)]
+    forms = [(unasked, chosen), *(([(settings, [])]) if (source.background) else [])]
     is_folder = source.path.is_dir()
     hashes_labels = about.training_rows or about.space.partial or (source.labels and not is_folder)
     for lower, (own, reading), own_labels in product((True, False), forms, ([], ["own labels"])):
