@@ -115,7 +115,10 @@ def _settle(entry: Entry, spec: Path, yes: bool) -> "Survey":
     from hfsweep.orchestrator.spec.data import DERIVING
 
     while True:
-        source = _source({key: value for key, value in entry.items() if key not in DERIVING}, spec)
+        as_read = {key: value for key, value in entry.items() if key not in DERIVING}
+        source = _source(
+            as_read | {"split": False}, spec
+        )  # it cannot be cut before it is understood
         assert isinstance(source, DataFile)
         found = survey(source.path, source.model_copy(update={"labels": source.label_table}))
         choices = {"group": found.group, "factors": found.factors}

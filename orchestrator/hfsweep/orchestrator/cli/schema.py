@@ -7,8 +7,8 @@ from pydantic import BaseModel
 from hfsweep.core.component import Component, find, installed
 from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.sources.derived import Subsetting
-from hfsweep.datasets.sources.splits import Splitting
 from hfsweep.datasets.sources.files import DataFile
+from hfsweep.datasets.sources.splits import Splitting
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.spec.grids import Around
 from hfsweep.orchestrator.spec.settings import Defaulting, Reporting, Resources, Searching, Tuning

@@ -50,7 +50,9 @@ def score(
     booster: Annotated[
         str, typer.Option(help="Which gradient boosting DCI uses: `fast` or `sklearn`.")
     ] = "fast",
-    seed: Annotated[int, typer.Option(help="The seed that shuffles the rows, and cuts them into folds.")] = 0,
+    seed: Annotated[
+        int, typer.Option(help="The seed that shuffles the rows, and cuts them into folds.")
+    ] = 0,
     threads: Annotated[int, typer.Option(min=1, help="How many threads to use.")] = 1,
     plot: Annotated[
         Path | None,

@@ -171,7 +171,9 @@ class TrainedModel:
     def dataset(self, download: bool = True) -> Dataset:
         """The data that it was trained on. Its `split` has this trial's training and test rows."""
         is_tuning = self.seed not in self._sweep.plan.entry_of[self._arm.cell].seeds
-        return view_of(self._loaded(lambda source: source.load(), download), self.seed, is_tuning).data
+        return view_of(
+            self._loaded(lambda source: source.load(), download), self.seed, is_tuning
+        ).data
 
     def _loaded(self, load: Callable[[Source], T], download: bool) -> T:
         entry = self._sweep.plan.datasets[self._arm.cell.dataset]

@@ -9,8 +9,8 @@ from hfsweep.core.errors import InputError
 from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.prepared.cache import data_home
 from hfsweep.datasets.sources.derived import Subset, Subsetting
-from hfsweep.datasets.sources.splits import Folds, OwnSplit, Splitting
 from hfsweep.datasets.sources.files import DataFile
+from hfsweep.datasets.sources.splits import Folds, OwnSplit, Splitting
 from hfsweep.orchestrator.settings import in_job
 from hfsweep.orchestrator.spec.covariates import with_covariates
 from hfsweep.orchestrator.spec.defaults import Defaults, defaults_for
@@ -133,7 +133,8 @@ def _derived(source: Source, item: Item, entries: dict[str, Item]) -> Source:
         source = Subset(base=source, count=some.subset, seed=some.subset_seed)
     with entries["dataset"].blamed():
         source = parts.applied_to(source)
-        source.describe()
+        if seen.features:
+            source.describe()
     if "fold_seed" in entries and not isinstance(source, Folds | OwnSplit):
         raise entries["fold_seed"].error("this needs `split: folds`")
     if seen.features:

@@ -133,7 +133,9 @@ class Search:
         if tuning_rows := self.example.dataset.testing().tuning:
             settings["rows"] = tuning_rows
         if self.example.dataset.describe().space.real and any(m.regresses for m in self.metrics):
-            settings["real factors"] = "regression"  # earlier attempts were scored on their quantiles
+            settings["real factors"] = (
+                "regression"  # earlier attempts were scored on their quantiles
+            )
         # Its example lacks a term whose weight is 0 there, and may not read the labels that score it.
         code = {type(p): p.identity() for r in self.examples for p in r.terms}
         hidden = code.keys() - map(type, self.example.terms)

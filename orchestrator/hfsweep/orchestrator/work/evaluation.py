@@ -37,7 +37,11 @@ def score_trial(store: Store, task: ScoreTask) -> Iterator[Update]:
 
 
 def _score_group(
-    record: TrialRecord, task: ScoreTask, weights: dict[str, Array], requests: list[Request], is_common: bool
+    record: TrialRecord,
+    task: ScoreTask,
+    weights: dict[str, Array],
+    requests: list[Request],
+    is_common: bool,
 ) -> Iterator[Update]:
     metrics = [task.measures[request.key].metric for request in requests]
     distribution, source = task.measures[requests[0].key].distribution, task.trial.recipe.dataset

@@ -144,7 +144,12 @@ class VAEProbe(Probe):
     has_prior = True
 
     def __init__(
-        self, recipe: Recipe, model: VAE, rows: ScoredRows, distribution: Correlation, sizes: tuple[int, int]
+        self,
+        recipe: Recipe,
+        model: VAE,
+        rows: ScoredRows,
+        distribution: Correlation,
+        sizes: tuple[int, int],
     ) -> None:
         super().__init__(recipe, model, rows, distribution, sizes)
         self._recipe: Recipe = recipe

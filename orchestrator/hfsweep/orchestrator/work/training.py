@@ -10,11 +10,11 @@ from dataclasses import dataclass, replace
 import torch
 
 from hfsweep.core.types import Array
+from hfsweep.datasets.sampling.view import view_of
 from hfsweep.orchestrator.planning.continuing import take_head_start
 from hfsweep.orchestrator.provenance import TRAINING, versions
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.work.faults import in_a_line, is_machines_fault
-from hfsweep.datasets.sampling.view import view_of
 from hfsweep.orchestrator.work.open_data import opened
 from hfsweep.orchestrator.work.tasks import Update
 from hfsweep.trainer import Pack, Recipe, Trial

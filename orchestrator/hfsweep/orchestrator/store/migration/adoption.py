@@ -139,7 +139,11 @@ class _FormerIds:
 
     def of_recipe(self, recipe: AnyRecipe) -> list[str]:
         source = former_data.as_trained_on(recipe.dataset)
-        if isinstance(recipe, Recipe) and recipe.arranging_terms and source.describe().training_rows:
+        if (
+            isinstance(recipe, Recipe)
+            and recipe.arranging_terms
+            and source.describe().training_rows
+        ):
             return []  # its terms could reach the test rows
         data = [each for each in self._of_data(source) if _covers(each, recipe)]
         data = [each for identity in data for each in self._spellings(source, identity)]

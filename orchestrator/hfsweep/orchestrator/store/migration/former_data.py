@@ -21,7 +21,9 @@ BACKGROUNDS = {128: "grey", 255: "white"}
 
 def as_trained_on(source: Source) -> Source:
     """Without a default `split` that leaves its shown trials as they were."""
-    return source.base if isinstance(source, Folds | OwnSplit) and not source.fold_count() else source
+    return (
+        source.base if isinstance(source, Folds | OwnSplit) and not source.fold_count() else source
+    )
 
 
 def is_former_id(source: Source, dataset_id: str) -> bool:
