@@ -13,4 +13,4 @@ methods:
   untrained 8: {encoder: untrained, model: {latents: 8}}
   few labels: {kl: {beta: 0.1}, few_labels: {gamma: 100}, train: {labels: 100}}
 metrics: {mcc: {train_samples: 3000}}
-report: {selection: oracle, figures: false}
+report: {selection: oracle, statistic: median-quartiles, figures: false}

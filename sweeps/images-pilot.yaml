@@ -12,5 +12,5 @@ methods:
 metrics: {dci: {train_samples: 5000, test_samples: 2000}}
 report:
   selection: oracle # a pilot only chooses, so its seeds are the tuning seeds
-  intervals: percentile # as in docs/study.md
+  statistic: median-quartiles
   note: Small models, briefly trained on stand-in data. These are not Shapes3D results.

@@ -10,4 +10,4 @@ methods:
   hfs: {hfs: {gamma: [1, 10, 100]}}
   beta-vae+hfs: {kl: {beta: [2, 8]}, hfs: {gamma: [1, 10, 100]}}
 metrics: [dci, mig, hfs, active_units]
-report: {selection: oracle} # a pilot only chooses, so its seeds are the tuning seeds
+report: {selection: oracle, statistic: median-quartiles} # a pilot only chooses, so its seeds are the tuning seeds

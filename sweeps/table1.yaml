@@ -29,4 +29,4 @@ methods:
     capacity: {c_max: [2, 5, 10, 25, 50, 75, 100, 150]}
 metrics: [dci, mig]
 resources: {gpu: 1, pack_size: auto}
-report: {selection: oracle} # as the paper does; table1-race.yaml chooses on other seeds
+report: {selection: oracle, statistic: median-quartiles} # as the paper does; table1-race.yaml chooses on other seeds

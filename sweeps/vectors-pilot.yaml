@@ -38,7 +38,7 @@ methods:
 metrics: {mcc: {train_samples: 5000}, udr: {}, hfs: {train_samples: 2000}}
 report:
   selection: oracle # a pilot only chooses, so its seeds are the tuning seeds
-  intervals: percentile # as in docs/study.md
+  statistic: median-quartiles
   score: mcc
   rules: [udr, hfs-standardized]
   tolerance: 2

@@ -9,12 +9,10 @@ import sys
 import tarfile
 import time
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hfsweep.orchestrator.spec.pilots import pilot_of
 
 from hfsweep.orchestrator import open_sweep
 from hfsweep.orchestrator.store.lease import holders
@@ -106,8 +104,8 @@ def test_two_writers_of_one_file_do_not_meet():
 def test_of_two_versions_of_a_sweep_an_import_keeps_both_and_the_later_has_the_name(monkeypatch):
     tiny()
     record = Store().sweep("small")
-    provenance = record.load().provenance | {"time": "2020-01-01T00:00:00+00:00"}
-    record.save_manifest(replace(record.load(), provenance=provenance))
+    provenance = record.load().plan.provenance | {"time": "2020-01-01T00:00:00+00:00"}
+    record.save(record.load().with_plan(provenance=provenance))
     command("export", "small", "old.tar")
     old = record.report()
     tiny("metrics.r2={}")
@@ -123,9 +121,9 @@ def test_of_two_versions_of_a_sweep_an_import_keeps_both_and_the_later_has_the_n
 
 def test_quick_edits_each_keep_their_version():
     tiny()
-    store, manifest = Store(), Store().sweep("small").load()
+    store, stored = Store(), Store().sweep("small").load()
     for spec in ("a: 1", "a: 2", "a: 1"):
-        store.keep_dated(replace(manifest, spec=spec), {})
+        store.keep_dated(stored.with_plan(spec=spec), {})
     assert [each.load().spec for each in store.sweeps() if each.is_dated] == ["a: 1", "a: 2"]
 
 
@@ -144,7 +142,7 @@ def test_a_pilot_stays_while_a_sweep_needs_it_and_travels_with_that_sweep(monkey
     monkeypatch.setenv("HFSWEEP_STORE", "theirs")
     command("import", "final.tar")
     assert open_sweep("pilot").trials.equals(theirs)
-    assert {*open_sweep(pilot_of(Store().sweep("final").load())).trials["seed"]} == {7}
+    assert {*open_sweep(Store().sweep("final").load().plan.tuned_on).trials["seed"]} == {7}
 
 
 @pytest.mark.parametrize("from_an_earlier_release", [False, True])

@@ -5,34 +5,32 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from hfsweep.orchestrator.spec.contest import Contest, Standing, Tuning
 
 from hfsweep.datasets import InputError
 from hfsweep.orchestrator import open_sweep
-from hfsweep.orchestrator.planning import racing
-from hfsweep.orchestrator.report.statistics.samples import Cell, among_the_best, compare
+from hfsweep.orchestrator.report.statistics.samples import Sample, among_the_best, compare
+from hfsweep.orchestrator.spec.plan import CellEntry
+from hfsweep.orchestrator.spec.settings import Tuning
 from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.tuning.rules import RULES
 from hfsweep.orchestrator.tuning.tuner import load_spec
+from support.made_up import made_up
 from support.sweeps import command, interrupt_once, mlflow_runs, report_csv, sweep_of
-from support.vectors import TINY, tiny, write_tiny, written
+from support.vectors import ORACLE, TINY, tiny, write_tiny, written
 
-DEFAULT = {"report": {"figures": False}}
+DEFAULT = {"tuning_seeds": None}
+RULE = RULES["tuning-seeds"]
 RATES = {"vae": {"kl": {}, "train": {"lr": {"logspace": [1e-5, 1e-1, 9]}}}}
 RACE = DEFAULT | {"race": True, "methods": RATES}
 
 
-def played(scores, shown, race):
-    """The contest at its end, from `scores[configuration][seed]`."""
-    contest = Contest.of(("d", "c", "m"), list(scores), shown, Tuning(race=race))
-    while not contest.is_over:
-        number = len(contest.rankings)
-        seeds = contest.rounds[number].seeds
-        means = {
-            key: sum(scores[key][s] for s in seeds) / len(seeds) for key in contest.entrants(number)
-        }
-        ranking = [Standing(key, means[key], 0) for key in sorted(means, key=means.get)[::-1]]
-        contest = contest.after(ranking, "score")
-    return contest
+def winner_of(scores, race):
+    """From `scores` [configurations, tuning seeds]."""
+    left = np.arange(len(scores))
+    for heat in RULE.schedule(len(scores), CellEntry(None, (), ()), Tuning(race=race)):
+        left = left[: heat.size]
+        left = left[np.argsort(-RULE.claims(scores[left, : len(heat.seeds)], "mean")[:, 0])]
+    return left[0]
 
 
 @pytest.mark.parametrize("seeds", [3, 5, 10])
@@ -41,15 +39,12 @@ def played(scores, shown, race):
     [((20, 1), False, "median"), ((82, 9), True, "median"), ((9, 9), False, "mean")],
 )
 def test_equal_methods_tie_whatever_their_grids(seeds, sizes, race, statistic):
-    rng, shown, runs = np.random.default_rng(seeds), tuple(range(seeds)), 250
-    every = [*shown, *range(1000, 1008)]
+    rng, runs = np.random.default_rng(seeds), 250
 
     def cell(size):
-        drawn = rng.normal(50, 5, (size, len(every))).tolist()
-        scores = {str(at): dict(zip(every, row, strict=True)) for at, row in enumerate(drawn)}
-        winner = played(scores, shown, race).winner if size > 1 else "0"
-        values = np.array([[scores[winner][seed] for seed in shown]])
-        return Cell(values, values, "tuning-seeds", statistic)
+        scores = rng.normal(50, 5, (size, 16 + seeds))
+        values = scores[None, winner_of(scores, race), 16:]
+        return Sample(values, values, RULE, statistic)
 
     pairs = [[cell(size) for size in sizes] for _ in range(runs)]
     found = [compare(*pair) for pair in pairs]
@@ -61,14 +56,14 @@ def test_equal_methods_tie_whatever_their_grids(seeds, sizes, race, statistic):
 
 @pytest.mark.parametrize(("size", "trials"), [(2, 14), (9, 34), (27, 52), (82, 149)])
 def test_a_races_count_is_known_before_it_starts(size, trials):
-    shown = (*range(9), 1001)
-    scores = {str(at): dict.fromkeys(range(1000, 1020), at % 7) for at in range(size)}
-    opening = Contest.of(("d", "c", "m"), list(scores), shown, Tuning(race=True))
-    ended = played(scores, shown, True)
-    assert sum(map(len, opening.seeds.values())) + len(opening.later()) == trials
-    assert sum(map(len, ended.seeds.values())) == trials
-    assert [key for key, seeds in ended.seeds.items() if seeds.keys() & shown] == [ended.winner]
-    assert not set(ended.rounds[-1].seeds) & set(shown)
+    shown, methods = [*range(9), 1001], {"m": {"kl": {"beta": list(range(1, size + 1))}}}
+    spec = RACE | {"methods": methods, "seeds": shown}
+    opening = sweep_of(load_spec(TINY | spec))
+    ended = made_up(lambda settings, seed: settings["kl.beta"] % 7, **spec).sweep
+    assert len(opening.trials) + opening.later == len(ended.trials) == trials
+    (choice,) = ended.choices
+    assert [each.recipe for each in choice.entrants if each.shown] == [choice.winners[0]]
+    assert not set(choice.rounds[-1].seeds) & set(shown)
 
 
 def test_table_1_as_a_race_takes_under_a_third_of_the_trials():
@@ -79,7 +74,7 @@ def test_table_1_as_a_race_takes_under_a_third_of_the_trials():
 
 def test_a_grid_chooses_on_other_seeds_and_best_is_mlflows_winner():
     methods = {"vae": {"kl": {"beta": [0.1, 1, 1e300]}}, "alone": {"kl": {"beta": 1}}}
-    results = tiny(**DEFAULT, methods=methods, seeds=[0, 1, 1000])
+    results = tiny(tuning_seeds=3, methods=methods, seeds=[0, 1, 1000])
     trials = results.trials.query("method == 'vae'")
     tuning, shown = (trials[trials["role"] == role] for role in ("tuning", "shown"))
     assert (set(tuning["seed"]), list(shown["seed"])) == ({1001, 1002, 1003}, [0, 1, 1000])
@@ -95,7 +90,7 @@ def test_a_grid_chooses_on_other_seeds_and_best_is_mlflows_winner():
     best = results.best(method="vae").trial_id
     assert best == shown.set_index("trial_id")["mcc"].idxmax()
     assert runs[best].data.tags["winner"] == "toy-mixture none vae"
-    assert results.best().trial_id == results.table.nlargest(1, "median")["best_trial"].item()
+    assert results.best().trial_id == results.table.nlargest(1, "mean")["best_trial"].item()
 
 
 @pytest.mark.usefixtures("no_mlflow")
@@ -132,30 +127,15 @@ def test_a_race_drops_the_worse_and_ends_alike_after_an_interruption(monkeypatch
 @pytest.mark.usefixtures("no_mlflow")
 def test_where_lower_is_better_and_where_all_fail():
     methods = RATES | {"lost": {"kl": {"beta": [1e299, 1e300]}}}
-    results = tiny(
-        **DEFAULT, methods=methods, seeds=1, metrics={"reconstruction": {"train_samples": 50}}
-    )
+    results = tiny(methods=methods, seeds=1, metrics={"reconstruction": {"train_samples": 50}})
     errors = results.trials.query("seed == 1000").set_index("configuration")["reconstruction_error"]
     assert list(results.table["configuration"]) == [errors.idxmin(), ""]
     assert "No configuration of toy-mixture, none, lost" in repr(results)
     assert "Nothing is bold" in repr(results) and not results.table["among_best"].any()
 
 
-@pytest.mark.usefixtures("no_mlflow")
-def test_a_sweep_of_the_former_default_reports_as_it_did_and_is_told_how_to_stay():
-    then = tiny().table
-    file = Path("runs/sweeps/small/manifest.json")
-    stored = json.loads(file.read_text())
-    del stored["contests"], stored["former_defaults"]
-    file.write_text(json.dumps(stored))
-    assert open_sweep("small").table.equals(then)
-    assert "\n  report: {selection: oracle}" in command("plan", write_tiny(**DEFAULT)).stderr
-    kept = command("plan", write_tiny())
-    assert "0 to train" in kept.stdout and "defaults" not in kept.stderr
-
-
 def arms_of(grid):
-    return sweep_of(load_spec(TINY | {"methods": {"m": grid}})).arms
+    return load_spec(TINY | {"methods": {"m": grid}}).plan.cells[0].candidates
 
 
 @pytest.mark.parametrize(
@@ -167,26 +147,19 @@ def arms_of(grid):
     ],
 )
 def test_each_configuration_has_a_label_of_its_own(grid, labels):
-    assert [arm.configuration for arm in arms_of(grid)] == labels
+    assert [arm.label for arm in arms_of(grid)] == labels
 
 
-@pytest.mark.usefixtures("no_mlflow")
-def test_a_configuration_that_failed_on_a_tuning_seed_does_not_win(monkeypatch):
-    spec = DEFAULT | {"methods": {"vae": {"kl": {}, "train": {"lr": [1e-5, 1e-1]}}}}
-    scores = racing._Round._scores
+def test_a_configuration_that_failed_on_a_tuning_seed_does_not_win():
+    def with_a_lucky_survivor(settings, seed):
+        return 0.1 if settings["kl.beta"] == 4 else 1 if seed == 1000 else np.nan
 
-    def with_a_lucky_survivor(self, ids, *stored):
-        found = scores(self, ids, *stored)
-        is_first = ids == next(iter(self._trials.values()))
-        return [{"mcc": 1.0}, *[{}] * (len(ids) - 1)] if is_first else found
-
-    monkeypatch.setattr(racing._Round, "_scores", with_a_lucky_survivor)
-    assert tiny(**spec).table["configuration"].item() == "train.lr=0.1"
+    assert made_up(with_a_lucky_survivor, **DEFAULT).table["configuration"].item() == "kl.beta=4"
 
 
 def test_the_edges_of_a_grid():
     crossed = {"kl": {"beta": [1, 2, 4]}, "hfs": {"gamma": [0, 3, 9]}}
-    edges = {a.configuration: a.edges for a in arms_of([crossed, {"hfs": {"gamma": [1, 2, 5]}}])}
+    edges = {a.label: a.edges for a in arms_of([crossed, {"hfs": {"gamma": [1, 2, 5]}}])}
     assert edges["hfs.gamma=3 kl.beta=2"] == edges["hfs.gamma=0 kl.beta=2"] == ()
     assert edges["hfs.gamma=9 kl.beta=1"] == ("hfs.gamma", "kl.beta")
     assert (edges["hfs.gamma=2"], edges["hfs.gamma=5"]) == ((), ("hfs.gamma",))
@@ -210,4 +183,4 @@ def test_a_winner_at_the_edge_is_marked_and_a_pilot_can_choose_a_weight_of_zero(
 
 def test_a_race_needs_tuning_seeds():
     with pytest.raises(InputError, match=r"race: `report\.selection: oracle` uses no tuning seeds"):
-        load_spec(TINY | {"race": True})
+        load_spec(TINY | ORACLE | {"race": True})

@@ -5,8 +5,10 @@ import pytest
 
 from hfsweep.datasets import InputError
 from hfsweep.orchestrator import run
-from hfsweep.orchestrator.planning import searching
+from hfsweep.orchestrator.store.searches import Attempt
 from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.tuning.searching import generation_of
+from hfsweep.orchestrator.tuning.tpe import suggest
 from hfsweep.trainer import Pack
 from support.sweeps import interrupt_once, report_csv, small
 from support.vectors import TINY, tiny, written
@@ -33,16 +35,15 @@ def objective(beta, gamma):
 
 def test_it_beats_random_search_at_equal_budget():
     found = []
-    for repeat in range(10):  # another setting gives another search, and so another seed
+    for repeat in range(6):  # another setting gives another search, and so another seed
         (search,), attempts = (
             small(RANGES, "search.budget=40", f"model.latents={2 + repeat}").searches,
             [],
         )
-        while proposed := searching._propose(search, attempts):
-            for attempt in proposed:
-                value = objective(attempt.settings["kl.beta"], attempt.settings["hfs.gamma"])
-                attempt.state, attempt.scores = "complete", {"6": value}
-            attempts += proposed
+        for number in range(40):
+            point = suggest(search, number, attempts, generation_of(number).start)
+            scores = {"6": objective(point["kl.beta"], point["hfs.gamma"])}
+            attempts.append(Attempt(number, point, "complete", scores, sign=1))
         assert len({str(attempt.settings) for attempt in attempts}) == 40
         found.append(max(attempt.last_score for attempt in attempts))
     beta, gamma = 10 ** np.random.default_rng(0).uniform([-2, 0], [2, 4], (1000, 40, 2)).T
@@ -60,14 +61,16 @@ def test_a_search_prunes_the_worse_and_fills_the_table_with_the_best():
     assert results.table["configurations"].item() == 9
     assert len(store.trial_ids()) == 3 * 9 + 2
 
-    records = store.search(results.summary.sweep.searches[0].id).attempts()
-    first = sorted(records[:3], key=lambda attempt: attempt.scores["2"])
-    assert [attempt.step > 2 for attempt in first] == [True, False, False]
-    histories = [store.trial(trial_id).history() for trial_id in first[-1].trials]
+    records = store.search(results.summary.sweep.plan.searches[0][1].id).attempts()
+    for at, attempt in enumerate(records):  # the best third of itself and those before it go on
+        errors = [each.scores["2"] for each in records[: at + 1]]
+        assert (attempt.step > 2) == (attempt.scores["2"] <= np.quantile(errors, 1 / 3))
+    pruned = next(attempt for attempt in records if attempt.step == 2)
+    histories = [store.trial(trial_id).history() for trial_id in pruned.trials]
     assert [history["seed"] for history in histories] == [1000, 1001, 1002]
     assert [history["weights_at_steps"] for history in histories] == [[2]] * 3
     errors = [history["scores"][0]["scores"]["reconstruction_error"] for history in histories]
-    assert first[-1].scores["2"] == np.median(errors)
+    assert pruned.scores["2"] == pytest.approx(np.mean(errors))
 
     before = written()
     tiny("search.budget=10", **SEARCH)

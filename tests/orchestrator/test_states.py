@@ -3,12 +3,10 @@
 from dataclasses import replace
 
 import pytest
-from hfsweep.orchestrator.planning.packs import make_packs
 
-from hfsweep.orchestrator.planning.goals import grid_goals
 from hfsweep.orchestrator.spec.plan import Request, Target
 from hfsweep.orchestrator.store.trials import State, state_of
-from support.sweeps import small
+from support.sweeps import packs_of, whole_grid
 
 WANTED = Request(10, "none", "mig", "key")
 
@@ -32,14 +30,6 @@ def test_state(names, status, step):
     assert (state.status, state.step) == (status, step)
 
 
-def packed(goals, states):
-    ids = list(goals)
-    return [
-        [ids.index(t.id) for t in pack]
-        for pack in make_packs(goals, dict(zip(ids, states, strict=True)), lambda _: 2)
-    ]
-
-
 def test_interrupted_packs_come_first_and_a_member_ahead_goes_back_to_fill_one():
     states = [
         State("waiting"),
@@ -47,8 +37,8 @@ def test_interrupted_packs_come_first_and_a_member_ahead_goes_back_to_fill_one()
         State("started", 2),
         State("started", 4, earlier=2),
     ]
-    assert packed(grid_goals(small()), states) == [[2, 3], [0, 1]]
-    assert packed(grid_goals(small()), [*states[:3], replace(states[3], earlier=3)]) == [
+    assert packs_of(whole_grid(), states, 2) == [[2, 3], [0, 1]]
+    assert packs_of(whole_grid(), [*states[:3], replace(states[3], earlier=3)], 2) == [
         [2],
         [3],
         [0, 1],
@@ -56,5 +46,5 @@ def test_interrupted_packs_come_first_and_a_member_ahead_goes_back_to_fill_one()
 
 
 def test_a_pack_has_one_shape():
-    goals = grid_goals(small("methods={vae: {kl: {}, model: {latents: [2, 3]}}}"))
-    assert packed(goals, [State("waiting")] * 4) == [[0, 2], [1, 3]]
+    spec = whole_grid("methods={vae: {kl: {}, model: {latents: [2, 3]}}}")
+    assert packs_of(spec, best=2) == [[0, 2], [1, 3]]

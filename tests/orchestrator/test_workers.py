@@ -6,11 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from hfsweep.orchestrator.planning.packs import even_sizes, make_packs
 
 from hfsweep.datasets import InputError
 from hfsweep.metrics import read_codes, score
-from hfsweep.orchestrator.planning.goals import grid_goals
+from hfsweep.orchestrator.spec.plan import Target
 from hfsweep.orchestrator.store.models import load_model
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.trials import state_of
@@ -20,12 +19,14 @@ from hfsweep.trainer import Pack
 from support import miniatures
 from support.sweeps import (
     ROOT,
+    packs_of,
     report_of,
-    small,
     states,
     summary_of,
+    sweep_of,
     trials_in,
     trials_of,
+    whole_grid,
     without_ray,
 )
 
@@ -46,7 +47,7 @@ def killed_after(steps, sweep):
 
 @pytest.mark.parametrize("damage", ["none", "truncated", "both truncated", "one member behind"])
 def test_a_killed_pack_resumes_exactly(damage):
-    sweep = small()
+    sweep = whole_grid()
     store, folder = killed_after(3, sweep)
     older, newer = sorted(folder.glob("checkpoint-*"))
     for file in {"truncated": [newer], "both truncated": [older, newer]}.get(damage, []):
@@ -69,7 +70,7 @@ def test_a_killed_pack_resumes_exactly(damage):
 
 def test_stopping_leaves_a_checkpoint(monkeypatch):
     monkeypatch.setattr("hfsweep.orchestrator.work.training.REPORT_SECONDS", 0)
-    sweep, store, answers = small(), Store(Path("runs").absolute()), iter([False, False, True])
+    sweep, store, answers = whole_grid(), Store(Path("runs").absolute()), iter([False, False, True])
     list(Trainer(store, stopping=lambda: next(answers)).train(list(trials_in(sweep).values())))
     assert {(state.status, state.step) for state in states(sweep, store).values()} == {
         ("started", 2)
@@ -85,13 +86,13 @@ def test_out_of_memory_halves_the_pack(monkeypatch):
         step(pack)
 
     monkeypatch.setattr(Pack, "device_step", tight)
-    sweep = small()
+    sweep = whole_grid()
     store = without_ray(sweep, pack_size=4)
     assert [store.trial(key).outcome()["pack_size"] for key in trials_in(sweep)] == [2] * 4
 
 
 def test_a_diverged_trial_is_counted_and_its_packmates_finish():
-    sweep = small("methods.beta-vae.kl.beta=[1, 1e300]")
+    sweep = whole_grid("methods.beta-vae.kl.beta=[1, 1e300]")
     store = without_ray(sweep, pack_size=4)
     trials = trials_of(sweep, store)
     assert list(trials["status"]) == ["done", "done", "failed", "failed"]
@@ -100,13 +101,13 @@ def test_a_diverged_trial_is_counted_and_its_packmates_finish():
 
 
 def test_truncated_weights_are_trained_again():
-    sweep = small("seeds=1")
+    sweep = whole_grid("seeds=1")
     store = without_ray(sweep)
     before = final_weights(store, sweep)
     store.files.write(
         f"trials/{next(iter(trials_in(sweep)))}/weights-6.safetensors", before[0][:999]
     )
-    more = small("seeds=1", "metrics={kl: {train_samples: 50}}")
+    more = whole_grid("seeds=1", "metrics={kl: {train_samples: 50}}")
     assert [state.status for state in states(more, without_ray(more)).values()] == [
         "started",
         "done",
@@ -115,14 +116,14 @@ def test_truncated_weights_are_trained_again():
 
 
 def test_the_optimiser_is_kept_when_asked():
-    sweep = small("train.keep_optimizer=true", "seeds=1")
+    sweep = whole_grid("train.keep_optimizer=true", "seeds=1")
     path = f"trials/{next(iter(trials_in(sweep)))}/final-state.safetensors"
     assert b"adam.exp_avg" in without_ray(sweep).files.read(path)
 
 
 def test_kept_steps_and_evaluation_distributions():
     metrics = "metrics={mig: {train_samples: 200}, udr: {train_samples: 90}, reconstruction: {train_samples: 60}}"
-    sweep = small("train.keep_steps=[2]", "evaluate_on=[none, pair1-v2]", metrics)
+    sweep = whole_grid("train.keep_steps=[2]", "evaluate_on=[none, pair1-v2]", metrics)
     store, trial_id = without_ray(sweep), next(iter(trials_in(sweep)))
     scores = summary_of(sweep, store).results.scores
     assert len(scores) == 4 * 2 * 2 * 3
@@ -134,7 +135,7 @@ def test_kept_steps_and_evaluation_distributions():
         for f in files
     ]
     assert sorted(stored) == pytest.approx(sorted(direct))
-    later = small("train.keep_steps=[3]")
+    later = whole_grid("train.keep_steps=[3]")
     assert "step 3 of 4 trials" in " ".join(summary_of(later, store).notes)
     with pytest.raises(InputError, match=r"at steps \[2, 6\], not at 3"):
         load_model(trial_id, 3, store)
@@ -174,43 +175,37 @@ metrics: {{dci: {{train_samples: 50, test_samples: 20}}}}
 
 
 def test_every_cell_gets_its_first_seed_before_any_gets_its_second():
-    sweep = small("data.0.correlation=[none, pair1-v1]", "methods.hfs={hfs: {gamma: [1, 2]}}")
-    packs = make_packs(grid_goals(sweep), states(sweep, Store("empty")), lambda recipe: 2)
-    assert [trial.seed for pack in packs for trial in pack] == [0] * 8 + [1] * 8
-    first = [sweep.arms_of[trial.recipe.id][0] for pack in packs[:2] for trial in pack]
-    assert len({(arm.cell.method, arm.cell.correlation) for arm in first}) == 4
+    sweep = whole_grid("data.0.correlation=[none, pair1-v1]", "methods.hfs={hfs: {gamma: [1, 2]}}")
+    uses = [each[0] for each in sweep_of(sweep).trials.values()]
+    order = [uses[at] for pack in packs_of(sweep, best=2) for at in pack]
+    assert [use.seed for use in order] == [0] * 8 + [1] * 8
+    assert len({use.arm.cell for use in order[:4]}) == 4
 
 
 @pytest.mark.parametrize(
     ("best", "slots", "sizes"), [(64, 1, [10]), (64, 2, [5, 5]), (4, 2, [4, 4, 2]), (9, 0, [5, 5])]
 )
 def test_packs_are_even_and_every_worker_gets_one(best, slots, sizes):
-    goals = grid_goals(sweep := small("seeds=5"))
-    packs = make_packs(
-        goals, states(sweep, Store("empty")), even_sizes(goals, lambda _: best, slots)
-    )
+    packs = packs_of(whole_grid("seeds=5"), best=best, slots=slots)
     assert [len(pack) for pack in packs] == sizes
 
 
 def test_interrupted_packs_are_not_mixed():
-    sweep = small("seeds=4", "train.steps=100")
+    sweep = whole_grid("seeds=4", "train.steps=100")
     # A short pack, and a torn one.
     steps = [(10, 20)] * 2 + [(30, 40)] * 2 + [(40, 50)] + [(60, 70)] * 3
     names = [{"trial.json", *(f"checkpoint-{step}.safetensors" for step in each)} for each in steps]
-    goals = grid_goals(sweep)
-    found = {key: state_of(each, goals[key].target) for key, each in zip(goals, names, strict=True)}
-    packs = [
-        [found[trial.id].step for trial in pack] for pack in make_packs(goals, found, lambda _: 3)
-    ]
+    found = [state_of(each, Target(100, 100, ())) for each in names]
+    packs = [[found[at].step for at in pack] for pack in packs_of(sweep, found, 3)]
     assert packs == [[20, 20], [40, 40, 50], [70, 70, 70]]
 
 
 def test_a_shared_trial_keeps_what_any_of_its_methods_asks():
-    sweep = small("seeds=1", "methods.kept={kl: {beta: 1}, train: {keep_steps: [2]}}")
+    sweep = whole_grid("seeds=1", "methods.kept={kl: {beta: 1}, train: {keep_steps: [2]}}")
     assert {len(state.scored) for state in states(sweep, without_ray(sweep)).values()} == {1, 2}
 
 
 def test_a_newer_store_is_refused():
-    Store("runs").files.write("format.json", b'{"format": 3}')
+    Store("runs").files.write("format.json", b'{"format": 99}')
     with pytest.raises(InputError, match="upgrade"):
         Store("runs").check()

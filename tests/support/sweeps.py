@@ -20,9 +20,11 @@ from hfsweep.orchestrator.driver.loop import Loop
 from hfsweep.orchestrator.driver.progress import Progress
 from hfsweep.orchestrator.executors.in_process import in_process
 from hfsweep.orchestrator.planning.goals import goals_of
+from hfsweep.orchestrator.planning.work import Packing, next_work
 from hfsweep.orchestrator.report.build import build_report
 from hfsweep.orchestrator.report.summary import summarize
 from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.store.trials import State
 from hfsweep.orchestrator.tracking.server import import_mlflow
 from hfsweep.orchestrator.tracking.tracker import Tracker
 from hfsweep.orchestrator.tuning.tuner import Tuner, load_spec
@@ -43,13 +45,28 @@ train: {steps: 6, batch_size: 8, lr: 1e-3}
 methods:
   beta-vae: {kl: {beta: [1, 4]}}
 metrics: {mig: {train_samples: 200}}
-report: {selection: oracle}
+tuning_seeds: 1
 """
 
 
 def small(*overrides, text=SMALL):
     Path("spec.yaml").write_text(text)
     return load_spec("spec.yaml", overrides)
+
+
+def whole_grid(*overrides):
+    """All four of its trials are known at the start, which suits tests of workers and packs."""
+    return small("tuning_seeds=null", "report.selection=oracle", *overrides)
+
+
+def packs_of(spec, states=None, best=1, slots=None):
+    """With `slots`, their size is shared out among so many workers."""
+    tuner = Tuner(spec, Store("no-store"))
+    goals = goals_of(tuner)
+    states = dict(zip(goals, states or [State("waiting")] * len(goals), strict=True))
+    packing = Packing(slots or 0, lambda recipe: best, slots is None, lambda recipe: True)
+    tasks = next_work(goals, states, spec.measures, {}, (), packing)
+    return [[list(goals).index(trial.id) for trial in task.trials] for task in tasks]
 
 
 def hfsweep(*arguments, status=0, env=None, cwd=None, prefix=()):

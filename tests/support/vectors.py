@@ -27,8 +27,11 @@ TINY = {
     "methods": {"vae": {"kl": {"beta": [1, 4]}}},
     "metrics": {"mcc": {"train_samples": 100}},
     "resources": {"gpu": 0, "pack_size": 2},
-    "report": {"figures": False, "selection": "oracle"},
+    "tuning_seeds": 1,
+    "report": {"figures": False},
 }
+# All of its four trials are then known at the start, and are shown.
+ORACLE = {"tuning_seeds": None, "report": {"figures": False, "selection": "oracle"}}
 RNG = np.random.default_rng(0)
 FACTORS = RNG.random((300, 2))
 ROWS = (FACTORS @ RNG.normal(size=(2, 5)) * [1, 10, 1e-3, 1e4, 1] + [0, 0, 0, 0, 500]).astype("f")

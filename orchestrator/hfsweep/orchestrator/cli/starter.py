@@ -12,7 +12,6 @@ from hfsweep.orchestrator.spec.document import inline
 from hfsweep.orchestrator.spec.metrics import FEWEST_ROWS
 from hfsweep.orchestrator.spec.settings import Defaulting
 
-NARROW = 256  # features; with more, a model takes long enough that a first run trains fewer
 WIDEST_RAW = 1024  # values of an observation; scoring more of them takes longer than training
 REMARKS = {
     "size": "the side of the images in pixels; 64 shows more, and takes longer",
@@ -21,13 +20,13 @@ REMARKS = {
     "unordered": "these numbers only name classes",
     "missing": "`drop` leaves out rows that lack a measurement, and `mean` fills them in",
 }
-# Each method with three weights to choose from, and with the one that is used without tuning.
+# Each method with the weight that its grid grows from, or that is used without tuning.
 VECTOR_METHODS = {
-    "beta-vae": ("kl: {{beta: {}}}", [1, 4, 16], 4),
-    "beta-tcvae": ("tc: {{beta: {}}}", [2, 8, 32], 8),
-    "hfs": ("kl: {{beta: 0.1}}, hfs: {{gamma: {}}}", [0.04, 0.2, 1], 0.2),
+    "beta-vae": ("kl: {{beta: {}}}", 4),
+    "beta-tcvae": ("tc: {{beta: {}}}", 8),
+    "hfs": ("kl: {{beta: 0.1}}, hfs: {{gamma: {}}}", 0.2),
 }
-IMAGE_METHODS = VECTOR_METHODS | {"hfs": ("hfs: {{gamma: {}}}", [4, 16, 64], 16)}
+IMAGE_METHODS = VECTOR_METHODS | {"hfs": ("hfs: {{gamma: {}}}", 16)}
 
 
 def starter_spec(entry: Mapping[str, object], source: Source, are_counts: bool) -> str:
@@ -38,10 +37,9 @@ def starter_spec(entry: Mapping[str, object], source: Source, are_counts: bool) 
         or "first"
     )
     is_scored = bool(about.space.names) and about.rows >= FEWEST_ROWS
-    is_quick = not about.is_image and about.shape[0] <= NARROW
     lines = [
         f"sweep: {inline(name)}",
-        f"seeds: {5 if is_quick else 3}  # enough for a first look; use 10 for a paper",
+        f"seeds: {3 if about.is_image else 5}  # enough for a first look; use 10 for a paper",
         *_data(entry, about),
         *_steps(source),
         *_methods(about, is_scored, are_counts),
@@ -86,18 +84,20 @@ def _methods(about: Description, is_scored: bool, are_counts: bool) -> list[str]
     lines = [""]
     if is_tuned:
         lines += [
-            "tuning_seeds: 1  # each list's best weight is chosen on a seed that is not shown"
+            "# `around` tries that weight and one to each side, and goes on outwards while an end wins.",
+            "tuning_seeds: 3  # the weights are chosen on seeds and rows that are not shown",
         ]
     elif is_scored:
-        lines += ["# These weights are not tuned. Write a list, such as [1, 4, 16], to choose one."]
+        lines += ["# These weights are not tuned. Write {around: 4} in place of 4 to tune one."]
     if are_counts:
         lines += [
             "model: {log_counts: true}  # the values look like counts; if not, remove this line"
         ]
     lines += ["methods:"]
     methods = IMAGE_METHODS if about.is_image else VECTOR_METHODS
-    for name, (terms, weights, weight) in methods.items():
-        lines += [f"  {name}: {{{terms.format(weights if is_tuned else weight)}}}"]
+    for name, (terms, weight) in methods.items():
+        value = f"{{around: {weight}}}" if is_tuned else weight
+        lines += [f"  {name}: {{{terms.format(value)}}}"]
     if are_counts:
         lines += ["  counts-vae: {negative_binomial: {}, kl: {}}  # scVI's likelihood"]
     if is_scored:

@@ -98,7 +98,9 @@ class Summary:
     def _gains(self) -> Section:
         cells, report, forms = self.cells, self.sweep.plan.report, layout.number_forms(self.table)
         title = "difference from the baseline" if report.baseline else "gain from HFS"
-        note = f"Each entry is a difference between {cells.statistic}s over seeds. {self._units}"
+        has_folds = all(data.folds for data in self.sweep.plan.datasets.values())
+        between = "means over folds" if has_folds else f"{cells.statistic}s over seeds"
+        note = f"Each entry is a difference between {between}. {self._units}"
         if len(report.baseline) > 1:
             note += f" The best baseline is each column's best of {notes.listed([*report.baseline], 99)}."
         tables = layout.gain_tables(self.gains, forms, title, cells.references)

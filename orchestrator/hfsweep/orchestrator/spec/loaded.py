@@ -176,8 +176,10 @@ class LoadedSpec:
         seeds, spare = self.seeds, None
         recipe = grid[0].recipe if grid else None
         if isinstance(recipe, FitRecipe) and (own := recipe.outside.own_seeds()):
-            # With nothing random, it gives one result for each set of rows.
-            seeds, spare = tuple(range(own)), int(own == 1 and recipe.dataset.has_tuning_rows())
+            folds, seeds = recipe.dataset.fold_count(), tuple(range(own))
+            spare = int(own == 1 and recipe.dataset.has_tuning_rows())
+            if own == 1 and folds:  # with nothing random, it gives one result for each set of rows
+                seeds = tuple(sorted({seed % folds for seed in self.seeds}))
         return CellEntry(cell, seeds, candidates, searches, spare)
 
     def _candidate(self, configuration: Configuration, at_edge: Sequence[str]) -> Candidate:
@@ -231,6 +233,7 @@ def _dataset_entry(source: Source) -> DatasetEntry:
         near_repeats=source.describe().near_repeats,
         folds=source.fold_count(),
         has_tuning_rows=source.has_tuning_rows(),
+        is_own=not source.has_paper_defaults(),
     )
 
 

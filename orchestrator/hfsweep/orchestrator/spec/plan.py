@@ -99,6 +99,7 @@ class DatasetEntry:
     near_repeats: bool = False  # between its rows to fit and to test on
     folds: int = 0  # on which the shown seeds are tested in turn
     has_tuning_rows: bool = False
+    is_own: bool = False  # or measured; not a benchmark
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,8 @@ class Reporting(Config):
         "Default: DCI-D, or else the first.",
     )
     statistic: Literal["median-quartiles", "mean-sd"] = Field(
-        "median-quartiles", description="Over seeds. Differences use its first part."
+        "mean-sd",
+        description="Over seeds. Differences use its first part, or means if there are folds.",
     )
     baseline: Names = Field(
         (),

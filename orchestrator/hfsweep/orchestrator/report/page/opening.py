@@ -75,7 +75,7 @@ class _Standings:
         margin, rival = self._margin(leader, rivals), rivals[0]
         text = (
             f"{start} leads with a {self._units} of {score}, which is {abs(margin.difference):{form}} "
-            f"{'better' if margin.difference >= 0 else 'worse'} than {'the baseline ' * bool(baselines)}{rival[2]}"
+            f"{'better' if margin.difference >= 0 else 'worse'} than {'the baseline ' if baselines else ''}{rival[2]}"
         )
         if np.isnan(margin.low):
             return f"{text}; with one run there is no interval, so this may be luck."
@@ -84,7 +84,8 @@ class _Standings:
         if margin.low <= 0 <= margin.high and rival not in level:
             level.append(rival)
         if level:
-            return f"{text}, but the seeds cannot tell it from {listed([k[2] for k in level])}."
+            draws = "folds" if self._summary.sweep.plan.datasets[leader.dataset].folds else "seeds"
+            return f"{text}, but the {draws} cannot tell it from {listed([k[2] for k in level])}."
         return f"{text}."
 
     def of_all(self) -> Iterator[str]:
@@ -142,7 +143,7 @@ class _Standings:
             yield f"test rows nearly repeat fitted ones{where(keys)}, so the scores may be too high"
         choices = [c for c in cells.sweep.choices if any(ground.flatters for ground in c.grounds)]
         if flattered := dict.fromkeys(choice.cell.method for choice in choices):
-            yield f"the settings of {listed([*flattered], 3)} were chosen on these very scores, which favours a larger grid"
+            yield f"the settings of {listed([*flattered], 3)} were chosen on these very scores, which flatters a grid"
         if failed := table.loc[table["failed_in_cell"] > 0, "method"].unique().tolist():
             yield f"some trials of {listed(failed, 3)} failed"
         for kind, name, caveat in (
@@ -159,7 +160,7 @@ class _Standings:
         ):
             yield f"the seeds of {who(keys)} fall into two groups, which no average describes"
         if keys := [key for key in contenders if rows[key]["at_edge"]]:
-            yield f"{who(keys)} may improve if you extend the spec's lists of values past the chosen end"
+            yield f"{who(keys)} may improve if you extend the spec's lists or limits past the chosen end"
         if self._summary.warnings:
             yield "there are warnings under the table"
 

@@ -100,5 +100,5 @@ def _failures(trials: pd.DataFrame) -> Iterator[tuple[str, str, Table]]:
         own = failed[failed["reason"] == reason]
         rows = own[columns].head(MOST_TRIALS).astype(str).to_numpy().tolist()
         count = own["trial_id"].nunique()
-        who = f"{count:,} trial{'s' * (count > 1)} of {listed(own['method'].unique().tolist())}"
+        who = f"{count:,} trial{'s' if count > 1 else ''} of {listed(own['method'].unique().tolist())}"
         yield reason, who, Table("", columns, rows)

@@ -31,6 +31,7 @@ class Cells:
     trials: pd.DataFrame  # its trials, or the same with scores on another distribution
     score: str  # the table's first
     what_if: str = ""  # a rule whose choices are taken in place of the stored ones
+    has_folds: bool = True  # where the data has; tuning seeds all share one
 
     @property
     def statistic(self) -> str:
@@ -77,7 +78,9 @@ class Cells:
         """Each cell on the seeds that all its configurations have, for comparing those."""
         seeds = self.trials.groupby([*CELL, "seed"], sort=False)["seed"].transform("size")
         most = seeds.groupby([self.trials[name] for name in CELL]).transform("max")
-        return replace(self, trials=self.trials[seeds == most].assign(role="shown"))
+        return replace(
+            self, trials=self.trials[seeds == most].assign(role="shown"), has_folds=False
+        )
 
     @cached_property
     def _matrices(self) -> dict[tuple[Cell, str], Array]:
@@ -95,7 +98,8 @@ class Cells:
         return np.asarray(self.matrix(key, score).astype(float) * self.results.scale(score))
 
     def failed(self, key: Cell, score: str) -> Array:
-        return np.asarray(np.isnan(self.scaled(key, score)) & (self.matrix(key, "reason") != ""))
+        is_missing = np.isnan(self.scaled(key, score)) & self.applies(key, score)
+        return np.asarray(is_missing & (self.matrix(key, "reason") != ""))
 
     def applies(self, key: Cell, score: str) -> bool:
         recipes = self.groups[key].get("recipe", ())
@@ -125,9 +129,25 @@ class Cells:
         else:
             merit = self.scaled(key, criterion) * self.results.sign(criterion)
             merit = np.where(self.failed(key, criterion), WORST, merit)
-        entry = self.sweep.plan.entry_of[key]
-        fixed = entry.spare_seeds is not None and values.shape[1] == 1
-        return Sample(values, merit, rule, self.statistic, fixed, chosen)
+        plan, folds = self.sweep.plan, None
+        if count := plan.datasets[key.dataset].folds if self.has_folds else 0:
+            tested_on = self.matrix(key, "seed")[0, rule.shown_from(values.shape[1]) :] % count
+            folds = tested_on[:, None] == np.arange(count)
+        fixed = plan.entry_of[key].spare_seeds is not None and values.shape[1] == 1 and not count
+        return Sample(self.counted(key, score), merit, rule, self.statistic, fixed, chosen, folds)
+
+    def counted(self, key: Cell, score: str) -> Array:
+        """Its scores, in which a failed seed counts as the worst, unless all of its configuration failed."""
+        values = self.scaled(key, score)
+        counts = self.failed(key, score) & np.isfinite(values).any(1, keepdims=True)
+        return np.where(counts, self.worst(key, score), values) if counts.any() else values
+
+    def worst(self, key: Cell, score: str) -> float:
+        """The worst that a trial shown in that column has, or 0 of a score that runs from there."""
+        sign = self.results.sign(score)
+        merits = [sign * self.scaled(other, score).ravel() for other in self.columns[key[:2]]]
+        floor = [0.0] if sign > 0 and self.results.scale(score) == 100 else []
+        return float(sign * np.nanmin(np.concatenate([*merits, floor])))
 
     def shown_trials(self, key: Cell, score: str | None = None) -> list[str]:
         """Those that speak for the cell, failed ones too."""
@@ -145,10 +165,16 @@ class Cells:
     def best_trial(self, key: Cell, score: str | None = None) -> str | None:
         """The best seed among those that the cell shows."""
         cell = self.cell(key, score)
-        if np.isnan(merit := cell.shown() * self.results.sign(score or self.score)).all():
+        if np.isnan(
+            merit := cell.shown(self.scaled(key, score or self.score))
+            * self.results.sign(score or self.score)
+        ).all():
             return None
         seed = np.nanargmax(merit)
         return str(self.matrix(key, "trial_id")[cell.winners[seed], cell.shown_from + seed])
+
+    def failed_shown(self, key: Cell, score: str) -> int:
+        return int(np.nansum(self.cell(key, score).shown(self.failed(key, score))))
 
     def at_edge(self, key: Cell) -> list[str]:
         """The settings in which the cell's choice lies at the edge of its grid."""
@@ -174,7 +200,7 @@ class Cells:
         )
 
     def _summary(self, key: Cell, score: str) -> dict[str, Any]:
-        cell, failed = self.cell(key, score), self.failed(key, score)
+        cell = self.cell(key, score)
         flags = [self.results.flags.get(trial, ()) for trial in self.shown_trials(key, score)]
         shown = cell.shown()
         values = shown[np.isfinite(shown)]
@@ -187,7 +213,7 @@ class Cells:
             "q25": q25,
             "q75": q75,
             "n": len(values),
-            "failed": int(np.nansum(cell.shown(failed))),
+            "failed": self.failed_shown(key, score),
             "failed_in_cell": int((unscored & (tried["reason"] != "")).sum()),
             "unfinished": int((~tried["status"].isin(["done", "failed"])).sum())
             + sum(self.sweep.choice_of[key].later.values()),
@@ -198,7 +224,7 @@ class Cells:
             "best_trial": self.best_trial(key, score),
             "score": score,
             "selection": self.rule,
-            "mean": values.mean() if len(values) else np.nan,
+            "mean": float(replace(cell, statistic="mean").center()),
             "sd": values.std(ddof=1) if len(values) > 1 else np.nan,
             "applicable": self.applies(key, score)
             and (len(cell.values) == 1 or self.applies(key, RULES[self.rule].criterion or score)),
@@ -238,6 +264,7 @@ class Cells:
                 *(self.cell(each, score) for each in (key, *bases)), sign=self.results.sign(score)
             )
             | {"score": score, "at_edge": any(self.at_edge(k) for k in (key, *bases))}
+            | {"failed": sum(self.failed_shown(k, score) for k in (key, *bases))}
             for key in self.groups
             if (bases := self.base_keys(key))
         )

@@ -20,8 +20,12 @@ EVERY = "all"
 Statistic = Callable[..., Array]  # of one column's cells, or of their resamples
 
 
-def _pooled(parts: dict[Cell, list[Sample]], statistic: Statistic) -> dict[str, Any]:
+def _pooled(
+    parts: dict[Cell, list[Sample]], statistic: Statistic, on_grids: bool = False
+) -> dict[str, Any]:
     """Nothing if a column lacks it, as means over different columns could not be compared."""
+    if not on_grids:
+        parts = {key: [cell.in_units() for cell in cells] for key, cells in parts.items()}
     values = [float(statistic(*cells)) for cells in parts.values()]
     if np.isnan(values).any():
         return {"value": np.nan, "low": np.nan, "high": np.nan, "columns": len(values)}
@@ -57,6 +61,7 @@ def pooled_scores(cells: Cells, score: str) -> pd.DataFrame:
             about = {"method": method, "correlation": name, "score": score}
             own = {key: [cells.cell(key, score)] for key in chosen}
             edges = {"at_edge": sum(bool(cells.at_edge(key)) for key in chosen)}
+            edges["failed"] = sum(cells.failed_shown(key, score) for key in chosen)
             rows.append(about | {"base": ""} | _pooled(own, Sample.center) | edges)
             if all(map(cells.base_keys, chosen)):
                 both = {
@@ -88,13 +93,17 @@ def tuning(cells: Cells, rules: Sequence[str], tolerance: float | None) -> pd.Da
     for method, keys in _by_method(cells).items():
         best = {key: [oracle.cell(key)] for key in keys}
         size = max(len(cell.values) for (cell,) in best.values())
-        found = {f"within {tolerance:g} of the best": _pooled(best, good)} if tolerance else {}
+        found = (
+            {f"within {tolerance:g} of the best": _pooled(best, good, on_grids=True)}
+            if tolerance
+            else {}
+        )
         for rule, chooser in by_rules.items():
             if all(cells.applies(key, RULES[rule].criterion or cells.score) for key in keys):
                 found[rule] = _pooled(
-                    {key: [chooser.cell(key), *best[key]] for key in keys}, by_rule
+                    {key: [chooser.cell(key), *best[key]] for key in keys}, by_rule, on_grids=True
                 )
-        found |= {"at random": _pooled(best, at_random)} if rules else {}
+        found |= {"at random": _pooled(best, at_random, on_grids=True)} if rules else {}
         about = {"method": method, "configurations": size, "score": cells.score}
         rows += [about | {"measure": name} | each for name, each in found.items() if size > 1]
     return pd.DataFrame(rows)

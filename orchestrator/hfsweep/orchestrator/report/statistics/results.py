@@ -185,10 +185,24 @@ class _Reader:
             for seed, trial_id in arm.trials.items():
                 row = {"trial_id": trial_id, "seed": seed, "status": self.states[trial_id].status}
                 row["role"] = "tuning" if arm.is_tuning(seed) else "shown"
+                if folds := sweep.plan.datasets[
+                    arm.cell.dataset
+                ].folds:  # the last one is for tuning
+                    row["fold"] = folds if arm.is_tuning(seed) else seed % folds
                 for request, values in self.scores[trial_id].items():
                     if (request.step, request.evaluation) == shown:
                         row |= values
                 cell = dict(zip(CELL, arm.cell, strict=True))
                 rows.append(row | cell | own | {"reason": self._reasons[trial_id]})
-        columns = ["trial_id", *CELL, "seed", "status", *settings, *score_names, "reason", "role"]
-        return pd.DataFrame(rows, columns=columns)
+        columns = [
+            "trial_id",
+            *CELL,
+            "seed",
+            "status",
+            *settings,
+            *score_names,
+            "reason",
+            "role",
+            "fold",
+        ]
+        return pd.DataFrame(rows, columns=columns).astype({"fold": "Int64"})

@@ -1,4 +1,4 @@
-"""A cell's scores over seeds, and how sure a difference between two cells is."""
+"""A cell's scores over seeds or folds, and how sure a difference between two cells is."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -8,9 +8,11 @@ import numpy as np
 
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
-from hfsweep.orchestrator.tuning.rules import STATISTICS, Rule, median
+from hfsweep.orchestrator.tuning.rules import STATISTICS, Rule, mean, median
 
 RESAMPLES = 1000
+FEWEST_FOR_SUBSETS = 6  # seeds; with fewer, even winning on all of them is not sure at 95%
+MOST_SUBSETS = 4095
 
 
 @dataclass(frozen=True)
@@ -23,9 +25,12 @@ class Sample:
     statistic: str = "median"
     fixed: bool = False  # a representation with nothing random, whose one trial is all there is
     chosen: Array | None = None  # the stored winner for each seed that is shown, or -1
+    folds: Array | None = None  # [seeds that are shown, folds]: on which each was tested
 
     def center(self, values: Array | None = None) -> Array:
-        """Over seeds; by default, of those shown."""
+        """Over seeds; by default, of those shown. A mean gives each fold the same weight."""
+        if values is None and self.folds is not None and self.statistic == "mean":
+            return self.in_units().center()
         return STATISTICS[self.statistic](self.shown() if values is None else values)
 
     @property
@@ -45,13 +50,18 @@ class Sample:
 
     def shown(self, array: Array | None = None) -> Array:
         """[..., reported seeds]: the winners' values, or their entries in another array."""
-        reported, winners = (
-            (self.values if array is None else array)[..., self.shown_from :],
-            self.winners,
-        )
-        return np.where(
-            winners >= 0, np.take_along_axis(reported, winners[..., None, :], -2)[..., 0, :], np.nan
-        )
+        reported = (self.values if array is None else array)[..., self.shown_from :]
+        winners = self.winners
+        found = np.take_along_axis(reported, winners[..., None, :], -2)[..., 0, :]
+        return np.where(winners >= 0, found, np.nan)
+
+    def in_units(self) -> "Sample":
+        """With a value for each independent draw. Seeds of one fold share their rows' luck, so
+        there it is their mean: more seeds then lower the seeds' noise, and never the rows'."""
+        if self.folds is None:
+            return self
+        means = mean(np.where(self.folds.T, self.shown(), np.nan))[None]
+        return Sample(means, np.zeros_like(means), Rule(), "mean")
 
     def resampled(self, configurations: Array, seeds: Array) -> "Sample":
         index = configurations[:, :, None], seeds[:, None, :]
@@ -62,8 +72,8 @@ class Bootstrap:
     """Resamples of one column's seeds. Cells with as many seeds get the same ones, as equal seeds
     share their first weights and batches."""
 
-    def __init__(self, name: str = "bootstrap") -> None:
-        self._rng, self._seeds = stream(0, name), dict[tuple[int, int], Array]()
+    def __init__(self) -> None:
+        self._rng, self._seeds = stream(0, "bootstrap"), dict[tuple[int, int], Array]()
 
     def seeds(self, cell: Sample) -> Array:
         count, split = key = cell.values.shape[-1], cell.shown_from
@@ -81,20 +91,48 @@ class Bootstrap:
         return cell.resampled(np.sort(grid), seeds)
 
 
-def interval(estimate: float, resamples: Array, cells: Sequence[Sample]) -> tuple[float, float]:
-    """95%. There is none unless seeds can tell: two or more of each cell, or all that it has.
-
-    It is Student's t interval, with the resamples' deviation as the standard error. For a difference
-    of means that is the paired t interval, and it holds its level for a few seeds' medians too.
-    """
+def _student(estimate: float, error: float, count: int) -> tuple[float, float]:
     from scipy.special import stdtrit  # slow to import
 
+    reach = stdtrit(count - 1, 0.975) * error
+    return float(estimate - reach), float(estimate + reach)
+
+
+def interval(estimate: float, resamples: Array, cells: Sequence[Sample]) -> tuple[float, float]:
+    """Student's 95% interval, with the resamples' deviation as the standard error. That holds its
+    level for a few seeds' medians too. It needs two seeds of each cell, or all that it has."""
     seeds = min((c.seed_count for c in cells if not (c.fixed and c.seed_count)), default=0)
     if seeds < 2 or not np.isfinite(estimate):
         return np.nan, np.nan
     # Resampling n seeds understates their variance by (n - 1) / n.
-    reach = stdtrit(seeds - 1, 0.975) * np.nanstd(resamples) * np.sqrt(seeds / (seeds - 1))
-    return float(estimate - reach), float(estimate + reach)
+    return _student(estimate, float(np.nanstd(resamples) * np.sqrt(seeds / (seeds - 1))), seeds)
+
+
+def _paired(method: Sample, base: Sample) -> tuple[float, float, float] | None:
+    """A mean of differences with its interval, if the two are means of the same seeds or folds."""
+    on_folds = method.folds is not None and base.folds is not None
+    has_chosen = (len(method.values) > 1 or len(base.values) > 1) and not on_folds
+    method, base = method.in_units(), base.in_units()
+    ours, theirs = method.shown(), base.shown()
+    are_paired = ours.shape == theirs.shape or method.fixed or base.fixed
+    if has_chosen or method.statistic != "mean" or not are_paired:
+        return None
+    differences = (gaps := ours - theirs)[np.isfinite(gaps)]
+    if (count := len(differences)) < 2:
+        return float(method.center() - base.center()), np.nan, np.nan
+    estimate = float(differences.mean())
+    if on_folds or count < FEWEST_FOR_SUBSETS or method.fixed or base.fixed:
+        return estimate, *_student(estimate, differences.std(ddof=1) / count**0.5, count)
+    # The means of the seeds' subsets bound the interval of the test that flips signs (Hartigan
+    # 1969). Unlike Student's, it is exact for equal methods, and never leaves the differences' range.
+    if 2**count - 1 <= MOST_SUBSETS:
+        subsets = np.arange(1, 2**count)[:, None] >> np.arange(count) & 1
+    else:
+        subsets = stream(0, "subsets").integers(2, size=(MOST_SUBSETS, count))
+        subsets[subsets.sum(1) == 0] = 1
+    means = np.sort(subsets @ differences / subsets.sum(1))
+    outside = int(0.025 * (len(means) + 1))
+    return estimate, float(means[outside - 1]), float(means[-outside])
 
 
 def best_of(centers: Sequence[Array], sign: int) -> Array:
@@ -104,10 +142,11 @@ def best_of(centers: Sequence[Array], sign: int) -> Array:
 def compare(method: Sample, *bases: Sample, sign: int = 1) -> dict[str, Any]:
     """Its difference from the best of the bases, with 95% intervals.
 
-    The selection, of a configuration and of the best base, is redone in each resample. At equal
-    budget, each grid is cut to a random subset of the smallest one's size.
+    A selection on the shown seeds, of a configuration and of the best base, is redone in each
+    resample. At equal budget, each grid is cut to a random subset of the smallest one's size.
     """
-    bootstrap, cells = Bootstrap(), [method, *bases]
+    paired = _paired(method, bases[0]) if len(bases) == 1 else None
+    bootstrap, cells = Bootstrap(), [cell.in_units() for cell in (method, *bases)]
     # Tuning seeds leave a cell its winner alone, so no resample can cut its grid.
     sizes = [len(cell.values) for cell in cells]
     if any(cell.rule.seeds == "tuning" for cell in cells):
@@ -117,40 +156,38 @@ def compare(method: Sample, *bases: Sample, sign: int = 1) -> dict[str, Any]:
         ours, *theirs = (bootstrap.of(cell, budget, resample).center() for cell in cells)
         return np.asarray(ours - best_of(theirs, sign))
 
-    difference = float(method.center() - best_of([base.center() for base in bases], sign))
-    with_scores = [method, *(base for base in bases if np.isfinite(base.center()))]
-    ends = equal_ends = interval(difference, differences(None), with_scores)
-    equal = difference
+    difference = float(cells[0].center() - best_of([base.center() for base in cells[1:]], sign))
+    scored = [cells[0], *(base for base in cells[1:] if np.isfinite(base.center()))]
+    whole = equal = paired or (difference, *interval(difference, differences(None), scored))
     if min(sizes) < max(sizes) and np.isfinite(difference):
         resamples = differences(min(sizes))
-        equal = float(median(differences(min(sizes), resample=False)))
-        equal_ends = interval(equal, resamples, with_scores)
+        estimate = float(median(differences(min(sizes), resample=False)))
+        equal = estimate, *interval(estimate, resamples, scored)
+    names = "difference", "low", "high"
     return {
-        "difference": difference,
-        "low": ends[0],
-        "high": ends[1],
+        **dict(zip(names, whole, strict=True)),
         "budget": min(sizes),
         "larger_grid": max(sizes),
-        "equal_budget_difference": equal,
-        "equal_budget_low": equal_ends[0],
-        "equal_budget_high": equal_ends[1],
+        **{f"equal_budget_{name}": value for name, value in zip(names, equal, strict=True)},
     }
 
 
 def among_the_best(cells: Sequence[Sample], sign: int, resolution: float = 0) -> list[bool]:
-    """The best of a column, and those that the seeds cannot tell from it.
+    """The best of a column and those that follow it, down to the first that is surely worse.
 
-    Without a cell of two or more seeds nothing can be told, and so none is among the best.
+    Without a cell of two or more seeds or folds nothing can be told, and so none is among the best.
     """
-    centers = np.array([sign * cell.center() for cell in cells])
-    if max(cell.seed_count for cell in cells) < 2:
-        return [False] * len(cells)
-    bootstrap, at = Bootstrap(), int(np.nanargmax(centers))
-    resamples = [sign * bootstrap.of(cell).center() for cell in cells]
-
-    def is_level(cell: Sample, gap: float, own: Array) -> bool:
-        if np.isnan(gap) or (cell.fixed and cells[at].fixed) or -gap <= resolution:
-            return bool(-gap <= resolution)
-        return not interval(gap, own - resamples[at], [cell, cells[at]])[1] < 0
-
-    return list(map(is_level, cells, centers - centers[at], resamples))
+    found, centers = [False] * len(cells), np.array([sign * cell.center() for cell in cells])
+    if max(cell.in_units().seed_count for cell in cells) < 2:
+        return found
+    order = np.argsort(-centers, kind="stable")[: np.isfinite(centers).sum()]
+    for at in order:
+        leader, cell = cells[order[0]], cells[at]
+        if centers[order[0]] - centers[at] > resolution:
+            if leader.fixed and cell.fixed:
+                break
+            gap = compare(leader, cell)
+            if min(sign * gap["low"], sign * gap["high"]) > 0:
+                break
+        found[at] = True
+    return found

@@ -103,6 +103,11 @@ def usual_seeds(cells: pd.DataFrame) -> int:
     return int(counts.mode().max())
 
 
+def _failures(count: int) -> list[Remark]:
+    meaning = f"{count} of the seeds behind it failed, and count as the worst score."
+    return [Remark(f"{count} failed", meaning)] if count else []
+
+
 def _remarks(cell: Any, usual_n: int) -> list[Remark]:
     seeds = f"Over {cell.n} seeds." if cell.n > 1 else "A single run."
     failed, collapsed = cell.failed_in_cell, cell.collapsed
@@ -167,9 +172,8 @@ def gain_tables(
 ) -> list[Table]:
     def lines(cell: Any) -> dict[str, str]:
         form = f"+z{forms[cell.score]}"
-        text = _ranged(
-            cell.difference, cell.low, cell.high, form, *([EDGE] if cell.at_edge else [])
-        )
+        remarks = [*([EDGE] if cell.at_edge else []), *_failures(cell.failed)]
+        text = _ranged(cell.difference, cell.low, cell.high, form, *remarks)
         found: dict[str, str] = {f"{cell.method} minus {cell.base}": text}
         if cell.larger_grid > cell.budget:
             equal = cell.equal_budget_difference, cell.equal_budget_low, cell.equal_budget_high
@@ -206,7 +210,14 @@ def pooled_tables(
         form = (("+z") if (row.base) else "") + forms[row.score]
         edge = Remark(f"edge in {row.at_edge}", f"{EDGE.sentence[:-1]}, in {row.at_edge} columns.")
         return {
-            label: _ranged(row.value, row.low, row.high, form, *(([edge]) if (row.at_edge) else []))
+            label: _ranged(
+                row.value,
+                row.low,
+                row.high,
+                form,
+                *([edge] if row.at_edge else []),
+                *_failures(row.failed),
+            )
         }
 
     if pooled.empty:

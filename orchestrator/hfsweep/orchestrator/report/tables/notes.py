@@ -40,6 +40,7 @@ def statistic_note(cells: Cells, table: pd.DataFrame) -> str:
 def setup_notes(sweep: Sweep, cells: Cells, table: pd.DataFrame) -> Iterator[str]:
     """How the comparison was made. A paper needs these too."""
     yield from _choice_notes(sweep)
+    yield from _row_notes(sweep)
     shown = dict.fromkeys(next(iter(column.evaluations)) for column in sweep.plan.columns)
     if list(shown) != ["none"]:
         yield f"The columns name the training distribution, and the scores are on {' or '.join(shown)}."
@@ -48,6 +49,27 @@ def setup_notes(sweep: Sweep, cells: Cells, table: pd.DataFrame) -> Iterator[str
     if cells.references:
         rows = [f"“{name}” is {REFERENCES[kind]}" for name, kind in cells.references.items()]
         yield f"Reference rows come last and are never bold: {'; '.join(rows)}."
+
+
+def _row_notes(sweep: Sweep) -> Iterator[str]:
+    """What an interval covers. A benchmark's rows are too many for their luck to matter."""
+    names: dict[str, list[str]] = {}
+    for name, data in sweep.plan.datasets.items():
+        if data.folds:
+            note = (
+                f"each seed is tested on one of {data.folds} folds that its model never saw. Differences "
+                "are between means, and their intervals are over the folds, so they cover the luck of "
+                "both rows and seeds"
+            )
+        elif data.has_tuning_rows or data.is_own:
+            note = (
+                "all seeds share their test rows, so an interval covers the luck of the seeds only"
+            )
+        else:
+            continue
+        names.setdefault(note, []).append(name)
+    for note, datasets in names.items():
+        yield f"On {listed(datasets, 99)}, {note}."
 
 
 def _choice_notes(sweep: Sweep) -> Iterator[str]:
@@ -135,6 +157,6 @@ def mark_notes(table: pd.DataFrame) -> Iterator[str]:
             "do better."
         )
     if table["failed_in_cell"].any():
-        yield "A failed trial is left out of the statistic, and ranks last when choosing."
+        yield "A failed seed counts as the worst score of its column, or as 0, and ranks last when choosing."
     if not table["applicable"].all():
         yield "n/a: the method or the dataset lacks something that the metric needs."

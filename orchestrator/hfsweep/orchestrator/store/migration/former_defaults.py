@@ -36,4 +36,9 @@ def _lines(spec: LoadedSpec, now: Sweep, changes_seen: int) -> list[str]:
         and not (tuning.race or tuning.tuning_seeds)
     ):
         lines.append(f"tuning_seeds: {len(spec.seeds)}")
+    if changes_seen < 2:
+        if any(data.folds for data in now.plan.datasets.values()):
+            lines.append("split: false  # in each entry under `data` that has folds now")
+        if "statistic" not in spec.report.model_fields_set:
+            lines.append("report: {statistic: median-quartiles}")
     return lines
