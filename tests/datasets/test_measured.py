@@ -117,7 +117,7 @@ def test_a_sweep_is_planned_without_the_files(data_home):
         """
     )
     command("plan", "s.yaml")
-    recipe = load_spec("s.yaml").recipes[0]
+    recipe = load_spec("s.yaml").configurations[0].recipe
     assert recipe.correlation.holdout == ((("cooler", (0,)), ("valve", (0, 1))),)
     assert recipe.train.steps < 300_000
     with pytest.raises(InputError, match=r"HFSWEEP_OFFLINE.*Data_Cortex_Nuclear.csv"):

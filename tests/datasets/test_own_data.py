@@ -178,7 +178,7 @@ def test_data_without_factors_gets_the_label_free_metrics():
 def test_held_out_combinations():
     rule = "data.0.correlation={like: pair1-v3, holdout: {shape: Heart, posX: {min: 16}}}"
     sweep = small(rule, "evaluate_on=[training, held-out]")
-    data, (on,) = sweep.configurations[0].recipe.dataset.load(), sweep.evaluations.values()
+    data, on = sweep.columns[0].source.load(), sweep.columns[0].evaluations
     inside = (data.factors[:, 0] == 2) & (data.factors[:, 3] >= 16)
     training, removed = (
         each.probabilities(data.description.space, data.factors) for each in on.values()
@@ -246,7 +246,7 @@ def test_editing_a_real_value_within_its_bin_is_seen():
         labels = "".join(f"{i}.png,{first if i == 5 else i + 0.5}\n" for i in range(40))
         Path("many/labels.csv").write_text("file,size\n" + labels)
         sweep = small("data.0.dataset=many", "metrics=[mcc]")
-        (request,) = sweep.requests[sweep.configurations[0].recipe.id]
+        (request,) = sweep.plan.cells[0].candidates[0].requests
         return (
             list(trials_in(sweep)),
             request.key,

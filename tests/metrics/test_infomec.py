@@ -65,7 +65,10 @@ def test_sap_with_bins_is_sap_of_binned_arrays():
         np.stack([np.digitize(c, np.histogram(c, 20)[1][:-1]) for c in array.T], 1)
         for array in (codes, factors)
     ]
+    split = [
+        [each[rows] for rows in (slice(400), slice(400, None)) for each in arrays]
+        for arrays in ((codes, factors), by_hand)
+    ]
     assert (
-        score(codes, factors, metrics=[SAP(bins=20)]).values
-        == score(*by_hand, metrics=["sap"]).values
+        score(*split[0], metrics=[SAP(bins=20)]).values == score(*split[1], metrics=["sap"]).values
     )

@@ -133,7 +133,7 @@ def test_two_processes_agree():
     assert (
         printed["details"]["dci"]["train_samples"],
         printed["details"]["dci"]["test_samples"],
-    ) == (400, 200)
+    ) == pytest.approx((500, 500), abs=3)
 
 
 def test_the_command_imports_no_torch_ray_or_mlflow():

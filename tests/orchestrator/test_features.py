@@ -110,7 +110,7 @@ def test_a_subset_of_a_named_dataset_takes_its_correlations():
     expected = [by_hand(Image.fromarray(image[..., 0])) for image in whole.observations(rows)]
     assert all_rows(source_of(entry | OWN)) == pytest.approx(np.stack(expected), abs=1e-5)
     changes = {}, {"subset": 201}, {"subset_seed": 1}, OWN, OWN | {"subset_seed": 1}
-    assert len({min(sweep_of(entry | each).trials) for each in changes}) == len(changes)
+    assert len({min(sweep_of(entry | each).recipes) for each in changes}) == len(changes)
 
 
 def test_planning_computes_nothing_and_features_are_computed_once(monkeypatch):

@@ -89,7 +89,7 @@ def test_an_own_split_keeps_its_trials_and_loses_only_scores_of_copied_rows(has_
     assert (requests_of(now) != requests_of(then)) == has_copies
     (trial_id,) = trials_of(now)["trial_id"]
     assert len(stored_rows(trial_id)[0][1]) == (90 if has_copies else 100)
-    assert ("10 of its 100 test rows" in command("plan", "spec.yaml").stdout) == has_copies
+    assert ("10 of its 100 test rows" in command("plan", "spec.yaml").stderr) == has_copies
 
 
 @pytest.mark.parametrize("are_real", [False, True])

@@ -24,7 +24,7 @@ from support.vectors import FACTORS, ROWS, on_vectors
 RNG = np.random.default_rng(0)
 NOISE = RNG.integers(5, size=(500, 2))
 CLASSES = (4 * FACTORS).astype(int)
-# Three standard errors of 167 test rows and two factors; a gap or an area has its own.
+# Three standard errors of 167 test rows, as `split: false` gives, and two factors; a gap or an area has its own.
 CHANCE = {
     "dci_informativeness": (0.2, 0.07),
     "downstream_trees_100": (0.2, 0.07),
@@ -51,7 +51,9 @@ def test_noise_scores_at_chance_in_a_sweep_and_again_from_its_codes(shape):
     metrics = "[dci, downstream, beta_vae_score, factor_vae_score, explicitness, sap, mig, mcc, r2]"
     size = ["data.0.size=keep"] * (len(shape) > 2)
     observations = np.random.default_rng(1).random(shape)
-    sweep = on_vectors(f"metrics={metrics}", *size, observations=observations, factors=NOISE)
+    sweep = on_vectors(
+        f"metrics={metrics}", "data.0.split=false", *size, observations=observations, factors=NOISE
+    )
     trials = trials_of(sweep)
     assert not off_chance(trials.iloc[0])
     for file in Path("runs/trials").glob("*/codes-*"):
@@ -66,8 +68,10 @@ def test_noise_scores_at_chance_in_a_sweep_and_again_from_its_codes(shape):
 def test_score_tests_on_no_copy_of_a_fitted_row(given_split, caplog):
     codes, (fit, test) = RNG.normal(size=(500, 3)), RNG.integers(500, size=(2, 3000))
     arrays = [codes[fit], NOISE[fit], *[codes[test], NOISE[test]] * given_split]
-    assert score(*arrays, metrics="dci")["dci_informativeness"] == pytest.approx(0.2, abs=0.07)
-    assert "copies of rows to fit on" in caplog.text
+    found = score(*arrays, metrics="dci")
+    assert found["dci_informativeness"] == pytest.approx(0.2, abs=0.07)
+    assert ("copies of rows to fit on" in caplog.text) == given_split
+    assert "copies kept together" in found.notes[-1]
 
 
 def test_the_pools_share_no_row_under_any_correlation():
@@ -92,14 +96,14 @@ def test_the_datas_own_split_is_used_and_counted():
     split = np.where(np.arange(300) % 5, "train", "test")
     sweep = on_vectors("metrics=[r2]", split=split)
     record = without_ray(sweep).trial(next(iter(trials_in(sweep))))
-    file = record.score(*sweep.requests[sweep.configurations[0].recipe.id])
+    file = record.score(*sweep.plan.cells[0].candidates[0].requests)
     assert (file["details"]["train_samples"], file["details"]["test_samples"]) == (240, 60)
     assert set(split[record.codes(file)["rows_test"]]) == {"test"}
 
 
 def test_with_a_split_every_metric_sees_the_test_rows():
     split = np.where(np.arange(300) % 3, "train", "test")
-    scrambled = np.where((split == "test")[:, None], RNG.permutation(ROWS), ROWS)
+    scrambled = np.where((split == "test")[:, None], RNG.permuted(ROWS, axis=0), ROWS)
     metrics = ", ".join(installed(Metric.group))
     changes = f"metrics=[{metrics}]", "seeds=2", "train.steps=60"
     found = []
@@ -130,9 +134,9 @@ def test_a_thin_class_is_named_in_the_report():
 @pytest.mark.parametrize("has_split", [False, True])
 def test_a_stored_mig_counts_unless_it_was_taken_on_a_splits_training_rows(has_split):
     split = {"split": np.where(np.arange(300) % 3, "train", "test")} if has_split else {}
-    sweep = on_vectors("metrics=[mig]", factors=CLASSES, **split)
+    sweep = on_vectors("metrics=[mig]", "data.0.split=false", factors=CLASSES, **split)
     store, (trial,) = without_ray(sweep), trials_in(sweep).values()
-    (request,) = sweep.requests[trial.recipe.id]
+    (request,) = sweep.plan.cells[0].candidates[0].requests
     earlier = digest([Correlation(), *sweep.metrics, trial.recipe.dataset.fingerprint.labels])
     folder = Path("runs/trials", trial.id)
     (folder / f"score-4-{request.key}.json").rename(folder / f"score-4-{earlier}.json")

@@ -153,7 +153,7 @@ def test_codes_must_say_which_dataset_they_are_of():
     with pytest.raises(InputError, match="which dataset"):
         load_spec(spec(m={"codes": "codes.npz"}) | {"data": two})
     assert [
-        a.dataset
+        a.cell.dataset
         for a in load_spec(spec(m={"codes": {"d1": "codes.npz"}}) | {"data": two}).configurations
     ] == ["d1"]
 

@@ -65,7 +65,9 @@ def test_gaps_in_new_rows_are_filled_as_in_training():
     frame.loc[0, "a"] = np.nan
     frame.to_csv("own.csv")
     best = trained_on({"dataset": "own.csv", "factors": "x", "missing": "mean"}).best()
-    filled = frame.fillna(frame.mean())[["A", "a"]].to_numpy()
+    filled = frame.fillna(frame.iloc[best.dataset().rows_to_train_on()].mean())[
+        ["A", "a"]
+    ].to_numpy()
     assert best.encode(frame.iloc[:, ::-1]) == pytest.approx(best.encode(filled), abs=1e-6)
 
 
@@ -88,7 +90,7 @@ def test_an_angle_is_found_wherever_its_zero_lies_and_two_classes_need_no_order(
 
 
 def test_a_probe_that_recognises_the_group_scores_by_chance_once_groups_are_named():
-    groups = np.arange(900) // 10
+    groups = RNG.permutation(900) // 10  # in file order, blocks would keep them together
     rows = RNG.normal(size=(90, 12))[groups] + RNG.normal(0, 0.1, (900, 12))
     np.savez(
         "own.npz", observations=rows, factors=RNG.integers(2, size=(90, 2))[groups], cage=groups
@@ -106,8 +108,11 @@ def test_a_probe_that_recognises_the_group_scores_by_chance_once_groups_are_name
 
 
 @needs_reference
-@pytest.mark.parametrize(("name", "repeats"), [("mice-proteins", True), ("cells", False)])
-def test_near_repeats_in_real_data(name, repeats):
-    entry = {"dataset": str(REFERENCE / "real" / f"{name}.npz"), "group": "none"}
+@pytest.mark.parametrize(
+    ("name", "split", "repeats"),
+    [("mice-proteins", False, True), ("mice-proteins", "folds", False), ("cells", False, False)],
+)
+def test_near_repeats_in_real_data(name, split, repeats):
+    entry = {"dataset": str(REFERENCE / "real" / f"{name}.npz"), "group": "none", "split": split}
     found = trained_on(entry, methods={"pca": {"encoder": "pca"}}, metrics="sap")
     assert ("near repeats" in repr(found)) == repeats

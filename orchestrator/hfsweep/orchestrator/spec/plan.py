@@ -99,6 +99,7 @@ class DatasetEntry:
     near_repeats: bool = False  # between its rows to fit and to test on
     folds: int = 0  # on which the shown seeds are tested in turn
     tuning_rows: str = ""  # as a tuning trial's id names them; empty if it has none
+    is_own: bool = False  # or measured; not a benchmark
 
 
 @dataclass(frozen=True)
