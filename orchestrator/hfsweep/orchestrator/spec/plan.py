@@ -101,6 +101,10 @@ class DatasetEntry:
     tuning_rows: str = ""  # as a tuning trial's id names them; empty if it has none
     is_own: bool = False  # or measured; not a benchmark
 
+    @property
+    def has_tuning_rows(self) -> bool:
+        return bool(self.tuning_rows)
+
 
 @dataclass(frozen=True)
 class MetricEntry:

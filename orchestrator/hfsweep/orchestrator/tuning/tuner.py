@@ -82,7 +82,7 @@ class Tuner:
     def _ground(self, searched: Searched, entry: CellEntry) -> Ground:
         search, has_rows = (
             searched.search,
-            bool(self.spec.plan.datasets[entry.cell.dataset].tuning_rows),
+            self.spec.plan.datasets[entry.cell.dataset].has_tuning_rows,
         )
         score = searched.ranked()[0].score or search.metrics[0].short_name()
         without_labels = score == RULES[self.spec.report.selection].criterion
