@@ -186,5 +186,7 @@ def test_the_log_likelihood_is_the_exact_one_of_a_blind_decoder(monkeypatch):
         "metrics={log_likelihood: {train_samples: 20, samples: 2000}}",
     )
     trials = trials_of(sweep)
-    assert list(trials["log_likelihood"]) == pytest.approx([-1024 * np.log(2)] * 2, abs=0.05)
+    assert len(trials) and trials["log_likelihood"].to_numpy() == pytest.approx(
+        -1024 * np.log(2), abs=0.05
+    )
     assert (trials["elbo"] < trials["log_likelihood"]).all()

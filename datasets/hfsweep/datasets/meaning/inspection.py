@@ -9,8 +9,8 @@ import numpy as np
 
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING, NUMERAL, FactorSpace
+from hfsweep.datasets.meaning.copies import AT_ONCE, READ_UP_TO, hashes_of
 from hfsweep.datasets.meaning.labels import in_brief
-from hfsweep.datasets.sampling.likeness import AT_ONCE, READ_UP_TO, hashes_of
 from hfsweep.datasets.source import Dataset, Description
 
 MOST_PAIRED = 64  # factors, whose pairs are looked at

@@ -14,6 +14,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from hfsweep.core.hashing import digest_of_files
+from hfsweep.datasets.meaning.copies import row_hashes
 from hfsweep.datasets.meaning.labels import Labels
 from hfsweep.datasets.meaning.names import RowNames
 from hfsweep.datasets.meaning.observations import Meaning
@@ -21,7 +22,6 @@ from hfsweep.datasets.meaning.reading import Reading
 from hfsweep.datasets.prepared.cache import prepare_once, prepared_folder
 from hfsweep.datasets.prepared.checksums import discard, is_whole, open_verified, seal
 from hfsweep.datasets.prepared.conversion import convert, file_name
-from hfsweep.datasets.sampling.likeness import row_hashes
 from hfsweep.datasets.source import Dataset, Description, Fingerprint
 
 ARRAYS = ("values", "split", "groups", "covariates", "gaps")

@@ -7,7 +7,8 @@ import numpy as np
 from hfsweep.core.errors import InputError
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
-from hfsweep.datasets.sampling.likeness import blocks_of, hashes_of, neighbours_are_alike
+from hfsweep.datasets.meaning.copies import hashes_of
+from hfsweep.datasets.sampling.likeness import blocks_of, neighbours_are_alike
 from hfsweep.datasets.source import NO_FOLD, TUNING, Dataset
 
 MOST_FOLDS, FEWEST_FOLDS = 6, 3  # one is for tuning, and an interval needs two others

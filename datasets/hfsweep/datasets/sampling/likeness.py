@@ -1,6 +1,5 @@
-"""Rows that are alike though no `group` says so: exact copies, neighbours, and near repeats."""
+"""Rows that are alike though no `group` says so: neighbours, and near repeats."""
 
-import hashlib
 import math
 
 import numpy as np
@@ -10,7 +9,6 @@ from hfsweep.core.types import Array
 from hfsweep.datasets.sampling.pools import pools_of
 from hfsweep.datasets.source import Dataset
 
-READ_UP_TO, AT_ONCE = 1e9, 32 << 20  # bytes
 MOST_FEATURES = 1024
 FEWEST_PAIRS, MOST_PAIRS = 20, 3000
 # Correlations of neighbours that count, if they are also beyond chance: over all features, or in one.
@@ -18,25 +16,6 @@ ALIKE_OVERALL, ALIKE_IN_ONE = 0.05, 0.3
 WIDEST_WINDOW, FARTHEST_MOVE = 10, 500  # in rows, where a block's end is sought
 MOST_FITTED, MOST_TESTED, FEWEST_FITTED, NEIGHBOUR = 10_000, 300, 160, 30
 TOO_NEAR = 0.8  # independent rows give 1 or more, and fifteen measurements of each mouse 0.7
-
-
-def row_hashes(data: Dataset, rows: Array) -> Array:
-    about = data.description
-    step = max(1, AT_ONCE * about.rows // about.nbytes)
-    blocks = (data.observations(rows[at : at + step]) for at in range(0, len(rows), step))
-    hashes = b"".join(
-        hashlib.blake2b(row.tobytes(), digest_size=8).digest()
-        for block in blocks
-        for row in block + block.dtype.type(0)  # zero has two spellings
-    )
-    return np.frombuffer(hashes, np.int64)
-
-
-def hashes_of(data: Dataset, rows: Array) -> Array:
-    """Copies get equal numbers. A file's were taken as it was converted; very much other data is not read."""
-    if data.hashes is not None:
-        return np.asarray(data.hashes[rows])
-    return row_hashes(data, rows) if data.description.nbytes <= READ_UP_TO else rows
 
 
 def neighbours_are_alike(data: Dataset, rows: Array) -> bool:

@@ -12,8 +12,9 @@ from hfsweep.core.errors import InputError
 from hfsweep.core.hashing import hash_of
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING
+from hfsweep.datasets.meaning.copies import hashes_of
 from hfsweep.datasets.sampling.folds import Cut, Shortage, cut_into_folds, folds_for
-from hfsweep.datasets.sampling.likeness import has_near_repeats, hashes_of
+from hfsweep.datasets.sampling.likeness import has_near_repeats
 from hfsweep.datasets.sampling.view import view_of
 from hfsweep.datasets.source import (
     NO_FOLD,
