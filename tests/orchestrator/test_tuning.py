@@ -147,7 +147,7 @@ def mlflow_state():
 
 def test_more_seeds_change_no_choice_and_lose_no_note_or_model(capsys):
     spec = DEFAULT | {"tuning_seeds": None}
-    first = tiny(**spec, seeds=1)
+    first = tiny(**spec, seeds=[5])
     client, runs = mlflow_runs(uri := f"sqlite:///{Store().mlflow_database}", "small")
     client.set_tag(runs[first.best().trial_id].info.run_id, "mlflow.note.content", "mine")
     before = mlflow_state()

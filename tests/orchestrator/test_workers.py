@@ -108,11 +108,8 @@ def test_truncated_weights_are_trained_again():
         f"trials/{next(iter(trials_in(sweep)))}/weights-6.safetensors", before[0][:999]
     )
     more = whole_grid("seeds=1", "metrics={kl: {train_samples: 50}}")
-    assert [state.status for state in states(more, without_ray(more)).values()] == [
-        "started",
-        "done",
-    ]
-    assert final_weights(without_ray(more), sweep) == before
+    assert [state.status for state in states(more, without_ray(more)).values()] == ["done"] * 2
+    assert final_weights(store, sweep) == before
 
 
 def test_the_optimiser_is_kept_when_asked():
