@@ -10,7 +10,6 @@ from importlib import import_module
 from pathlib import Path
 
 import typer
-from hfsweep.orchestrator.spec.sweep import Reporting, Resources
 
 from hfsweep.core.component import find, installed
 from hfsweep.core.hashing import digest
@@ -18,8 +17,7 @@ from hfsweep.datasets import Source
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.cli import app
 from hfsweep.orchestrator.spec.data import OWN_KEYS
-from hfsweep.orchestrator.spec.document import KEYS
-from hfsweep.orchestrator.spec.search import Searching
+from hfsweep.orchestrator.spec.settings import KEYS, Reporting, Resources, Searching
 from hfsweep.trainer import VAE, Model, Term, Training
 
 PACKAGES = ("datasets", "metrics", "orchestrator", "trainer")
@@ -47,9 +45,8 @@ def commands(command, name):
 
 
 def settings(name, cls):
-    """Each with the value that ids leave out. To change a default, keep that in `first_defaults`."""
-    defaults = {key: field.default for key, field in cls.model_fields.items()} | cls.first_defaults
-    return (f"{name}.{key} = {value}" for key, value in defaults.items())
+    """Each with its default. Ids leave a component's out, so changing one needs a new revision."""
+    return (f"{name}.{key} = {field.default}" for key, field in cls.model_fields.items())
 
 
 def spec_keys():
@@ -75,6 +72,12 @@ def signature(name, function):
     return f"python {name}({', '.join(parameters)})"
 
 
+def members(cls):
+    """With those of a base class that users do not see."""
+    bases = [base for base in cls.__bases__ if base.__name__ in ("BaseRecipe", "BaseTrial")]
+    return {key: member for each in (*bases, cls) for key, member in vars(each).items()}
+
+
 def python_names():
     """Those that the reference, the guides and the examples show."""
     for package in PACKAGES:
@@ -83,7 +86,7 @@ def python_names():
             value, path = getattr(module, name), f"{package}.{name}"
             is_called = inspect.isfunction(value) or name in BUILT_IN_EXAMPLES
             yield signature(path, value) if is_called else f"python {path}"
-            for key, member in vars(value).items() if inspect.isclass(value) else ():
+            for key, member in members(value).items() if inspect.isclass(value) else ():
                 is_shown = member.__doc__ and not key.startswith(("_", "model_"))
                 if is_shown and inspect.isfunction(member):
                     yield signature(f"{path}.{key}", member)

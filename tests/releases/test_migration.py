@@ -1,6 +1,6 @@
 """Each archive is a folder in which that commit ran the specs, with its store and MLflow's database.
 
-They were made in /tmp/release, and lack only the reports' pictures and pages.
+They were made in /tmp/release, and lack only the reports' pictures and pages. Never edit one.
 """
 
 import errno
@@ -16,20 +16,36 @@ import pytest
 import torch
 
 from hfsweep.orchestrator import load_model, load_results, open_sweep, run
+from hfsweep.orchestrator.spec.document import parse, to_yaml
 from hfsweep.orchestrator.store.backends import LocalFiles
 from hfsweep.orchestrator.tracking.server import import_mlflow
 from support.sweeps import command, mlflow_runs, report_csv
 
 SWEEPS = [("ccb4ee5", "images"), ("b0544e5", "images"), ("b0544e5", "table")]
+TUNED = [("9d71698", name) for name in ("grid", "race", "search", "final")]
+
+
+def with_upgrade_steps(text, commit):
+    """What the changelog says to add, for a sweep to keep its trials and its table."""
+    spec = parse(text, "spec").plain()
+    for entry in spec.get("data", ()):
+        if entry["dataset"] == "cells.csv" and commit == "9d71698":
+            entry["split"] = False
+    if commit != "9d71698":
+        spec["defaults"] = "paper"
+    elif "extends" not in spec:
+        spec["tuning_seeds"] = spec["seeds"]
+    spec["report"] = {"statistic": "median-quartiles"} | spec.get("report", {})
+    return to_yaml(spec)
 
 
 def unpack(commit):
     with tarfile.open(Path(__file__).with_name(f"{commit}.tar.xz")) as archive:
         archive.extractall(filter="data")
-    for file in Path("runs/sweeps").glob("*/manifest.json"):
+    for file in (*Path("runs/sweeps").glob("*/manifest.json"), *Path("runs").glob("identity/*")):
         file.write_text(file.read_text().replace("/tmp/release", str(Path.cwd())))
-    for file in Path().glob("*.yaml"):  # the changelog's step for keeping a sweep's trials
-        file.write_text(file.read_text() + "defaults: paper\n")
+    for file in Path().glob("*.yaml"):
+        file.write_text(with_upgrade_steps(file.read_text(), commit))
     with closing(sqlite3.connect("runs/mlflow.db")) as database, database:
         for table, column in (
             ("runs", "artifact_uri"),
@@ -53,16 +69,33 @@ def same_scores(now, then, score):
     pd.testing.assert_frame_equal(now, then, check_dtype=False)
 
 
-@pytest.mark.parametrize(("commit", "name"), SWEEPS)
+def same_table(now, then):
+    """In the numbers and the choices. Trials have had new ids since."""
+    kept = "dataset correlation method score n median q25 q75 mean configuration at_edge"
+    columns = [name for name in kept.split() if name in then]
+    now, then = (each[columns].replace("", np.nan) for each in (now, then))
+    pd.testing.assert_frame_equal(now, then, check_dtype=False)
+
+
+def in_mlflow(uri):
+    """The ids of all runs and models that are not deleted."""
+    client = import_mlflow()(uri)
+    experiments = [each.experiment_id for each in client.search_experiments()]
+    runs = {each.info.run_id for each in client.search_runs(experiments)}
+    return runs, {each.model_id for each in client.search_logged_models(experiments)}
+
+
+@pytest.mark.parametrize(("commit", "name"), [*SWEEPS, *TUNED])
 def test_a_sweep_reports_without_its_spec_data_or_plugins(commit, name, caplog):
     unpack(commit)
-    then = report_csv("trials.csv", name)
+    then, table = report_csv("trials.csv", name), report_csv("table.csv", name)
     for file in Path().glob("*.*"):
         file.unlink()
     now = open_sweep(name)
-    same_scores(now.trials, then, "mig" if name == "images" else "sap")
+    same_scores(now.trials, then, table["score"][0])
+    same_table(now.table, table)
     assert ("sap" in now.trials) == (commit == "b0544e5")  # ccb4ee5 tested it on fitted rows
-    command("report", name, status=int(commit == "ccb4ee5"))
+    command("report", name, "--set=report.figures=false", status=int(commit == "ccb4ee5"))
     assert caplog.text.count("Upgraded the store") == 1
 
 
@@ -75,7 +108,7 @@ def test_only_misread_data_is_trained_again_and_every_model_loads_as_before(
     then, before, runs = report_csv("trials.csv", name), weights(), mlflow_runs(uri, name)[1]
     trained = then[then["method"] != "pca"]
     models = {key: load_model(key).state_dict() for key in trained["trial_id"]}
-    done = command("run", f"{name}.yaml", "--in-process")
+    done = command("run", f"{name}.yaml", "--in-process", "--set=report.figures=false")
     misread = then["dataset"] == "deep.npz"  # its pixels were cut to 8 bits
     assert len(weights() - before) == misread.sum() and before <= weights()
     assert open_sweep(name).trials["sap"].notna().all()  # ccb4ee5's are computed again
@@ -88,6 +121,38 @@ def test_only_misread_data_is_trained_again_and_every_model_loads_as_before(
     assert "seed" in command("show", kept["trial_id"].iloc[0]).stdout
     now_runs = {each.info.run_id for each in mlflow_runs(uri, name)[1].values()}
     assert {runs[key].info.run_id for key in kept["trial_id"]} <= now_runs
+
+
+def test_tuned_sweeps_train_nothing_again_and_keep_their_runs_and_models():
+    uri = unpack("9d71698")
+    trials, before, (runs, models) = {*Path("runs/trials").iterdir()}, weights(), in_mlflow(uri)
+    assert len(runs) > 30 and models
+    for _, name in TUNED:
+        table, ids = report_csv("table.csv", name), {*report_csv("trials.csv", name)["trial_id"]}
+        done = command("run", f"{name}.yaml", "--in-process")
+        assert " 0 to train, 0 to score" in done.stderr
+        assert "defaults have changed" not in done.stderr
+        same_table(report_csv("table.csv", name), table)
+        assert {*report_csv("trials.csv", name)["trial_id"]} == ids
+    assert ({*Path("runs/trials").iterdir()}, weights()) == (trials, before)
+    assert in_mlflow(uri) == (runs, models)
+
+
+def test_plan_names_the_step_that_keeps_a_grids_tuning_seeds():
+    unpack("9d71698")
+    assert "tuning_seeds: 2" in command("plan", "grid.yaml", "--set=tuning_seeds=null").stderr
+
+
+def test_an_archive_of_format_2_is_imported_with_its_pilot(no_mlflow):
+    unpack("9d71698")
+    tables = {name: report_csv("table.csv", name) for name in ("grid", "final")}
+    Path("runs").rename("theirs")
+    command("import", "final.tar")
+    before = weights()
+    for name, table in tables.items():
+        same_table(open_sweep(name).table, table)
+    same_table(run("final.yaml", in_process=True).table, tables["final"])
+    assert weights() == before
 
 
 @pytest.mark.parametrize(("commit", "name"), SWEEPS)

@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from hfsweep.orchestrator.report.tuned import load_tuned
 
 from hfsweep.orchestrator import load_model, load_results
 from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.tuning.tuner import load_spec
 from hfsweep.trainer.vae import as_input
-from support.sweeps import command, mlflow_runs, names_in, report_csv, trials_in, without_ray
+from support.sweeps import command, mlflow_runs, names_in, report_csv, without_ray
 
 STOPPED = "methods={factor-vae: {kl: {}, adversarial_tc: {layers: 1, width: 4}}}"
 
@@ -54,7 +54,8 @@ def test_it_is_reported_and_extended_without_a_change():
     before, table = stored_files(), report_csv("table.csv", "kept")
     # Some of its trials diverged.
     command("report", "spec.yaml", "--set", "report.selection=oracle", status=1)
-    table = table.drop(columns="best_trial", errors="ignore")  # its ids are new
+    # Its ids are new, and `failed` now counts the seeds of a cell without a winner too.
+    table = table.drop(columns=["best_trial", "failed"], errors="ignore")
     pd.testing.assert_frame_equal(report_csv("table.csv", "kept")[table.columns], table)
     done = command("run", "spec.yaml", "--in-process", "--set", "seeds=3", status=1)
     assert "kept: 12 trials, 4 to train, 4 to score." in done.stderr
@@ -64,8 +65,8 @@ def test_it_is_reported_and_extended_without_a_change():
 
 
 def test_its_checkpoint_resumes():
-    sweep = load_tuned(Store().check(), "spec.yaml", [STOPPED, "seeds=1"])
-    (trial_id,) = trials_in(sweep)
+    sweep = load_spec("spec.yaml", changes := [STOPPED, "seeds=1"])
+    (trial_id,) = load_results("spec.yaml", changes)["trial_id"]  # which gives it today's id
     Path("runs/trials", trial_id, "weights-3.safetensors").unlink()
     resumed, afresh = (without_ray(sweep, location) for location in ("runs", "afresh"))
     assert "weights-3.safetensors" not in names_in(trial_id)  # it did not start over
