@@ -4,7 +4,7 @@ BIN := .venv/bin
 RUNNABLE := .venv/runnable
 READY := .venv/installed
 
-.PHONY: demo ui test test-cluster test-services test-faults test-in-process test-wheel test-features lint docs reference gpu-check cluster cluster-down
+.PHONY: demo ui test test-all test-brief test-cluster test-slow test-wheel test-tutorial test-features lint docs reference gpu-check cluster cluster-down
 
 demo: $(RUNNABLE)
 	$(BIN)/hfsweep run sweeps/demo.yaml
@@ -15,28 +15,38 @@ ui: $(RUNNABLE)
 test: $(READY)
 	$(BIN)/pytest -n 2 --dist worksteal --durations 10
 
-# Faults, the Compose topology, Slurm and the browser: as root, in a network that has only loopback.
-# .ci/run installs the servers that these need. They often wait, so three groups run side by side.
-ISOLATED = IN_PRIVATE_NAMESPACES=1 unshare --net --mount sh -c 'ip link set lo up && exec "$$@"' sh
-CLUSTER_TESTS = $(ISOLATED) $(BIN)/pytest -m cluster -p no:cacheprovider --durations 10
-SERVICES = tests/cluster/test_slurm.py tests/cluster/test_compose.py tests/cluster/test_lab.py
-FAULTS = tests/cluster/test_faults.py tests/cluster/test_platform.py
+# Everything. `.ci/run --all` installs the servers that it needs, and runs it.
+test-all: $(READY)
+	$(MAKE) --keep-going test test-slow test-tutorial test-features test-cluster
 
+# Faults, the Compose topology, Slurm and the browser: as root, in networks that have only loopback.
+# They often wait, so two groups run side by side.
+TOOLS = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hfsweep-ci-tools
+ISOLATED = IN_PRIVATE_NAMESPACES=1 PATH="$(abspath $(BIN)):$$PATH:$(TOOLS)/bin" \
+	unshare --net --mount sh -c 'ip link set lo up && exec "$$@"' sh
+CLUSTER_TESTS = $(ISOLATED) $(BIN)/pytest -m cluster -p no:cacheprovider --durations 10
+SERVICES = $(addprefix tests/cluster/test_,slurm.py compose.py lab.py reading.py)
+
+.PHONY: cluster-services cluster-faults
 test-cluster: $(READY)
 ifdef ARGS
 	$(CLUSTER_TESTS) $(ARGS)
 else
-	$(MAKE) --jobs 3 --keep-going --output-sync test-services test-faults test-in-process
+	$(MAKE) --jobs 2 --keep-going --output-sync cluster-services cluster-faults
 endif
 
-test-services:
+cluster-services:
 	$(CLUSTER_TESTS) $(SERVICES)
 
-test-faults:
-	$(CLUSTER_TESTS) $(FAULTS)
+cluster-faults:
+	$(CLUSTER_TESTS) $(addprefix --ignore=,$(SERVICES))
 
-test-in-process:
-	$(CLUSTER_TESTS) $(addprefix --ignore=,$(SERVICES) $(FAULTS))
+# One of those on a Ray cluster, and one in a browser.
+test-brief: $(READY)
+	$(CLUSTER_TESTS) -m brief tests/cluster
+
+test-slow: $(READY)
+	$(BIN)/pytest -m slow -n 2 --dist worksteal --durations 10
 
 # Two pretrained models, which it downloads. It needs micromamba.
 test-features: .venv/features/installed
@@ -47,6 +57,9 @@ test-features: .venv/features/installed
 
 test-wheel: $(READY)
 	tests/wheel.sh
+
+test-tutorial: $(READY)
+	tests/wheel.sh --full
 
 reference: $(READY)
 	$(BIN)/python docs/make_reference.py > docs/reference.md

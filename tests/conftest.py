@@ -24,6 +24,12 @@ os.environ |= {
 }
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if any(map(item.get_closest_marker, ("cluster", "pretrained", "slow", "gpu"))):
+            item.add_marker(pytest.mark.timeout(900))
+
+
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -36,6 +36,8 @@ def ends(value):
         return value[:: max(1, len(value) - 1)] if is_axis else [ends(each) for each in value]
     if not isinstance(value, dict):
         return value
+    if "around" in value:
+        return value["around"]
     if spaced := value.get("logspace") or value.get("linspace"):
         return spaced[:2]
     small = {key: ends(inner) for key, inner in value.items()}
@@ -70,8 +72,8 @@ def shrunk(spec, overrides=()):
     return load_spec(spec, [*overrides, *(f"{k}={json.dumps(v)}" for k, v in changes.items())])
 
 
-def in_process(sweep, store, options, display):
-    return Driver(sweep, store, replace(options, in_process=True), display)
+def in_process(tuner, options, display):
+    return Driver(tuner, replace(options, in_process=True), display)
 
 
 class Reader:
@@ -122,7 +124,7 @@ def pages_with(is_wanted):
 def test_a_pages_examples_run(page, monkeypatch):
     examples = [each for each in examples_in(page) if not each.why_not_run]
     text = "".join(example.text for example in examples)
-    monkeypatch.setattr("hfsweep.orchestrator.report.tuned.load_spec", shrunk)
+    monkeypatch.setattr("hfsweep.orchestrator.api.load_spec", shrunk)
     monkeypatch.setattr("hfsweep.orchestrator.driver.run.Driver", in_process)
     for folder in ("examples", "sweeps"):
         shutil.copytree(ROOT / folder, folder)

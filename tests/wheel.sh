@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Installs a built wheel in a new environment, and runs the quickstart and the tutorial away from the checkout.
+# Installs a built wheel in a new environment, and runs a short quickstart away from the checkout.
+# With --full, it runs the quickstart's steps and the tutorial at full size.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/.." && pwd)
 scratch=$(mktemp -d)
@@ -14,20 +15,24 @@ PATH=$scratch/venv/bin:$PATH
 mkdir "$scratch/première étude" && cd "$scratch/première étude"
 unset HFSWEEP_STORE MLFLOW_TRACKING_URI RAY_ADDRESS PYTHONPATH
 export HFSWEEP_OFFLINE=1 HFSWEEP_DATA=$scratch/données
-hfsweep run quickstart --set seeds=1 --set data.0.correlation=none
+changes=(seeds=1 data.0.correlation=none)
+[ "${1-}" = --full ] || changes+=(train.steps=10 'metrics={dci: {train_samples: 200, test_samples: 100}}')
+hfsweep run quickstart "${changes[@]/#/--set=}"
 test -s runs/mlflow.db
 test -s runs/sweeps/quickstart/report/traversals-toy-rooms.pdf
-python - <<'END'
+python - "${changes[@]}" <<'END'
 import sys, torch
 from hfsweep import core
 from hfsweep.orchestrator import load_model, load_results
 
 assert core.__file__.startswith(sys.prefix)
-trials = load_results("quickstart", ["seeds=1", "data.0.correlation=none"])
-assert len(trials) == 3 and trials["dci_disentanglement"].max() > 0.15
+trials = load_results("quickstart", sys.argv[1:])
+assert trials["dci_disentanglement"].count() == 3
+assert "train.steps=10" in sys.argv or trials["dci_disentanglement"].max() > 0.15
 assert load_model(trials["trial_id"][0])(torch.zeros(1, 3, 32, 32)).shape == (1, 10)
 END
 
+[ "${1-}" = --full ] || exit 0
 mkdir ../tutorial && cd ../tutorial
 python "$root/tests/support/manual.py" "$root/docs/tutorial.md" > ../tutorial.sh
 bash -euo pipefail ../tutorial.sh

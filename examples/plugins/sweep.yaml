@@ -1,6 +1,7 @@
 # A dataset, a model, a loss and a metric, each from a file beside this one.
 sweep: plugins
 seeds: 2
+tuning_seeds: 2
 data:
   - dataset: own_data:Spots
     correlation: [none, {name: diagonal, pairs: [[x, y]], sigma: 0.2}]

@@ -11,7 +11,7 @@ from support.sweeps import ROOT
 def private_namespaces():
     """These tests bind fixed ports, and mount over /etc/hosts and /srv."""
     if not os.environ.get("IN_PRIVATE_NAMESPACES"):
-        pytest.fail("run these through `make test-cluster`")
+        pytest.fail("run these through `make test-cluster ARGS=FILE`")
 
 
 @pytest.fixture(autouse=True, scope="session")
@@ -20,10 +20,18 @@ def workers_keep_their_priority():
     os.environ["RAY_worker_niceness"] = "0"  # noqa: SIM112
 
 
+@pytest.fixture(autouse=True, scope="session")
+def gate_file(tmp_path_factory):
+    """One for all tests, since a Ray that they share keeps the environment that it began with."""
+    os.environ["GATE"] = str(file := tmp_path_factory.mktemp("gate") / "gate")
+    return file
+
+
 @pytest.fixture
-def gate(tmp_path, monkeypatch):
+def gate(tmp_path, gate_file):
     """For specs with the term `held:Held`. `open()` lets training go on at its full speed."""
     shutil.copy(ROOT / "tests/support/held.py", tmp_path)
-    (file := tmp_path / "gate").touch()
-    monkeypatch.setenv("GATE", str(file))
-    return SimpleNamespace(open=file.unlink, is_reached=(tmp_path / "held").exists)
+    (held := gate_file.with_name("held")).unlink(missing_ok=True)
+    gate_file.touch()
+    yield SimpleNamespace(open=gate_file.unlink, is_reached=held.exists)
+    gate_file.unlink(missing_ok=True)

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import pandas as pd
@@ -21,6 +22,7 @@ pytestmark = [pytest.mark.cluster, pytest.mark.usefixtures("gate")]
 SPEC = """\
 sweep: small
 seeds: 2
+tuning_seeds: 2
 data: [{dataset: toy-mixture, rows: 1000}]
 model: {latents: 4, width: 8}
 train: {steps: 500, batch_size: 8, lr: 1e-3}
@@ -28,9 +30,9 @@ methods:
   beta-vae+hfs: {kl: {beta: [1, 4]}, hfs: {gamma: 3}, "held:Held": {}}
 metrics: {mig: {train_samples: 500}, reconstruction: {train_samples: 100}}
 resources: {gpu: 0, cpus: 1, pack_size: 2, checkpoint_seconds: 0.2}
-report: {figures: false, selection: oracle}
+report: {figures: false, score: mig}
 """
-SCORES = ["trial_id", "status", "mig", "reconstruction_error"]
+SCORES = ["trial_id", "role", "status", "mig", "reconstruction_error"]
 NODES = """
 import os, sys, ray.cluster_utils
 cluster = ray.cluster_utils.Cluster(True, head_node_args={"num_cpus": 0, "include_dashboard": False})
@@ -49,7 +51,9 @@ def undisturbed(tmp_path_factory):
     (folder / "spec.yaml").write_text(SPEC)
     shutil.copy(ROOT / "tests/support/held.py", folder)
     run_here(folder / "spec.yaml", store=folder / "runs", in_process=True)
-    return report_csv("trials.csv", store=folder / "runs")[SCORES]
+    trials = report_csv("trials.csv", store=folder / "runs")[SCORES]
+    assert trials["role"].value_counts().to_dict() == {"tuning": 4, "shown": 2}
+    return trials
 
 
 @pytest.fixture
@@ -69,25 +73,26 @@ def unharmed(undisturbed):
     return check
 
 
-@pytest.fixture
-def nodes(tmp_path):
-    """Starts several Ray nodes on this machine. A line on its input removes the first."""
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("{}")
-    secret, started = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "t" * 64}, []
+@contextmanager
+def nodes(folder, *options):
+    """Several Ray nodes on this machine, and the way to them. A line of input removes the first."""
+    (folder / "ray_bootstrap_config.yaml").write_text("{}")
+    secret, address = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": "t" * 64}, folder / "address"
+    start, environment = (
+        [sys.executable, "-c", NODES, repr(options)],
+        secret | {"HOME": str(folder)},
+    )
+    with Started(start, folder / "nodes.log", environment, stdin=-1, cwd=folder) as cluster:
+        wait_for(lambda: address.exists() and address.read_text())
+        cluster.joining = secret | {"RAY_ADDRESS": address.read_text()}
+        yield cluster
 
-    def start(options):
-        environment = secret | {"HOME": str(tmp_path)}
-        started.append(
-            Started(
-                [sys.executable, "-c", NODES, repr(options)], "nodes.log", environment, stdin=-1
-            )
-        )
-        address = wait_for(lambda: Path("address").exists() and Path("address").read_text())
-        return started[0], secret | {"RAY_ADDRESS": address}
 
-    yield start
-    for cluster in started:
-        cluster.__exit__()
+@pytest.fixture(scope="module")
+def shared_ray(tmp_path_factory):
+    """For the tests that leave Ray itself whole."""
+    with nodes(tmp_path_factory.mktemp("ray"), {"num_cpus": 3, "num_gpus": 2}) as cluster:
+        yield cluster
 
 
 def local_mlflow():
@@ -98,10 +103,10 @@ def driver(log="driver.log", env=None):
     return Started([HFSWEEP, "run", "spec.yaml"], log, env)
 
 
-def trainers(run):
+def trainers(ray):
     def found():
         return [
-            p for p in alive(run.family()) if re.match(r"ray::\w+\.train", " ".join(p.cmdline()))
+            p for p in alive(ray.family()) if re.match(r"ray::\w+\.train", " ".join(p.cmdline()))
         ]
 
     return wait_for(found)
@@ -113,18 +118,18 @@ def checkpoints():
     )
 
 
-def test_a_worker_killed_while_mlflow_is_down(unharmed, gate, monkeypatch):
+def test_a_worker_killed_while_mlflow_is_down(unharmed, shared_ray, gate, monkeypatch):
     uri = "http://127.0.0.1:5077"
     serve = [sys.executable, "-m", "mlflow", "server", "--port", "5077", "--workers", "1"]
     serve += ["--backend-store-uri", "sqlite:///server.db"]
     lean = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
     connect("sqlite:///server.db", Store().check(create=True))
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
-    with Started(serve, "mlflow.log", lean) as server, driver() as run:
+    with Started(serve, "mlflow.log", lean) as server, driver(env=shared_ray.joining) as run:
         wait_for(checkpoints)
         wait_for(lambda: "runs/create" in server.output())
         server.end()
-        trainers(run)[0].kill()
+        trainers(shared_ray)[0].kill()
         gate.open()
         assert run.wait() == 0
         assert "A worker was lost" in run.output()
@@ -135,9 +140,9 @@ def test_a_worker_killed_while_mlflow_is_down(unharmed, gate, monkeypatch):
         unharmed(uri)
 
 
-def test_a_node_removed(unharmed, nodes, gate):
-    cluster, environment = nodes([{"num_cpus": 1}] * 2)
-    with driver(env=environment) as run:
+@pytest.mark.brief
+def test_a_node_removed(unharmed, tmp_path, gate):
+    with nodes(tmp_path, *[{"num_cpus": 1}] * 2) as cluster, driver(env=cluster.joining) as run:
         wait_for(lambda: len({file.parent for file in checkpoints()}) == 4)
         cluster.stdin.write(b"\n")
         cluster.stdin.flush()
@@ -206,25 +211,27 @@ class Crashes(Metric):
 """
 
 
-def test_a_trial_or_metric_that_ends_its_process_or_hangs_fails_alone():
+def test_a_trial_or_metric_that_ends_its_process_or_hangs_fails_alone(shared_ray):
     Path("faulty.py").write_text(FAULTY)
     Path("spec.yaml").write_text(SPEC)
     changes = [
         "seeds=1",
+        "tuning_seeds=1",
         "train.steps=2",
         "methods={mine: {'faulty:Faulty': {weight: [13, 1, 17]}}}",
         "metrics={'faulty:Crashes': {}, mig: {train_samples: 50}}",
-        "resources={pack_size: 3, stall_seconds: 8}",
+        "resources={gpu: 0, cpus: 1, pack_size: 3, stall_seconds: 8}",
     ]
-    hfsweep("run", "spec.yaml", *(f"--set={change}" for change in changes), status=1)
-    trials = report_csv("trials.csv")
-    assert list(trials["status"]) == ["failed", "done", "failed"]
-    assert [reason[:17] for reason in trials["reason"]] == [
-        "it ended its proc",
-        "crashes: it ended",
-        "it hung: no progr",
+    settings = (f"--set={change}" for change in changes)
+    hfsweep("run", "spec.yaml", *settings, env=shared_ray.joining, status=1)
+    trials = report_csv("trials.csv").assign(reason=lambda each: each["reason"].str[:17])
+    assert sorted(trials[["faulty.weight", "role", "status", "reason"]].values.tolist()) == [
+        [1, "shown", "done", "crashes: it ended"],
+        [1, "tuning", "done", "crashes: it ended"],
+        [13, "tuning", "failed", "it ended its proc"],
+        [17, "tuning", "failed", "it hung: no progr"],
     ]
-    assert trials["mig"].count() == 1
+    assert trials["mig"].count() == 2
 
 
 def test_a_second_ctrl_c_ends_a_hung_run_and_starts_no_other_ray():
@@ -244,11 +251,11 @@ def test_a_second_ctrl_c_ends_a_hung_run_and_starts_no_other_ray():
     assert not list(Path().glob("ray/session*"))
 
 
-def test_a_full_disk(unharmed):
+def test_a_full_disk(unharmed, shared_ray):
     Path("runs").mkdir()
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=100m", "tmpfs", "runs"], check=True)
     try:
-        with driver() as run:
+        with driver(env=shared_ray.joining) as run:
             wait_for(checkpoints)
             while run.poll() is None:  # whatever is freed fills up again
                 subprocess.run(
@@ -298,11 +305,11 @@ class Scoring(Metric):
 """
 
 
-def test_nodes_are_checked_and_then_packs_get_their_own_gpu_and_scorers_none(nodes):
+def test_nodes_are_checked_and_then_packs_get_their_own_gpu_and_scorers_none(shared_ray):
     Path("spec.yaml").write_text(SPEC)
     Path("spies.py").write_text(SPIES.replace("FOLDER", repr(str(Path.cwd()))))
     Path("runs").mkdir()
-    _, environment = nodes([{"num_cpus": 3, "num_gpus": 2}])
+    environment = shared_ray.joining
     private = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs tmpfs runs && exec "$@"', "sh"]
     for cause, change, prefix in (
         ("does not see the driver's store", "seeds=1", private),
@@ -319,10 +326,11 @@ def test_nodes_are_checked_and_then_packs_get_their_own_gpu_and_scorers_none(nod
         "data.0.dataset=spies:Data",
         "methods.beta-vae+hfs.spies:Training={}",
         "metrics={'spies:Scoring': {train_samples: 50, test_samples: 50}}",
+        "report.score=one",
     ]
     hfsweep("run", "spec.yaml", *(f"--set={change}" for change in changes), env=environment)
     seen = [file.name.split()[1::2] for file in Path().glob("seen *")]
-    assert sorted(devices for role, devices in seen if role == "pack") == ["[0]", "[1]"]
+    assert {devices for role, devices in seen if role == "pack"} == {"[0]", "[1]"}
     assert {devices for role, devices in seen if role == "scorer"} == {"[]"}
 
 

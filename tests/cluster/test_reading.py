@@ -21,6 +21,7 @@ pytestmark = pytest.mark.cluster
 SPEC = {
     "sweep": "small",
     "seeds": 2,
+    "tuning_seeds": 1,
     "data": "toy-mixture",
     "train": {"steps": 20},
     "methods": {AWKWARD: {"kl": {"beta": [1, 4]}}, "shared": {"kl": {"beta": 4}}},
@@ -53,6 +54,7 @@ def page():
         yield playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
 
 
+@pytest.mark.brief
 def test_the_page_alone_has_its_downloads_and_leads_to_a_model(page):
     results, report = run(SPEC, in_process=True), Path("runs/sweeps/small/report")
     asked = []

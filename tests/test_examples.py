@@ -12,11 +12,12 @@ from nbclient import NotebookClient
 
 from support.sweeps import ROOT, command, hfsweep, report_csv
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.slow
+NO_FIGURES = "--set=report.figures=false"
 
 
 def test_the_plugins():
-    command("run", ROOT / "examples/plugins/sweep.yaml", "--in-process")
+    command("run", ROOT / "examples/plugins/sweep.yaml", "--in-process", NO_FIGURES)
     table = report_csv("table.csv", "plugins")
     assert list(table["method"]) == ["beta-vae", "decorrelated", "anchored"] * 2
     assert table["median"].min() > 30
@@ -25,7 +26,7 @@ def test_the_plugins():
 def test_from_a_folder_of_images_to_a_table():
     shutil.copytree(ROOT / "examples/own-images", "example")
     subprocess.run([sys.executable, "example/make_images.py"], check=True)
-    command("run", "example/sweep.yaml", "--in-process", "--set=train.steps=5")
+    command("run", "example/sweep.yaml", "--in-process", "--set=train.steps=5", NO_FIGURES)
     assert list(report_csv("table.csv", "plants")["n"]) == [2] * 4
     assert set(report_csv("scores.csv", "plants")["evaluation"]) == {"none", "held-out"}
 
@@ -33,15 +34,14 @@ def test_from_a_folder_of_images_to_a_table():
 def test_models_from_elsewhere():
     shutil.copytree(ROOT / "examples/outside", "example")
     subprocess.run([sys.executable, "example/their_model.py"], check=True)
-    smaller = "--set", "seeds=2", "--set", "report.figures=false"
-    hfsweep("run", "example/sweep.yaml", "--in-process", *smaller)
+    hfsweep("run", "example/sweep.yaml", "--in-process", "--set=seeds=2", NO_FIGURES)
     table = report_csv("table.csv", "outside").set_index(["score", "correlation", "method"])["mean"]
     assert table["mcc", "tied", "factors"] == pytest.approx(100)
     assert table["mcc", "tied", "hfs"] > table["mcc", "tied", "their encoder"] > 50
 
 
 def test_the_search():
-    command("run", ROOT / "examples/search.yaml", "--in-process")
+    command("run", ROOT / "examples/search.yaml", "--in-process", NO_FIGURES)
     assert set(report_csv("search.csv", "search")["state"]) == {"complete", "pruned"}
     baseline, hfs = report_csv("table.csv", "search")["median"]
     assert hfs > baseline + 10

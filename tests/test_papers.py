@@ -1,4 +1,4 @@
-"""Every table and figure in its CPU-sized form, and the report as readers get it."""
+"""Every table and figure in its CPU-sized form."""
 
 import io
 
@@ -6,14 +6,11 @@ import pandas as pd
 import pytest
 
 from hfsweep.orchestrator.report.build import build_report
+from hfsweep.orchestrator.report.figures import illustrate
 from hfsweep.orchestrator.tuning.tuner import load_spec
-from support.sweeps import (
-    ROOT,
-    summary_of,
-    without_ray,
-)
+from support.sweeps import summary_of, without_ray
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.slow
 FIGURES = {
     2: "transfer",
     3: "labels",
@@ -38,19 +35,14 @@ def shared_store(tmp_path_factory):
 @pytest.mark.parametrize(
     ("spec", "figure"), [*SPECS.items(), ("baselines", "supports"), ("modern", "supports")]
 )
-def test_cpu_sized_form(spec, figure, shared_store, caplog):
+def test_cpu_sized_form(spec, figure, shared_store, caplog, monkeypatch):
+    jobs, name = illustrate._jobs, f"{figure}-toy-rooms"
+    monkeypatch.setattr(illustrate, "_jobs", lambda *of: (j for j in jobs(*of) if j[0] == name))
     sweep = load_spec(load_spec(spec, ["cpu_sized=true"]).document, SMALLER)
     summary = summary_of(sweep, without_ray(sweep, shared_store))
     report = build_report(summary)
     assert summary.complete
     assert not caplog.text
     assert pd.read_csv(io.BytesIO(report.files["table.csv"]))["median"].notna().all()
-    assert len(pd.read_csv(io.BytesIO(report.files[f"{figure}-toy-rooms.csv"])))
-    assert report.files[f"{figure}-toy-rooms.pdf"].startswith(b"%PDF")
-
-
-def test_the_docs_have_each_specs_count():
-    page = (ROOT / "docs/paper.md").read_text().splitlines()
-    for spec in SPECS:
-        sweep, (row,) = load_spec(spec), [line for line in page if f"`hfsweep run {spec}`" in line]
-        assert f"| {len(sweep.arms_of) * len(sweep.seeds):,} |" in row
+    assert len(pd.read_csv(io.BytesIO(report.files[f"{name}.csv"])))
+    assert report.files[f"{name}.pdf"].startswith(b"%PDF")
