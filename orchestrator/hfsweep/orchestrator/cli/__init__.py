@@ -30,8 +30,16 @@ app.add_typer(datasets.app, name="data")
 
 
 class _Saying(logging.Handler):
+    """Each message once."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._said: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        say(self.format(record))
+        if (text := self.format(record)) not in self._said and not vars(record).get("is_notice"):
+            self._said.add(text)
+            say(text)
 
 
 def main() -> None:

@@ -76,7 +76,9 @@ class Loop:
     def _plan(self, train: bool) -> None:
         began, progress = time.monotonic(), self._progress
         moved, self._moved = self._moved, set()
-        waiting = (g for k, g in progress.goals.items() if progress.states[k].untrained)
+        waiting = (
+            progress.goals[k] for k, s in progress.states.items() if s.untrained or s.to_score
+        )
         if self._tuner.update(moved - {cell for goal in waiting for cell in goal.cells}):
             self._save()
             progress.follow()

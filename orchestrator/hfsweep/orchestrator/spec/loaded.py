@@ -180,6 +180,8 @@ class LoadedSpec:
             spare = int(own == 1 and recipe.dataset.has_tuning_rows())
             if own == 1 and folds:  # with nothing random, it gives one result for each set of rows
                 seeds = tuple(sorted({seed % folds for seed in self.seeds}))
+            elif len(grid) == 1:  # a few files take turns, so that every fold has one
+                seeds = tuple(range(max(own, min(folds, len(self.seeds)))))
         return CellEntry(cell, seeds, candidates, searches, spare)
 
     def _candidate(self, configuration: Configuration, at_edge: Sequence[str]) -> Candidate:

@@ -26,8 +26,15 @@ def perform(trainer: Trainer, task: Task) -> Iterator[Update | Fatal]:
         BufferingHandler(1000),
         threading.get_ident(),
     )
-    warnings.addFilter(lambda record: record.levelno >= logging.WARNING and record.thread == thread)
-    log.addHandler(warnings)
+
+    def is_notice(record: logging.LogRecord) -> bool:
+        record.is_notice = record.levelno >= logging.WARNING and record.thread == thread
+        return bool(vars(record)["is_notice"])
+
+    warnings.addFilter(is_notice)
+    log.handlers.insert(
+        0, warnings
+    )  # first, so that the command line can leave these to the driver
     try:
         if isinstance(task, ScoreTask):
             updates = score_trial(trainer.store, task)
