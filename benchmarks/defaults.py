@@ -26,7 +26,7 @@ def measure(argument: str, in_process: bool) -> str:
         run(spec, store=store, in_process=in_process)
         seconds = f"{time.monotonic() - began:.0f} s, {time.process_time() - cpu:.0f} CPU s"
         summary = open_sweep(spec | COMPARED, store).summary
-        (vae, pca), gain = summary.table["median"], summary.gains.iloc[0]
+        (vae, pca), gain = summary.table[summary.cells.statistic], summary.gains.iloc[0]
     return (
         f"{Path(file).name}: {seconds}; informativeness x 100 of {summary.table['n'][0]} VAEs {vae:.1f}, "
         f"of PCA {pca:.1f}, difference {gain.difference:+.1f} [{gain.low:+.1f}, {gain.high:+.1f}]"

@@ -17,9 +17,8 @@ from pathlib import Path
 import numpy as np
 
 from hfsweep.orchestrator import run
-from hfsweep.orchestrator.spec.describe import manifest_of
-from hfsweep.orchestrator.tuning.tuner import load_spec
 from hfsweep.orchestrator.store.store import Store
+from hfsweep.orchestrator.tuning.tuner import Tuner, load_spec
 
 ROOMS = ["none", "pair1-v2", "pairs2-v2", "pairs3-v1", "conf-v2"]
 SPEC = {
@@ -41,22 +40,21 @@ def make_up(store: Store) -> None:
     firsts = [entry | {"correlation": "none"} for entry in SPEC["data"]]
     few = SPEC | {"sweep": "few", "seeds": 1, "data": firsts, "methods": {"vae": {"kl": {}}}}
     real = run(few | {"report": {"figures": False}}, store=store, in_process=True).trials
-    manifest, rng = manifest_of(load_spec(SPEC)), np.random.default_rng(0)
+    spec = load_spec(SPEC)
+    sweep, rng = Tuner(spec, store).sweep, np.random.default_rng(0)
     for original in real.itertuples():
         record, folder = store.trial(original.trial_id), Path(store.location, "trials")
         shared = [file for file in (folder / record.id).iterdir() if "score" not in file.name]
-        scores = {
-            request: record.score(request) for request in manifest.targets[record.id].requests
-        }
-        for trial_id, (recipe, _) in manifest.trials.items():
-            if manifest.arms_of[recipe][0].dataset == original.dataset and trial_id != record.id:
+        scores = {request: record.score(request) for request in sweep.targets[record.id].requests}
+        for trial_id, uses in sweep.trials.items():
+            if uses[0].arm.cell.dataset == original.dataset and trial_id != record.id:
                 (folder / trial_id).mkdir()
                 for file in shared:
                     os.link(file, folder / trial_id / file.name)
                 for request, score in scores.items():
                     values = {name: rng.uniform(0.2, 0.8) for name in score["scores"]}
                     store.trial(trial_id).save_score(request, score | {"scores": values})
-    store.sweep("large").save_manifest(manifest)
+    store.sweep("large").save(Tuner(spec, store).sweep)
 
 
 def timed(*command: str) -> float:

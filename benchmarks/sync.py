@@ -24,11 +24,9 @@ def measure(store: Store, uri: str) -> dict[str, float]:
 
     from hfsweep.orchestrator.tracking.writer import Writer
 
-    manifest, client, seconds = store.sweep("large").manifest(), connect(uri, store), Counter()
-    writer, bare = Writer(manifest, store, uri), client.create_experiment("bare")
-    alone = (
-        key for key, (recipe, _) in manifest.trials.items() if len(manifest.arms_of[recipe]) == 1
-    )
+    sweep, client, seconds = store.sweep("large").load(), connect(uri, store), Counter()
+    writer, bare = Writer(sweep, store, uri), client.create_experiment("bare")
+    alone = (key for key, uses in sweep.trials.items() if len(uses) == 1)
 
     def timed(name, call, *arguments):
         began = time.perf_counter()

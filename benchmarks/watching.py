@@ -26,7 +26,7 @@ SPEC = {
     "train": {"steps": 10**6},
     "methods": {"brief": {"kl": {}, "train": {"steps": 100}}, "long": {"kl": {}}},
     "metrics": {"mcc": {"train_samples": 100}},
-    "resources": {"gpu": 0, "cpus": 1, "pack_size": 16},
+    "resources": {"gpu": 0, "cpus": 1, "pack_size": 16, "compile": False},
     "report": {"figures": False},
 }
 
@@ -45,7 +45,7 @@ def measure(store: Store, seconds: float) -> dict[str, float]:
 
     def noted(writer, trial_id, curves):
         write_curves(writer, trial_id, curves)
-        if writer.manifest.targets[trial_id].steps == SPEC["train"]["steps"]:
+        if writer.sweep.targets[trial_id].steps == SPEC["train"]["steps"]:
             began = os.path.getmtime(f"{store.location}/trials/{trial_id}/trial.json")
             first_points.setdefault(trial_id, time.time() - began)
 
