@@ -4,7 +4,7 @@ BIN := .venv/bin
 RUNNABLE := .venv/runnable
 READY := .venv/installed
 
-.PHONY: demo ui test test-all test-brief test-cluster test-slow test-wheel test-tutorial test-features lint docs reference gpu-check cluster cluster-down
+.PHONY: demo ui test test-all test-brief test-cluster test-slow test-wheel test-tutorial test-features lint docs reference gpu-check cluster cluster-image cluster-down
 
 demo: $(RUNNABLE)
 	$(BIN)/hfsweep run sweeps/demo.yaml
@@ -19,23 +19,28 @@ test: $(READY)
 test-all: $(READY)
 	$(MAKE) --keep-going test test-slow test-tutorial test-features test-cluster
 
-# Faults, the Compose topology, Slurm and the browser: as root, in networks that have only loopback.
+# Faults, containers, several hosts, Slurm and the browser: as root, in networks that reach nothing else.
 # They often wait, so two groups run side by side.
 TOOLS = $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/hfsweep-ci-tools
+export PODMAN_FOLDER ?= $(dir $(TOOLS))hfsweep-podman
 ISOLATED = IN_PRIVATE_NAMESPACES=1 PATH="$(abspath $(BIN)):$$PATH:$(TOOLS)/bin" \
 	unshare --net --mount sh -c 'ip link set lo up && exec "$$@"' sh
 CLUSTER_TESTS = $(ISOLATED) $(BIN)/pytest -m cluster -p no:cacheprovider --durations 10
 SERVICES = $(addprefix tests/cluster/test_,slurm.py compose.py lab.py reading.py)
 
-.PHONY: cluster-services cluster-faults
-test-cluster: $(READY)
+.PHONY: cluster-services cluster-faults test-images
+test-cluster: $(READY) $(if $(findstring test_compose,$(ARGS)),test-images)
 ifdef ARGS
 	$(CLUSTER_TESTS) $(ARGS)
 else
 	$(MAKE) --jobs 2 --keep-going --output-sync cluster-services cluster-faults
 endif
 
-cluster-services:
+# The builds need the network, which the tests lack. Their layers are kept for the next time.
+test-images:
+	tests/cluster/images.sh $(PODMAN_FOLDER)
+
+cluster-services: test-images
 	$(CLUSTER_TESTS) $(SERVICES)
 
 cluster-faults:
@@ -77,13 +82,16 @@ lint: $(READY)
 gpu-check: $(READY)
 	$(BIN)/python benchmarks/gpu_check.py $(ARGS)
 
+DOCKER_COMPOSE ?= docker compose
 WORKERS ?= $(if $(GPU),1,2)
 CPUS ?= $(shell $(PYTHON) -c 'import os; print(max(1, os.cpu_count() // $(WORKERS)))')
 COMPOSE = HFSWEEP_DEVICE=$(if $(GPU),cuda,cpu) HFSWEEP_WORKER_CPUS=$(CPUS) \
-	docker compose -f docker/compose.yaml $(if $(GPU),-f docker/compose.gpu.yaml)
+	$(DOCKER_COMPOSE) -f docker/compose.yaml $(if $(GPU),-f docker/compose.gpu.yaml)
 
-cluster: docker/.env
+cluster-image: docker/.env
 	$(COMPOSE) build head
+
+cluster: cluster-image
 	$(COMPOSE) up --detach --no-build --wait --scale worker=$(WORKERS)
 	@echo 'Ray: http://127.0.0.1:8265   MLflow: http://127.0.0.1:5000'
 	@echo 'To submit from this shell: set -a; . docker/.env; set +a'

@@ -67,12 +67,11 @@ services:
     depends_on:
       postgres: {condition: service_healthy}
     healthcheck:
-      # Not /health, which answers even when the host name is refused.
+      # Not /health, which answers even when the host name is refused. Not a CMD list, which
+      # Podman splits again at spaces.
       test:
-        - CMD
-        - python
-        - -c
-        - import urllib.request as r; r.urlopen('http://mlflow:5000/api/2.0/mlflow/experiments/search?max_results=1')
+        - CMD-SHELL
+        - python -c "import urllib.request as r; r.urlopen('http://mlflow:5000/api/2.0/mlflow/experiments/search?max_results=1')"
       interval: 10s
       start_period: 120s
 

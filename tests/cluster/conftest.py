@@ -9,7 +9,7 @@ from support.sweeps import ROOT
 
 @pytest.fixture(autouse=True, scope="session")
 def private_namespaces():
-    """These tests bind fixed ports, and mount over /etc/hosts and /srv."""
+    """These tests bind fixed ports, and make networks and mounts."""
     if not os.environ.get("IN_PRIVATE_NAMESPACES"):
         pytest.fail("run these through `make test-cluster ARGS=FILE`")
 

@@ -1,3 +1,5 @@
+"""The Compose file in containers, used from a shell on the host."""
+
 import json
 import os
 import shutil
@@ -7,21 +9,22 @@ import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from hfsweep.orchestrator import open_sweep
 from hfsweep.orchestrator.store.store import Store
-from support import compose, miniatures
-from support.processes import Started, answers
+from support import compose, hosts, miniatures
 from support.sweeps import ROOT, SMALL, command, hfsweep, mlflow_runs, report_csv, wait_for
 
 pytestmark = pytest.mark.cluster
-MLFLOW, STORE = "http://127.0.0.1:5000", Path("/srv/hfsweep/store")
+MLFLOW = "http://127.0.0.1:5000"
 
 
 @pytest.fixture(scope="module")
-def cluster():
-    with compose.cluster() as started:
-        yield started
+def cluster(tmp_path_factory):
+    with compose.cluster(tmp_path_factory.mktemp("compose")) as made:
+        yield made
 
 
 def ray(*arguments, shell):
@@ -33,25 +36,25 @@ def ray(*arguments, shell):
 
 
 def assert_kept_secret(secrets, cluster, more=b""):
-    shell, folder = cluster.shell, cluster.folder
+    shell = cluster.shell
     token = {"Authorization": f"Bearer {shell['RAY_AUTH_TOKEN']}"}
-    jobs = urllib.request.urlopen(
-        urllib.request.Request(f"{shell['RAY_ADDRESS']}/api/jobs/", headers=token)
-    ).read()
-    dump = ["pg_dump", "-h", "127.0.0.1", "-U", "mlflow", "mlflow"]
-    database = subprocess.run(
-        dump, env=os.environ | {"PGPASSWORD": shell["POSTGRES_PASSWORD"]}, stdout=-1, check=True
-    ).stdout
-    files = [
-        *folder.glob("*.log"),
-        *folder.glob("srv/**/*"),
-        *folder.glob("*/session_2*/logs/**/*"),
-    ]
-    places = {"jobs": jobs, "mlflow": database, "more": more} | {
-        f: f.read_bytes() for f in files if f.is_file()
+    jobs = urllib.request.Request(f"{shell['RAY_ADDRESS']}/api/jobs/", headers=token)
+    dump = f"PGPASSWORD={shell['POSTGRES_PASSWORD']} pg_dump -h 127.0.0.1 -U mlflow mlflow"
+    logs = "find /tmp/ray/session_latest/logs/ -type f -exec cat {} +"
+    places = {
+        "jobs": urllib.request.urlopen(jobs).read(),
+        "mlflow": cluster.podman("exec", "hfsweep-postgres-1", "sh", "-c", dump),
+        "more": more,
     }
-    assert b"hfsweep run" in jobs
-    assert b"loss/total" in database
+    for name in cluster.containers():
+        places[name] = cluster.podman("logs", name)
+        if "head" in name or "worker" in name:
+            places[name] += cluster.podman("exec", name, "sh", "-c", logs, check=False)
+    for folder in (cluster.volume("store"), cluster.volume("artifacts"), Path("runs")):
+        places |= {file: file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+    assert b"hfsweep run" in places["jobs"]
+    assert b"loss/total" in places["mlflow"]
+    assert b" done" in places["hfsweep-head-1"]
     assert not [
         place
         for place, content in places.items()
@@ -73,13 +76,21 @@ def test_the_files_are_valid(tmp_path):
     assert (tmp_path / "docker/.env").stat().st_mode & 0o077 == 0
 
 
-def test_the_quickstart_on_the_compose_cluster(cluster, gate):
+def trials_with(pattern, store="runs"):
+    return {file.parent.name for file in Path(store).glob(f"trials/*/{pattern}")}
+
+
+def test_the_quickstart_goes_out_and_comes_home(cluster):
     shell = cluster.shell
-    with cluster.ray():
-        wrong = hfsweep("submit", "quickstart", env=shell | {"RAY_AUTH_TOKEN": "wrong"}, status=2)
+    with cluster.up():
+        theirs, gate = cluster.volume("store"), cluster.volume("data") / "gate"
+        wrong = hfsweep("pull", "quickstart", env=shell | {"RAY_AUTH_TOKEN": "wrong"}, status=2)
         assert "refused the token" in wrong.stderr
 
-        # Its last method is held, so `status` and `stop` find some trials done and some in training.
+        # Its last method is held, so that some trials are done while others are in training.
+        held = (ROOT / "tests/support/held.py").read_text()
+        Path("held.py").write_text(held.replace('os.environ["GATE"]', '"/srv/hfsweep/data/gate"'))
+        gate.touch()
         changes = [
             "methods.beta-vae+hfs.held:Held={seconds: 1}",
             "model={type: dense, layers: 1, width: 8}",
@@ -92,79 +103,87 @@ def test_the_quickstart_on_the_compose_cluster(cluster, gate):
         printed = ray(*submit, shell=shell)
         assert "Dashboard: http://127.0.0.1:8265" in printed
         assert f"MLflow: {MLFLOW}" in printed
-        record = Store(STORE).sweep("quickstart")
-        wait_for(gate.is_reached)
+        record = Store(theirs).sweep("quickstart")
+        wait_for(gate.with_name("held").exists)
         wait_for(lambda: (seen := record.status()) and seen.done and seen.seconds_left)
         status = json.loads(hfsweep("status", "quickstart", "--json", env=shell, status=1).stdout)
         assert sum(status[state] for state in ("done", "scoring", "running", "waiting")) == 18
         for figure in ("done", "running", "steps_per_second", "seconds_left"):
             assert status[figure] > 0, status
+        assert "Pull again later" in hfsweep("pull", env=shell).stdout
+        assert 0 < len(trials_with("score-*")) < 18
+        early = {file: file.stat().st_mtime_ns for file in Path("runs").glob("trials/*/*")}
+
         hfsweep("stop", env=shell)
         assert "Stopping at a checkpoint" in hfsweep("logs", env=shell).stdout
-        assert list(STORE.glob("trials/*/checkpoint-*"))
-        assert "RUNNING" not in {
-            run.info.status for run in mlflow_runs(MLFLOW, "quickstart")[1].values()
-        }
-        assert 0 < len(list(STORE.glob("trials/*/done.json"))) < 18
+        assert trials_with("checkpoint-*", theirs)
+        _, runs = mlflow_runs(MLFLOW, "quickstart")
+        assert "RUNNING" not in {run.info.status for run in runs.values()}
 
-        gate.open()
+        gate.unlink()
         printed = ray(*submit, "--wait", shell=shell)
         assert "18/18 done" in printed
         assert f"Browse the runs at {MLFLOW}" in printed
-        hosts = {json.loads(file.read_text())["host"] for file in STORE.glob("trials/*/done.json")}
-        assert hosts == {"worker-1", "worker-2"}
-        assert list(report_csv("table.csv", "quickstart", STORE)["n"]) == [3] * 6
-        assert [run.info.status for run in mlflow_runs(MLFLOW, "quickstart")[1].values()] == [
-            "FINISHED"
-        ] * 19
+        assert "/srv/" not in printed
+        assert "--trust-plugins" not in printed  # they are the submitter's own
+        assert Path(printed.rpartition("Report: ")[2].strip(), "report.html").exists()
+        assert early == {file: file.stat().st_mtime_ns for file in early}
+        table = report_csv("table.csv", "quickstart", theirs)
+        assert list(table["n"]) == [3] * 6
+        assert {*table["best_trial"]} <= trials_with("weights-*") < trials_with("done.json")
+        workers = {json.loads(f.read_text())["host"] for f in theirs.glob("trials/*/done.json")}
+        assert len(workers) == 2
+        _, runs = mlflow_runs(MLFLOW, "quickstart")
+        assert [run.info.status for run in runs.values()] == ["FINISHED"] * 19
+
+        hfsweep("pull", "quickstart", "--all-weights", env=shell)
+        assert len(trials_with("weights-*")) == 18
+        refused = hfsweep("pull", "quickstrat", env=shell, status=2).stderr
+        assert "on the cluster: unknown sweep 'quickstrat'; did you mean 'quickstart'?" in refused
+        left = cluster.podman("exec", "hfsweep-head-1", "ls", "/tmp/ray/session_latest/logs/")
+        assert b"hfsweep-offer" not in left
         assert "0 GPU" in hfsweep("submit", "table1-cell", env=shell, status=2).stdout
         assert_kept_secret([shell["RAY_AUTH_TOKEN"], shell["POSTGRES_PASSWORD"]], cluster)
 
+    assert not cluster.containers("--all")
+    assert "that the cluster is up" in hfsweep("pull", env=shell, status=2).stderr
+    hfsweep("report", "quickstart", env=shell)
+    assert report_csv("table.csv", "quickstart").equals(table)
+    assert [record.name for record in Store().sweeps()] == ["quickstart"]
+    best = open_sweep("quickstart").best()
+    assert np.isfinite(codes := best.encode(best.sample(5)[0])).all()
+    assert len(codes) == 5
 
-def test_a_plugin_and_a_data_file_with_the_store_on_s3(cluster, monkeypatch):
-    keys = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "s3cr3t-of-the-bucket"}
-    s3 = keys | {"AWS_DEFAULT_REGION": "us-east-1", "AWS_ENDPOINT_URL": "http://127.0.0.1:8333"}
-    for name, value in s3.items():
-        monkeypatch.setenv(name, value)
-    Path("weed").mkdir()
-    weed = [
-        "weed",
-        "server",
-        "-s3",
-        "-dir=weed",
-        "-ip=127.0.0.1",
-        "-master.volumeSizeLimitMB=64",
-        "-volume.max=100",
-        "-volume.port=8081",
-    ]
+
+def test_a_plugin_and_a_data_file_with_the_store_on_s3(cluster, monkeypatch, tmp_path):
     miniatures.shapes3d(Path("my rooms.h5"))
-    Path("own_loss.py").write_text((ROOT / "examples/plugins/own_loss.py").read_text())
+    shutil.copy(ROOT / "examples/plugins/own_loss.py", ".")
     spec = SMALL.replace("toy-sprites", "my rooms.h5").replace(
         "methods:", "methods:\n  mine: {'own_loss:Decorrelate': {}}"
     )
     Path("spec.yaml").write_text(spec)
-    with Started(weed, "weed.log"):
-        wait_for(lambda: answers("http://127.0.0.1:8333/status"))
-        subprocess.run(
-            ["weed", "shell", "-master=127.0.0.1:9333"],
-            input=b"s3.bucket.create -name runs",
-            check=True,
-        )
-        shell = cluster.shell
-        with cluster.ray(HFSWEEP_CLUSTER_STORE="s3://runs/lab"):
+    hosts.shell("ip address replace 10.78.0.1/32 dev lo")  # which the containers can reach
+    shell = cluster.shell
+    with hosts.bucket(tmp_path, "10.78.0.1") as s3:
+        for name, value in (s3 | {"HFSWEEP_CLUSTER_STORE": "s3://runs/lab"}).items():
+            monkeypatch.setenv(name, value)
+        store = Store("s3://runs/lab")
+        with cluster.up():
             assert "6/6 done" in hfsweep("submit", "spec.yaml", "--wait", env=shell).stdout
-            assert "0 to train" in hfsweep("submit", "spec.yaml", "--wait", env=shell).stdout
-            monkeypatch.setenv("HFSWEEP_STORE", "s3://runs/lab")
-            assert "mine" in command("report", "small").stdout
-            assert "No damage" in command("verify").stdout
+            shared = shell | {"HFSWEEP_STORE": store.location}
+            again = hfsweep("submit", "spec.yaml", "--wait", env=shared).stdout
+            assert "0 to train" in again
+            assert "The cluster writes to your own store" in again
             assert len(mlflow_runs(MLFLOW, "small")[1]) == 7
-            store = Store("s3://runs/lab")
             stored = b"".join(
                 store.files.read(f"trials/{path}") for path in store.files.sizes("trials")
             )
-            assert_kept_secret(
-                [keys["AWS_SECRET_ACCESS_KEY"], shell["RAY_AUTH_TOKEN"]], cluster, stored
-            )
+            secrets = [s3["AWS_SECRET_ACCESS_KEY"], shell["RAY_AUTH_TOKEN"]]
+            assert_kept_secret(secrets, cluster, stored)
+        for location in ("runs", store.location):
+            monkeypatch.setenv("HFSWEEP_STORE", location)
+            assert "mine" in command("report", "small").stdout
+            assert "No damage" in command("verify").stdout
         assert_reads_survive_replacing(store)
         command("rm", "small", "--yes")
         assert not store.files.sizes("trials")

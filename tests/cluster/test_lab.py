@@ -10,8 +10,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from hfsweep.orchestrator.store.store import Store
 from support import lab
-from support.compose import _postgres
-from support.processes import Started, answers
+from support.processes import Started, answers, postgres
 from support.sweeps import HFSWEEP, wait_for
 from support.vectors import write_tiny
 
@@ -23,9 +22,7 @@ def test_two_stores_with_one_name_on_postgresql(monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", "postgresql+psycopg2://lab:lab@127.0.0.1:5439/lab")
     with tempfile.TemporaryDirectory() as folder:
         Path(folder).chmod(0o755)
-        with Started(
-            [*_postgres(Path(folder), settings), "-p", "5439"], "postgres.log", cwd=folder
-        ):
+        with Started([*postgres(Path(folder), settings), "-p", "5439"], "postgres.log", cwd=folder):
             ready = ["pg_isready", "-q", "-h", "127.0.0.1", "-p", "5439"]
             wait_for(lambda: not subprocess.run(ready).returncode)
             lab.check_two_stores_with_one_name()

@@ -41,7 +41,8 @@ def commands(command, name):
     for option in (each for each in command.params if each not in arguments):
         yield from (f"command {name}: {flag}" for flag in option.opts)
     for word, inner in getattr(command, "commands", {}).items():
-        yield from commands(inner, f"{name} {word}")
+        if not inner.hidden:
+            yield from commands(inner, f"{name} {word}")
 
 
 def settings(name, cls):

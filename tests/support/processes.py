@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
 import urllib.request
 from pathlib import Path
@@ -56,3 +57,33 @@ class Started(subprocess.Popen):
 def answers(url):
     with contextlib.suppress(OSError):
         return urllib.request.urlopen(url, timeout=5).status == 200
+
+
+def postgres(folder, environment):
+    """Makes a database, and gives the command that serves it."""
+    programs, data = max(Path("/usr/lib/postgresql").glob("*/bin")), folder / "postgres"
+    data.mkdir()
+    shutil.chown(data, "postgres")
+    (folder / "password").write_text(environment["POSTGRES_PASSWORD"])
+    user = ["runuser", "-u", "postgres", "--"]
+    options = [
+        "-U",
+        environment["POSTGRES_USER"],
+        "--pwfile",
+        folder / "password",
+        "-A",
+        "scram-sha-256",
+    ]
+    subprocess.run(
+        [*user, programs / "initdb", "-D", data, *options], check=True, cwd=folder, stdout=-3
+    )
+    single = [*user, programs / "postgres", "--single", "-D", data, "postgres"]
+    subprocess.run(
+        single,
+        input=f"CREATE DATABASE {environment['POSTGRES_DB']}",
+        text=True,
+        check=True,
+        cwd=folder,
+        stdout=-3,
+    )
+    return [*user, programs / "postgres", "-D", data, "-k", data]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from hfsweep.core.errors import InputError, unknown
+from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.driver.display import Display
 from hfsweep.orchestrator.driver.options import RunOptions
 from hfsweep.orchestrator.driver.surroundings import surroundings_kept
@@ -19,6 +19,7 @@ from hfsweep.orchestrator.planning.understanding import explained
 from hfsweep.orchestrator.report.statistics.results import read_results
 from hfsweep.orchestrator.report.summary import Summary, summarize
 from hfsweep.orchestrator.report.sweep_results import SweepResults
+from hfsweep.orchestrator.settings import pull_hint
 from hfsweep.orchestrator.spec.load import Spec, restyled
 from hfsweep.orchestrator.spec.loaded import LoadedSpec
 from hfsweep.orchestrator.store.choices import Sweep
@@ -45,6 +46,7 @@ __all__ = [
     "report",
     "run",
     "sync",
+    "winning_trials",
 ]
 
 
@@ -171,12 +173,15 @@ def find_sweep(target: Spec, overrides: Sequence[str], store: Store) -> Sweep:
         tuner = _tuner(load_spec(target, overrides), store)
         if notice := defaults_notice(tuner.spec, tuner.sweep, store.sweep(tuner.spec.name)):
             Display().say(notice)
+        if (hint := pull_hint(tuner.spec.name)) and all(
+            state.untrained for state in store.states(tuner.sweep.targets).values()
+        ):
+            Display().say(f"Your store has no results of {tuner.spec.name}.{hint}")
         return tuner.sweep
     except InputError as error:
         names = [record.name for record in store.sweeps()]
-        if not (
-            is_name and names and str(error).startswith(("unknown spec", f"{target}: no such"))
-        ):
+        is_sweep = is_name and (names or pull_hint())
+        if not (is_sweep and str(error).startswith(("unknown spec", f"{target}: no such"))):
             raise
         if stored:
             raise InputError(
@@ -190,7 +195,7 @@ def find_sweep(target: Spec, overrides: Sequence[str], store: Store) -> Sweep:
             ) from None
         if Path(str(target)).suffix:
             raise
-        raise unknown("sweep", target, names) from None
+        raise store.unknown_sweep(str(target)) from None
 
 
 def report(sweep: Sweep, store: Store, out: Path | None, force: bool = False) -> Summary:
@@ -242,6 +247,11 @@ def losing_trials(record: SweepRecord, store: Store) -> set[str]:
             is_idle = not store.sweep(name).driver()
             losers -= _needed(settled(other, store), store) if other and is_idle else held.trials
     return losers
+
+
+def winning_trials(sweep: Sweep, store: Store) -> set[str]:
+    """The best of each cell of the table."""
+    return {*summarize(settled(sweep, store), store).table.get("best_trial", ())}
 
 
 def _needed(sweep: Sweep, store: Store) -> set[str]:

@@ -57,6 +57,16 @@ def jobs_address() -> str | None:
     return None if in_job() else os.environ.get("RAY_API_SERVER_ADDRESS") or cluster_address()
 
 
+def pull_hint(name: str = "NAME") -> str:
+    """For the end of a message that says what the local store lacks."""
+    if not jobs_address():
+        return ""
+    return (
+        "\nA cluster is set, and its results are not in your store until you run "
+        f"`hfsweep pull {name}`."
+    )
+
+
 def in_job() -> bool:
     return JOB in os.environ
 

@@ -8,7 +8,16 @@ import typer
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.terminal import say
-from hfsweep.orchestrator.cli import bench, cluster, datasets, housekeeping, init, score, sweeps
+from hfsweep.orchestrator.cli import (
+    bench,
+    cluster,
+    datasets,
+    housekeeping,
+    init,
+    pull,
+    score,
+    sweeps,
+)
 from hfsweep.orchestrator.settings import adopt_submitters_settings
 
 app = typer.Typer(
@@ -23,6 +32,7 @@ app = typer.Typer(
 app.add_typer(init.app)
 app.add_typer(sweeps.app)
 app.add_typer(cluster.app)
+app.add_typer(pull.app)
 app.add_typer(housekeeping.app)
 app.add_typer(score.app)
 app.add_typer(bench.app)

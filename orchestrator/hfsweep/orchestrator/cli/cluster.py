@@ -1,26 +1,30 @@
 """Commands that start, watch and stop a sweep, on a cluster or here."""
 
-import os
 import sys
 import time
-from contextlib import AbstractContextManager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.terminal import say, show
 from hfsweep.orchestrator.cli import sweeps
-from hfsweep.orchestrator.cli.common import AsJson, Overrides, Spec, default_store, print_json
-from hfsweep.orchestrator.settings import jobs_address
-
-if TYPE_CHECKING:
-    from hfsweep.orchestrator.executors.ray.jobs import Jobs
+from hfsweep.orchestrator.cli.common import (
+    AsJson,
+    Overrides,
+    Spec,
+    Target,
+    default_store,
+    jobs_at,
+    name_of,
+    print_json,
+)
+from hfsweep.orchestrator.cli.pull import bring_home
+from hfsweep.orchestrator.settings import in_job, jobs_address
 
 app = typer.Typer()
-Target = Annotated[str | None, typer.Argument(help="A sweep's name or spec file, or a job's id.")]
 START_SECONDS = 90  # that `submit` waits to see the cluster accept the sweep
 
 
@@ -29,7 +33,9 @@ def submit(
     spec: Spec,
     overrides: Overrides = None,
     retry_failed: sweeps.RetryFailed = False,
-    wait: Annotated[bool, typer.Option("--wait", help="Follow the job to its end.")] = False,
+    wait: Annotated[
+        bool, typer.Option("--wait", help="Follow the job to its end, and pull its results.")
+    ] = False,
 ) -> None:
     """Run a sweep as a Ray job that outlives this terminal."""
     if not (address := jobs_address()):
@@ -38,7 +44,7 @@ def submit(
     from hfsweep.orchestrator.tuning.tuner import load_spec
 
     sweep = load_spec(spec, overrides or ())
-    with _jobs(address) as jobs:
+    with jobs_at(address) as jobs:
         job = jobs.submit(sweep, (["--retry-failed"] if retry_failed else []))
         deadline = time.monotonic() + START_SECONDS
         show(f"Submitted {job}.\nDashboard: {jobs.dashboard}/#/jobs/{job}")
@@ -49,10 +55,12 @@ def submit(
             ):
                 show(
                     "The job goes on without this terminal. See `hfsweep status`, `hfsweep logs` "
-                    "and `hfsweep stop`."
+                    f"and `hfsweep stop`. `hfsweep pull {sweep.name}` brings its results here."
                 )
                 break
         code = jobs.exit_status(job)
+        if wait and code != 2:  # which says that the cluster refused it
+            bring_home(jobs, sweep.name, False, lambda plugins: plugins == sweep.plan.plugins)
     raise typer.Exit(code)
 
 
@@ -60,9 +68,9 @@ def submit(
 def status(target: Target = None, as_json: AsJson = False) -> None:
     """Show how many trials are done, running, failed and waiting."""
 
-    name = _name(target)
+    name = name_of(target)
     if address := jobs_address():
-        with _jobs(address) as jobs:
+        with jobs_at(address) as jobs:
             if name and name.startswith("hfsweep-"):
                 name = jobs.find(name).metadata["hfsweep.sweep"]
             output, code = jobs.ask(
@@ -74,9 +82,12 @@ def status(target: Target = None, as_json: AsJson = False) -> None:
     records = [store.sweep(name)] if name else [s for s in store.sweeps() if not s.is_dated]
     found = [each for record in records if (each := store.status_of(record))]
     if not found:
+        lack = f"has no sweep{f' named {name!r}' if name else ''} yet."
         raise InputError(
-            f"{store.location} has no sweep{f' named {name!r}' if name else ''} yet. "
-            "`hfsweep ls` lists its sweeps, and HFSWEEP_STORE chooses another store."
+            f"the cluster {lack}"
+            if in_job()
+            else f"{store.location} {lack} `hfsweep ls` lists its sweeps, and HFSWEEP_STORE "
+            "chooses another store."
         )
     if as_json:
         rows = [asdict(each) for each in found]
@@ -102,8 +113,8 @@ def logs(
             "RAY_ADDRESS is not set, so there is no cluster to ask. A local run writes its log "
             "to its own terminal."
         )
-    with _jobs(address) as jobs:
-        job = jobs.find(_name(target)).submission_id
+    with jobs_at(address) as jobs:
+        job = jobs.find(name_of(target)).submission_id
         for text in jobs.follow(job) if follow else [jobs.log(job)]:
             _relay(text)
 
@@ -113,12 +124,12 @@ def stop(target: Target = None) -> None:
     """Stop a sweep at a checkpoint."""
 
     if address := jobs_address():
-        with _jobs(address) as jobs:
-            name = jobs.find(_name(target)).metadata["hfsweep.sweep"]
+        with jobs_at(address) as jobs:
+            name = jobs.find(name_of(target)).metadata["hfsweep.sweep"]
             while not (job := jobs.find(name)).status.is_terminal():  # a second one may be waiting
                 jobs.stop(job.submission_id)
     else:
-        name = _stop_here(_name(target))
+        name = _stop_here(name_of(target))
     show(f"{name} is stopped. Run or submit it again to continue.")
 
 
@@ -146,12 +157,6 @@ def _relay(log: str) -> None:
     sys.stdout.flush()
 
 
-def _jobs(address: str) -> "AbstractContextManager[Jobs]":
-    from hfsweep.orchestrator.executors.ray.jobs import cluster_jobs
-
-    return cluster_jobs(address)
-
-
 def _stop_here(name: str | None) -> str:
     """Stop the running sweep, and wait until its driver has ended."""
     running = [
@@ -168,14 +173,3 @@ def _stop_here(name: str | None) -> str:
         running[0].withdraw_tokens()
         time.sleep(0.5)
     return running[0].name
-
-
-def _name(target: str | None) -> str | None:
-    if not target or not os.path.isfile(target):
-        return target
-    from hfsweep.orchestrator.spec.document import extended, read_document
-
-    document = extended(read_document(Path(target)), Path(target).parent)
-    if "sweep" not in document.entries():
-        raise document.error("`sweep` is missing")
-    return document.entries()["sweep"].label()

@@ -1,7 +1,10 @@
 """Arguments and output that several commands share."""
 
 import json
+import os
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,6 +12,7 @@ import typer
 from hfsweep.core.terminal import printable, show
 
 if TYPE_CHECKING:
+    from hfsweep.orchestrator.executors.ray.jobs import Jobs
     from hfsweep.orchestrator.store.store import Store
 
 Spec = Annotated[
@@ -23,6 +27,7 @@ Overrides = Annotated[
         help="Change a key of the spec for this command, as in train.steps=100. You can repeat it.",
     ),
 ]
+Target = Annotated[str | None, typer.Argument(help="A sweep's name or spec file, or a job's id.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace files that hfsweep did not write.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 
@@ -31,6 +36,27 @@ def default_store() -> "Store":
     from hfsweep.orchestrator.store.store import Store
 
     return Store()
+
+
+def jobs_at(address: str) -> "AbstractContextManager[Jobs]":
+    from hfsweep.orchestrator.executors.ray.jobs import cluster_jobs
+
+    return cluster_jobs(address)
+
+
+def name_of(target: str | None) -> str | None:
+    if not target or not os.path.isfile(target):
+        return target
+    from hfsweep.orchestrator.spec.document import extended, read_document
+
+    document = extended(read_document(Path(target)), Path(target).parent)
+    if "sweep" not in document.entries():
+        raise document.error("`sweep` is missing")
+    return document.entries()["sweep"].label()
+
+
+def in_bytes(count: int) -> str:
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
 
 
 def listed(text: str) -> list[str]:

@@ -6,15 +6,17 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from hfsweep.core.errors import InputError, unknown
+from hfsweep.core.errors import InputError
 from hfsweep.core.terminal import say, show
 from hfsweep.orchestrator.cli.common import (
     AsJson,
     Force,
     default_store,
+    in_bytes,
     print_json,
     print_table,
 )
+from hfsweep.orchestrator.settings import pull_hint
 
 if TYPE_CHECKING:
     from hfsweep.orchestrator.store.store import Store
@@ -26,12 +28,8 @@ Name = Annotated[str, typer.Argument(help="A sweep's name, as `hfsweep ls` lists
 
 def _record(name: str, store: "Store") -> "SweepRecord":
     if not store.sweep(name).exists():
-        raise unknown("sweep", name, [record.name for record in store.sweeps()])
+        raise store.unknown_sweep(name)
     return store.sweep(name)
-
-
-def _size(count: int) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:,.1f} MB"
 
 
 @app.command()
@@ -66,15 +64,17 @@ def ls(as_json: AsJson = False) -> None:
             row["sweep"] + ((" (running)") if (row["running"]) else ""),
             row["last_run"] or "",
             f"{row['done'] or 0:,}/{row['trials']:,}",
-            _size(row["bytes"]),
+            in_bytes(row["bytes"]),
         ]
         for row in rows
     ]
     print_table(f"In {store.location}", ["sweep", "last run", "done", "size"], cells)
     show(
-        f"All trials take {_size(sum(sizes.values()))}. A trial that several sweeps share counts "
+        f"All trials take {in_bytes(sum(sizes.values()))}. A trial that several sweeps share counts "
         "in the size of each."
     )
+    if not rows and (hint := pull_hint()):
+        show(hint.strip())
 
 
 @app.command("show")
@@ -91,7 +91,7 @@ def show_trial(
     if len(matches) != 1:
         raise InputError(
             f"{len(matches) or 'no'} trials in {store.location} begin with {trial!r}. "
-            "Copy an id from the report's trials.csv."
+            f"Copy an id from the report's trials.csv.{pull_hint()}"
         )
     record, sweeps = store.trial(matches[0]), {}
     for sweep in filter(None, (each.load() for each in store.sweeps())):
@@ -134,7 +134,7 @@ def rm(
         size = record.size() + sum(store.trial(trial_id).size() for trial_id in own)
         show(
             f"This removes {name}, its report, the MLflow runs that this store made for it, and {len(own):,} trials "
-            f"that no other sweep uses ({_size(size)})."
+            f"that no other sweep uses ({in_bytes(size)})."
         )
         _confirm(
             yes,
@@ -168,7 +168,7 @@ def _drop_weights(record: "SweepRecord", store: "Store", yes: bool) -> None:
     size = sum(store.trial(trial_id).weight_bytes() for trial_id in agreed)
     show(
         f"This deletes the weights of {len(agreed):,} trials that are not the best of any "
-        f"table cell in any sweep ({_size(size)})."
+        f"table cell in any sweep ({in_bytes(size)})."
     )
     _confirm(
         yes, "Their scores stay. If you add a metric later, they will have to be trained again."
@@ -211,7 +211,7 @@ def export(
     count = archive.export_sweeps(chain, store, file, force)
     names = ", its pilot ".join(each.name for each in chain)
     show(
-        f"{file} holds {names} and {count:,} trials ({_size(file.stat().st_size)}), but no dataset."
+        f"{file} holds {names} and {count:,} trials ({in_bytes(file.stat().st_size)}), but no dataset."
     )
     if (missing := chain[-1].plan.tuned_on) and not store.sweep(missing).exists():
         say(f"The pilot {missing} is left out, because the store no longer has it.")

@@ -18,6 +18,7 @@ from hfsweep.orchestrator.cli.common import (
     print_json,
     print_table,
 )
+from hfsweep.orchestrator.settings import in_job, pull_hint
 
 if TYPE_CHECKING:
     from hfsweep.orchestrator.report.summary import Summary
@@ -71,7 +72,10 @@ def run(
         summary, status = api.drive(spec, overrides or (), store, options, _print_summary)
     except (KeyboardInterrupt, BdbQuit):
         sys.exit("Interrupted. Run the sweep again to continue from its last checkpoints.")
-    show(f"\nReport: {store.sweep(status.sweep).report_location}")
+    if in_job():  # the store's path may mean nothing where the log is read
+        show(f"\nThe report is on the cluster. `hfsweep pull {status.sweep}` brings it to you.")
+    else:
+        show(f"\nReport: {store.sweep(status.sweep).report_location}")
     show("\n".join([status.line(), *status.failure_lines()]))
     if status.waiting or status.scoring or status.to_search:
         show("The sweep is not finished. Run it again to continue.")
@@ -144,6 +148,7 @@ def ui(
     if not store.sweeps() and not store.mlflow_database.exists():
         raise InputError(
             f"{store.location} holds no sweep. Run one first, or set HFSWEEP_STORE to your store."
+            f"{pull_hint()}"
         )
     server.serve(store, port, sweep)
 

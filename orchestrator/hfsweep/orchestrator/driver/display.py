@@ -36,17 +36,16 @@ class Display:
             self._console.print(printable(message))
 
     def show(self, now: Status) -> None:
+        is_narrow = self._console.is_terminal and self._console.width < 140
+        self.show_line(now.line(short=is_narrow), now.done + now.failed, now.trials)
+
+    def show_line(self, line: str, completed: int, total: int) -> None:
         if self._console.is_terminal:
             self._bar.start()
-            self._bar.update(
-                self._task,
-                description=now.line(short=self._console.width < 140),
-                completed=now.done + now.failed,
-                total=now.trials,
-            )
+            self._bar.update(self._task, description=line, completed=completed, total=total)
         elif time.monotonic() - self._logged_at >= LOG_SECONDS:
             self._logged_at = time.monotonic()
-            self._console.print(f"{time.strftime('%H:%M:%S')} {now.line()}")
+            self._console.print(f"{time.strftime('%H:%M:%S')} {line}")
 
     def close(self) -> None:
         if self._console.is_terminal:

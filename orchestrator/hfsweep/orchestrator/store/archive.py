@@ -103,8 +103,8 @@ def import_sweeps(
 
     Nothing is written until all of it is checked. What the store has of a finished trial stays.
     """
-    with _opened(file) as archive, ExitStack() as leases:
-        folders = _checked_members(archive, file)
+    with opened(file) as archive, ExitStack() as leases:
+        folders = checked_members(archive, file)
 
         def read(folder: str) -> dict[str, bytes]:
             """In the archive's order, as going back in a compressed one means starting over."""
@@ -121,7 +121,7 @@ def import_sweeps(
             chain.append(upgrade.sweep_among(read(pilot)))
         reports = [read(f"{PILOT * depth}{REPORT}") for depth in range(len(chain))]
         for sweep in chain:
-            _check_ids(sweep, file)
+            check_ids(sweep, file)
         chain[0] = chain[0].with_plan(name=name or chain[0].name)
         if chain[0].name in (sweep.name for sweep in chain[1:]):
             raise InputError(
@@ -147,7 +147,7 @@ def import_sweeps(
                 sweep = _with_pilot(sweep, chain[depth + 1].name)
             chain[depth] = _add_sweep(sweep, reports[depth], store, say)
         for path in [path for path in folders if not path.startswith(PILOT)]:
-            _add_files(path, read(path), store)
+            add_files(path, read(path), store)
     return chain
 
 
@@ -183,14 +183,15 @@ def _add_sweep(
     return sweep
 
 
-def _add_files(path: str, files: Mapping[str, bytes], store: Store) -> None:
+def add_files(path: str, files: Mapping[str, bytes], store: Store) -> None:
     """Two trainings of one trial can differ, so their files are never mixed. Markers come last."""
     folder = store.folder(path)
     present = folder.names()
     if path.startswith("trials/") and present:
         if trials.DONE not in files:
-            return
-        if trials.DONE not in present:
+            if not (trials.FAILED in files and present < files.keys()):  # a killed copy of it
+                return
+        elif trials.DONE not in present:
             store.trial(path.partition("/")[2]).remove()  # an unfinished attempt
             present = set()
         elif folder.read(trials.DONE) != files[trials.DONE]:
@@ -201,7 +202,7 @@ def _add_files(path: str, files: Mapping[str, bytes], store: Store) -> None:
         folder.write(name, files[name])
 
 
-def _check_ids(sweep: Sweep, file: Path) -> None:
+def check_ids(sweep: Sweep, file: Path) -> None:
     """They become paths."""
     candidates = [each for entry in sweep.plan.cells for each in entry.candidates]
     candidates += [each for choice in sweep.choices for each in choice.proposed]
@@ -221,7 +222,7 @@ def _check_ids(sweep: Sweep, file: Path) -> None:
         )
 
 
-def _checked_members(archive: tarfile.TarFile, file: Path) -> dict[str, dict[str, tarfile.TarInfo]]:
+def checked_members(archive: tarfile.TarFile, file: Path) -> dict[str, dict[str, tarfile.TarInfo]]:
     """By folder, then by name."""
     folders: dict[str, dict[str, tarfile.TarInfo]] = {}
     for member in archive:
@@ -239,7 +240,7 @@ def _checked_members(archive: tarfile.TarFile, file: Path) -> dict[str, dict[str
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[tarfile.TarFile]:
+def opened(file: Path) -> Iterator[tarfile.TarFile]:
     if not file.is_file():
         raise InputError(f"{file}: no such file")
     try:

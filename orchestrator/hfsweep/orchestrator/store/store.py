@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
 
-from hfsweep.core.errors import InputError
+from hfsweep.core.errors import InputError, unknown
 from hfsweep.core.hashing import digest
 from hfsweep.core.snapshot import Snapshot, is_users
-from hfsweep.orchestrator.settings import store_location
+from hfsweep.orchestrator.settings import pull_hint, store_location
 from hfsweep.orchestrator.spec.plan import Plan, Target
 from hfsweep.orchestrator.store.backends import BucketFiles, Files, LocalFiles
 from hfsweep.orchestrator.store.choices import Sweep
@@ -22,6 +22,7 @@ from hfsweep.orchestrator.store.migration import renaming, upgrade
 from hfsweep.orchestrator.store.migration.overlay import Overlay
 from hfsweep.orchestrator.store.migration.upgrade import FORMAT
 from hfsweep.orchestrator.store.partials import remove_abandoned
+from hfsweep.orchestrator.store.permits import Permit, PermittedFiles
 from hfsweep.orchestrator.store.searches import SearchRecord
 from hfsweep.orchestrator.store.status import Status
 from hfsweep.orchestrator.store.sweeps import SweepRecord, is_same_run
@@ -42,24 +43,27 @@ MAX_NAME, SHORTENED = 255, "%%"  # bytes of a folder's name, and what no quoted 
 
 
 class Store:
-    def __init__(self, location: object = None, writable: bool = True) -> None:
+    def __init__(
+        self, location: object = None, writable: bool = True, permit: Permit | None = None
+    ) -> None:
         """A folder or an `s3://` address; by default `HFSWEEP_STORE`. Nothing is touched yet.
 
-        What is written to a store that is not `writable` is dropped.
+        What is written to a store that is not `writable` is dropped. A worker has a `permit`.
         """
         given = location.location if isinstance(location, Store) else location
         text = str(given or store_location()).removeprefix("file://").rstrip("/")
         self.remote = "://" in text
         self.location: str = text if self.remote else str(Path(text).expanduser().absolute())
         self.damaged: set[str] = set()  # the files that this process has found so
-        self._writable = writable
+        self._writable, self.permit = writable, permit
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Store, (self.location,)  # each machine connects with its own credentials
+        # Each machine connects with its own credentials.
+        return Store, (self.location, True, self.permit)
 
     @cached_property
     def files(self) -> Files:
-        return self._backend()
+        return PermittedFiles(self._backend, self.permit) if self.permit else self._backend()
 
     def _backend(self) -> Files:
         return BucketFiles(self.location) if self.remote else LocalFiles(self.location)
@@ -186,6 +190,10 @@ class Store:
             found += [record] if record.exists() else []
         return sorted(found, key=lambda record: record.name)
 
+    def unknown_sweep(self, name: str) -> InputError:
+        error = unknown("sweep", name, [record.name for record in self.sweeps()])
+        return InputError(f"{error}{pull_hint(name)}")
+
     def status_of(self, record: SweepRecord) -> Status | None:
         """As its driver last saw it. A sweep that has had none here is counted from its trials."""
         if (status := record.status()) or not (sweep := record.load()):
@@ -246,7 +254,7 @@ class Store:
         if own and not plan.trusted:
             raise InputError(
                 f"this needs the imported plug-in {own[0]}, which is someone else's code. "
-                "Read it, and if you trust it, import the archive again with --trust-plugins."
+                "Read it, and if you trust it, import or pull it again with --trust-plugins."
             )
         if own and plan.plugins:
             with suppress(FileNotFoundError):  # a spec that has not run has none stored

@@ -16,6 +16,7 @@ from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.store.choices import Sweep
 from hfsweep.orchestrator.store.folder import Damaged, Folder
 from hfsweep.orchestrator.store.lease import Lease, holders
+from hfsweep.orchestrator.store.permits import Permit
 from hfsweep.orchestrator.store.status import Status
 
 SWEEP, STATUS, REPORT = "sweep.json", "status.json", "report"
@@ -24,6 +25,7 @@ USUAL = re.compile(
     r"report\.html|spec\.yaml|figures\.json|(trials|scores|search)\.csv|(table|gains|pooled|tuning)\.(csv|md|tex)"
 )
 TOKEN = "running-"  # driver and workers go on only while their file of this name is there
+PERMIT = "permit-"
 
 
 @cache
@@ -138,13 +140,13 @@ class SweepRecord:
     @contextmanager
     def token(self) -> Iterator[str]:
         """A killed driver's workers stop too, as theirs is withdrawn."""
-        self.withdraw_tokens()
+        self._folder.remove(*self._named(TOKEN, PERMIT))
         token = f"{TOKEN}{uuid.uuid4().hex}"
         self._folder.write(token, b"")
         try:
             yield token
         finally:
-            self._folder.remove(token)
+            self._folder.remove(token, *self._named(f"{PERMIT}{token}"))
 
     def has_token(self, token: str) -> bool:
         return token in self._folder.names()
@@ -153,7 +155,19 @@ class SweepRecord:
         self._folder.write(token, b"")
 
     def withdraw_tokens(self) -> None:
-        self._folder.remove(*(name for name in self._folder.names() if name.startswith(TOKEN)))
+        self._folder.remove(*self._named(TOKEN))
+
+    def grant_permit(self, token: str, patience: float) -> Permit:
+        """Unlike the token, it outlasts a stop, so that its worker can write a last checkpoint."""
+        name = f"{PERMIT}{token}-{uuid.uuid4().hex}"
+        self._folder.write(name, b"")
+        return Permit(self._folder.path, name, patience)
+
+    def revoke_permit(self, permit: Permit) -> None:
+        self._folder.remove(permit.name)
+
+    def _named(self, *prefixes: str) -> list[str]:
+        return [name for name in self._folder.names() if name.startswith(prefixes)]
 
     def size(self) -> int:
         return sum(self._folder.sizes().values())

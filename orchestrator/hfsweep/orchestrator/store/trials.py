@@ -117,7 +117,8 @@ class TrialRecord:
         if not kept:
             raise InputError(
                 f"the store has no weights of trial {self.id}. It may not have finished, or "
-                "`hfsweep rm --weights` may have deleted them."
+                "`hfsweep rm --weights` may have deleted them. From a cluster, `hfsweep pull "
+                "--all-weights` brings them."
             )
         if step is not None and step not in kept:
             raise InputError(

@@ -1,6 +1,6 @@
 """What a worker knows of its run, and what it answers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from hfsweep.orchestrator.planning.tasks import Task
@@ -8,10 +8,12 @@ from hfsweep.orchestrator.spec.settings import Resources
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.trials import Curves
 
+OUTAGE_SECONDS = 300  # that a worker waits for the store
+
 
 @dataclass(frozen=True)
 class WorkerConfig:
-    """The same for every task of a run."""
+    """The same for every task of a run, but for the store's permit."""
 
     store: Store
     sweep: str
@@ -21,6 +23,16 @@ class WorkerConfig:
 
     def is_withdrawn(self) -> bool:
         return not self.store.sweep(self.sweep).has_token(self.token)
+
+    def for_attempt(self) -> "WorkerConfig":
+        """For a worker in another process, which can change the store until `end_attempt`."""
+        patience = min(OUTAGE_SECONDS, self.resources.stall_seconds / 2)  # or it would seem to hang
+        permit = self.store.sweep(self.sweep).grant_permit(self.token, patience)
+        return replace(self, store=Store(self.store, permit=permit))
+
+    def end_attempt(self, attempt: "WorkerConfig | None") -> None:
+        if attempt and attempt.store.permit:
+            self.store.sweep(self.sweep).revoke_permit(attempt.store.permit)
 
 
 @dataclass

@@ -56,7 +56,7 @@ def _worker(given: dict[str, Any]) -> None:
 
     trainer = replace(
         trainer_for(config),
-        store=Store(config.store, writable=leader),  # the leader writes for them all
+        store=Store(config.store, leader, config.store.permit),  # the leader writes for them all
         stopping=lambda: bool(as_the_leader_sees(config.is_withdrawn)),
         clock=lambda: as_the_leader_sees(time.monotonic),
         data_parallel=True,

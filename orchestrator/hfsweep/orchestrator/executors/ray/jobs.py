@@ -4,16 +4,20 @@ import json
 import logging
 import os
 import shutil
+import signal
+import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from shlex import join
 from typing import TYPE_CHECKING, Any
 
 from hfsweep.core.errors import InputError
+from hfsweep.core.terminal import show
 from hfsweep.datasets.prepared.cache import data_home
 from hfsweep.orchestrator.provenance import git_state
 from hfsweep.orchestrator.settings import GIT, JOB, NO_TELEMETRY, default_environment
@@ -27,6 +31,28 @@ if TYPE_CHECKING:
 SHIPPED_BYTES = 90 << 20  # Ray takes a working folder of up to 100 MiB
 WEIGHTS = (".pt", ".pth", ".safetensors", ".ckpt")
 STOP_SECONDS = 300  # to checkpoint, before Ray kills the driver
+OFFER, OFFER_SECONDS = "hfsweep offers ", 300  # a job's line, and how long it then waits
+
+
+@dataclass(frozen=True)
+class Offer:
+    size: int  # bytes; 0 if the job wrote no file
+    left: int  # bytes that another job would offer
+    chunks: Iterator[bytes]
+
+
+def offer(write: Callable[[Path], int]) -> None:
+    """In a job: the other end of `Jobs.fetch`. `write` makes the file, and gives `Offer.left`.
+
+    The only files that Ray serves are those beside its logs, so this one lies there until the job
+    is stopped. A download that has begun outlasts its removal.
+    """
+    logs = Path("/proc/self/fd/1").resolve().parent  # a job's output is its log
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())
+    with tempfile.NamedTemporaryFile(dir=logs, prefix="hfsweep-offer-") as kept:
+        left = write(file := Path(kept.name))
+        show(OFFER + json.dumps({"name": file.name, "size": file.stat().st_size, "left": left}))
+        time.sleep(OFFER_SECONDS)
 
 
 @contextmanager
@@ -74,6 +100,47 @@ class Jobs:
         status = self._client.get_job_info(job).driver_exit_code
         self._client.delete_job(job)
         return output, 1 if status is None else status
+
+    @contextmanager
+    def fetch(self, command: list[str], files: Mapping[str, str]) -> Iterator[Offer]:
+        """Run a command that calls `offer` on the head, in a folder with these files."""
+        with tempfile.TemporaryDirectory() as folder:
+            for name, text in files.items():
+                Path(folder, name).write_text(text)
+            job = self._start(command, {"working_dir": folder}, {})
+        try:
+            log = ""
+            for text in self.follow(job):
+                log += text
+                line, is_whole, _ = log.partition(OFFER)[2].partition("\n")
+                if is_whole:
+                    break
+            else:
+                why = log.rpartition("error: ")[2].strip() or self._client.get_job_info(job).message
+                raise InputError(why)
+            said = json.loads(line)
+            chunks = self._download(job, said["name"], said["size"])
+            yield Offer(said["size"], said["left"], chunks)
+        finally:
+            with suppress(OSError, RuntimeError):  # the job also ends by itself
+                self.stop(job)
+                self._client.delete_job(job)
+
+    def _download(self, job: str, name: str, size: int) -> Iterator[bytes]:
+        node = self._client.get_job_info(job).driver_node_id
+        query = {"node_id": node, "filename": name, "lines": -1, "timeout": 86400}
+        # Ray's public `get_log` cannot be given the dashboard's address.
+        with (
+            self._client._do_request(
+                "GET", "/api/v0/logs/file", params=query, stream=True, timeout=OFFER_SECONDS
+            ) as answer,
+            suppress(OSError),
+        ):  # a broken connection is one way to fall short
+            for chunk in answer.iter_content(1 << 20) if answer.ok else ():
+                size -= len(chunk)
+                yield chunk
+        if size:
+            raise InputError("the download from the cluster broke off. Pull again to continue.")
 
     def find(self, target: str | None) -> Any:
         """The job with that id, or of that sweep (default: any): a running one, or else the newest."""

@@ -6,12 +6,10 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
 from typing import Any, Generic, TypeVar
 
 from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.planning.tasks import Task, TrainTask
-from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.work.open_data import opened
 from hfsweep.orchestrator.work.tasks import Fatal, Update, WorkerConfig
 from hfsweep.orchestrator.work.training import REPORT_SECONDS
@@ -20,6 +18,7 @@ from hfsweep.trainer.devices import gpu_allowed
 
 T = TypeVar("T")
 TUNING_SECONDS = 1200  # before its first step on a GPU, a pack may compile for minutes
+_on_path: set[str] = set()  # the snapshots that this process can import from
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,15 +39,11 @@ class Parcel(Generic[T]):
         return self
 
     def open(self) -> T:
-        if self.config.plugins:
-            _add_to_path(self.config.store.location, self.config.plugins)
+        if (plugins := self.config.plugins) and plugins not in _on_path:
+            sys.path.insert(0, self.config.store.snapshot(plugins).folder())
+            _on_path.add(plugins)
         value: T = pickle.loads(self.content)
         return value
-
-
-@cache
-def _add_to_path(store: str, plugins: str) -> None:
-    sys.path.insert(0, Store(store).snapshot(plugins).folder())
 
 
 @contextmanager

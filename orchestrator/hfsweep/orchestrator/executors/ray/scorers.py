@@ -43,6 +43,7 @@ class Scorer:
     shares: str | None  # the node whose cores it shares, where it reserves no CPU
     node: str | None = None
     tasks: list[ScoreTask] = field(default_factory=list)
+    attempt: WorkerConfig | None = None  # at those tasks
     since: float = field(default_factory=time.monotonic)
 
 
@@ -67,6 +68,7 @@ class ScorerPool:
 
     def _take_answer(self, scorer: Scorer) -> list[Event]:
         tasks, seconds = scorer.tasks, time.monotonic() - scorer.since
+        self._config.end_attempt(scorer.attempt)
         try:
             answer = ray.get(scorer.answer)
         except ray.exceptions.RayError as error:
@@ -85,7 +87,8 @@ class ScorerPool:
         for scorer in [scorer for scorer in self._scorers if not scorer.answer]:
             if self._queue:
                 scorer.tasks, scorer.since = self._next_tasks(), time.monotonic()
-                scorer.answer = scorer.actor.score.remote(Parcel.of(self._config, scorer.tasks))
+                scorer.attempt = self._config.for_attempt()
+                scorer.answer = scorer.actor.score.remote(Parcel.of(scorer.attempt, scorer.tasks))
             elif not scorer.shares and time.monotonic() - scorer.since > IDLE_SECONDS:
                 self._dismiss(scorer)
         if len(self._queue) > sum(not scorer.tasks for scorer in self._scorers):

@@ -81,6 +81,7 @@ class FillEverySlot(FIFOScheduler):
 @dataclass
 class _Live:
     task: Task
+    attempt: WorkerConfig
     node: str | None = None
     heard: float = field(default_factory=time.monotonic)
 
@@ -151,8 +152,8 @@ class PackTuner(tune.Callback, tune.Stopper):
             task = self._queue.get(timeout=0 if self._live else 0.05)  # or Tune's loop would spin
         except Empty:
             return None
-        self._live[number := next(self._numbers)] = _Live(task)
-        return {"pack": number, "task": Parcel.of(self._config, task)}
+        self._live[number := next(self._numbers)] = live = _Live(task, self._config.for_attempt())
+        return {"pack": number, "task": Parcel.of(live.attempt, task)}
 
     def on_trial_result(
         self, iteration: int, trials: Any, trial: TuneTrial, result: Any, **info: Any
@@ -172,6 +173,7 @@ class PackTuner(tune.Callback, tune.Stopper):
 
     def _end(self, trial: TuneTrial, loss: Loss | None) -> None:
         if live := self._live.pop(trial.config["pack"], None):
+            self._config.end_attempt(live.attempt)
             self._emit(Ended(live.task, loss))
 
     def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
