@@ -34,7 +34,7 @@ x-ray: &ray
     test: [CMD, ray, health-check, --address, "head:6379"]
     interval: 30s
     timeout: 20s
-    start_period: 90s
+    start_period: 300s
 
 services:
   postgres:
@@ -49,7 +49,7 @@ services:
     healthcheck:
       test: [CMD, pg_isready, --host, 127.0.0.1, --username, mlflow]
       interval: 5s
-      retries: 20
+      start_period: 300s
 
   mlflow:
     <<: *image
@@ -73,7 +73,7 @@ services:
         - CMD-SHELL
         - python -c "import urllib.request as r; r.urlopen('http://mlflow:5000/api/2.0/mlflow/experiments/search?max_results=1')"
       interval: 10s
-      start_period: 120s
+      start_period: 300s
 
   head:
     <<: *ray

@@ -28,11 +28,11 @@ network_config_dir = "$folder/networks"
 END
 export CONTAINERS_STORAGE_CONF=$folder/storage.conf CONTAINERS_CONF=$folder/containers.conf
 
-# The builds trust this machine's certificates, and take torch from pip's local wheels if it has any.
-build=(podman build --isolation chroot --network host --format docker --pull=never
-    --volume /etc/ssl/certs:/etc/ssl/certs:ro)
+build=(podman build --isolation chroot --network host --format docker --pull=never)
+# pip and uv trust this machine's certificates, and take torch from pip's local wheels if it has any.
+lent=(--volume /etc/ssl/certs:/etc/ssl/certs:ro)
 wheels=${PIP_FIND_LINKS:-}
-[ ! -d "$wheels" ] || build+=(--volume "$wheels:/wheels:ro")
+[ ! -d "$wheels" ] || lent+=(--volume "$wheels:/wheels:ro")
 
 if ! podman image exists localhost/stand-in; then
     root=$(mktemp -d)
@@ -53,7 +53,7 @@ fi
 "${build[@]}" --tag "docker.io/library/$(grep -o 'postgres:[0-9][^ ]*-bookworm' docker/compose.yaml)" \
     tests/cluster/postgres &
 # DEVICE=cpu would fetch torch from its maker's index.
-"${build[@]}" --build-arg BASE=localhost/stand-in --build-arg DEVICE=cuda \
+"${build[@]}" "${lent[@]}" --build-arg BASE=localhost/stand-in --build-arg DEVICE=cuda \
     --tag docker.io/library/hfsweep:cpu --file docker/Dockerfile .
 wait $!
 podman image prune --force >/dev/null

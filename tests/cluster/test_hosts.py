@@ -25,7 +25,7 @@ seeds: 2
 tuning_seeds: 2
 data: [{dataset: toy-mixture, rows: 1000}]
 model: {latents: 4, width: 8}
-train: {steps: 500, batch_size: 8, lr: 1e-3}
+train: {steps: 150, batch_size: 8, lr: 1e-3}
 methods:
   beta-vae: {kl: {beta: [1, 4]}, "held:Held": {}}
 metrics: {mig: {train_samples: 500}}

@@ -69,13 +69,12 @@ def bucket(folder, address):
     Path(folder, "weed").mkdir()
     weed = ["weed", "server", "-s3", f"-dir={folder}/weed", f"-ip={address}", "-volume.port=8081"]
     weed += ["-master.volumeSizeLimitMB=64", "-volume.max=100"]
-    with Started(weed, Path(folder, "weed.log")):
+    keys = {"AWS_ACCESS_KEY_ID": "tester", "AWS_SECRET_ACCESS_KEY": "s3cr3t-of-the-bucket"}
+    with Started(weed, Path(folder, "weed.log"), keys):
         wait_for(lambda: answers(f"http://{address}:8333/status"))
         create = b"s3.bucket.create -name runs"
         subprocess.run(["weed", "shell", f"-master={address}:9333"], input=create, check=True)
-        yield {
-            "AWS_ACCESS_KEY_ID": "tester",
-            "AWS_SECRET_ACCESS_KEY": "s3cr3t-of-the-bucket",
+        yield keys | {
             "AWS_DEFAULT_REGION": "us-east-1",
             "AWS_ENDPOINT_URL": f"http://{address}:8333",
             "AWS_EC2_METADATA_DISABLED": "true",
