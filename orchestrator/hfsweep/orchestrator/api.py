@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -91,7 +92,8 @@ def open_sweep(name: Spec, store: object = None) -> SweepResults:
     """
     with surroundings_kept():
         opened = Store(store).check()
-        return SweepResults(summarize(find_sweep(name, (), opened), opened))
+        sweep = find_sweep(name, (), opened)
+        return SweepResults(opened.undisturbed(partial(summarize, store=opened), sweep))
 
 
 def drive(
@@ -166,7 +168,7 @@ def find_sweep(target: Spec, overrides: Sequence[str], store: Store) -> Sweep:
     is_name = not (isinstance(target, Mapping) or os.path.isfile(target))
     stored = store.sweep(str(target)).load() if is_name else None
     if stored and (sweep := _restyled(stored, overrides) if overrides else stored):
-        return settled(sweep, store)
+        return store.undisturbed(partial(settled, store=store), sweep)
     try:
         tuner = _tuner(load_spec(target, overrides), store)
         if notice := defaults_notice(tuner.spec, tuner.sweep, store.sweep(tuner.spec.name)):
@@ -197,13 +199,12 @@ def report(sweep: Sweep, store: Store, out: Path | None, force: bool = False) ->
     """Into the folder `out`, or else into the store."""
     from hfsweep.orchestrator.report.build import build_report  # slow to import
 
-    summary = summarize(sweep, store)
-    built = build_report(summary)
+    sweep, built = store.undisturbed(lambda now: (now, build_report(summarize(now, store))), sweep)
     if out:
         Outputs("report", store.identity.id, sweep.name, force=force).write_all(out, built.files)
     else:
         _save(built, sweep, store)
-    return summary
+    return built.summary
 
 
 def _save(built: "Report", sweep: Sweep, store: Store) -> None:

@@ -73,7 +73,7 @@ def run(
         sys.exit("Interrupted. Run the sweep again to continue from its last checkpoints.")
     show(f"\nReport: {store.sweep(status.sweep).report_location}")
     show("\n".join([status.line(), *status.failure_lines()]))
-    if status.waiting or status.scoring or status.to_search:
+    if status.has_work_left:
         show("The sweep is not finished. Run it again to continue.")
     uri, page = server.public_uri(store), server.sweep_page(status.sweep, store)
     if server.is_server(uri):

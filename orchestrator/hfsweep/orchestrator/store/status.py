@@ -48,6 +48,10 @@ class Status:
     def complete(self) -> bool:
         return self.done == self.trials and not self.failures and not self.to_search
 
+    @property
+    def has_work_left(self) -> bool:
+        return bool(self.running or self.waiting or self.scoring or self.to_search)
+
     def line(self, short: bool = False) -> str:
         """`short` fits beside a bar on a narrow terminal."""
         counts = {name: getattr(self, name) for name in ("running", "scoring", "failed", "waiting")}

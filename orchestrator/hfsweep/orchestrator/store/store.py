@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
 from hfsweep.core.errors import InputError
@@ -24,10 +24,11 @@ from hfsweep.orchestrator.store.migration.upgrade import FORMAT
 from hfsweep.orchestrator.store.partials import remove_abandoned
 from hfsweep.orchestrator.store.searches import SearchRecord
 from hfsweep.orchestrator.store.status import Status
-from hfsweep.orchestrator.store.sweeps import SweepRecord, is_same_run
+from hfsweep.orchestrator.store.sweeps import SweepRecord, is_same_run, sweep_from_bytes, sweep_to_bytes
 from hfsweep.orchestrator.store.trials import State, TrialRecord, state_of
 
 __all__ = ["FORMAT", "Damaged", "Store"]
+T = TypeVar("T")
 SMALL_FOLDERS = (
     "sweeps",
     "searches",
@@ -75,9 +76,12 @@ class Store:
                     f"the store {self.location} has format {version}, which a newer release "
                     "wrote. Please upgrade hfsweep to open it."
                 )
-            elif version and (version < FORMAT or (create and isinstance(self.files, Overlay))):
-                self.files = upgrade.upgraded(self._backend(), self.location, create)
-            renaming.finish_renaming(self.files)
+            if create and isinstance(self.files, Overlay):
+                self.files = self._backend()  # what was migrated in memory must now be written
+                return self.check(create)
+            if version and version < FORMAT:
+                self.files = upgrade.upgraded(self.files, self.location, create)
+            self.files = renaming.finished(self.files, create)
         except OSError as error:
             raise InputError(
                 f"cannot use the store {self.location}: {error}. Check that path, or set "
@@ -124,6 +128,23 @@ class Store:
 
     def renamed(self) -> dict[str, str]:
         return renaming.current_ids(self.files)
+
+    def undisturbed(self, read: Callable[[Sweep], T], sweep: Sweep) -> T:
+        """`read(sweep)`, and again with the new ids if another command renames trials meanwhile."""
+        while True:
+            known = self.renamed()
+            self.files = renaming.finished(self.files)
+            if moved := {old: new for old, new in known.items() if old in sweep.trials}:
+                gone = moved.keys() - self.trial_ids()
+                moved = {old: new for old, new in moved.items() if old in gone}
+                sweep = sweep_from_bytes(renaming.with_new_ids(sweep_to_bytes(sweep), moved))
+            try:
+                result = read(sweep)
+                if self.renamed() == known:
+                    return result
+            except Exception:
+                if self.renamed() == known:
+                    raise
 
     def trial_ids(self) -> set[str]:
         return {name for name in self.files.list("trials") if name.isalnum()}

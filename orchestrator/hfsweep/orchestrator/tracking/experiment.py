@@ -2,20 +2,23 @@
 
 import re
 import tempfile
-from collections.abc import Callable, Collection, Mapping, Sequence
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from mlflow.entities import LoggedModelOutput, LoggedModelStatus, Metric, Param, RunTag
+from mlflow.store.artifact.artifact_repository_registry import get_artifact_repository
 
 from hfsweep.core.hashing import digest
 from hfsweep.orchestrator.spec.plan import Cell
 from hfsweep.orchestrator.store.store import Store
-from hfsweep.orchestrator.tracking import notes
-from hfsweep.orchestrator.tracking.ownership import is_active, is_winners_model
+from hfsweep.orchestrator.store.sweeps import usual_report_files
+from hfsweep.orchestrator.tracking.ownership import is_active, is_winners_model, users_text
 from hfsweep.orchestrator.tracking.server import is_server, owner_of
 from hfsweep.orchestrator.tracking.tags import (
     CONTENT,
@@ -23,6 +26,7 @@ from hfsweep.orchestrator.tracking.tags import (
     FORMER,
     KEY,
     NOTE,
+    OUR_FILES,
     OUR_NOTE,
     ROLE,
     SCORES,
@@ -36,10 +40,10 @@ from hfsweep.orchestrator.tracking.tags import (
     WON,
 )
 
-MAX_TAG = 8000  # characters
 MAX_NAME = 250  # of a run or a key; PostgreSQL refuses more
 OTHER_SPEC, TRAINED_AGAIN = "by another spec", "by a new training"
 NEWER_SUMMARY = "by a newer summary"
+PROGRESS = re.compile(r"(\*\*\w+\*\*( at [^U]+UTC)?: )?[\d,]+/[\d,]+ done, [^.\n]+\.")
 PINNED = 4_102_444_800_000  # the year 2100, in milliseconds
 
 
@@ -55,6 +59,7 @@ class Run:
     training: str  # tells one training of its trial from another
     ended: int | None
     cell: tuple[str, ...]
+    said: str  # what we last put in its description
 
     @classmethod
     def of(cls, run: Any) -> "Run":
@@ -69,6 +74,7 @@ class Run:
             tags.get(TRAINING, ""),
             info.end_time,
             tuple(tags.get(name, "") for name in Cell._fields),
+            tags.get(OUR_NOTE, ""),
         )
 
 
@@ -77,7 +83,7 @@ class Experiment:
 
     def __init__(self, name: str, store: Store, uri: str) -> None:
         self._owner = owner_of(name, store, uri)
-        self._client = self._owner.client
+        self._client, self._uri = self._owner.client, uri
         found = self._owner.experiment() or self._create(
             None if is_server(uri) else store.mlflow_artifacts
         )
@@ -139,20 +145,33 @@ class Experiment:
         """Its address within MLflow's UI."""
         return f"#/experiments/{self._id}"
 
-    def describe(self, summary: Run, texts: Sequence[str]) -> None:
-        """The summary and the experiment, with the first text that fits beside what users wrote."""
+    def describe(self, summary: Run, text: str) -> None:
+        """The summary's description is ours alone, and the experiment's is the user's.
+
+        What a user saves in ours moves to a run of their own, which is never changed.
+        """
         own = self._client.get_experiment(self._id).tags
         of_run = self._client.get_run(summary.id).data.tags
-        places = [(of_run, own, partial(self._client.set_tag, summary.id))]
-        if not self._is_shared:
-            places.append((own, of_run, partial(self._client.set_experiment_tag, self._id)))
-        for tags, beside, put in places:
-            for text in texts:
-                note = notes.rewritten(tags.get(NOTE, ""), notes.our_part(tags, beside), text)
-                if len(note) <= MAX_TAG:
-                    put(NOTE, note)
-                    put(OUR_NOTE, text)
-                    break
+        if typed := PROGRESS.sub("", users_text(of_run, own)).strip():
+            name = time.strftime("Your note of %Y-%m-%d %H:%M UTC", time.gmtime())
+            kept = self._client.create_run(self._id, PINNED - 1, {NOTE: typed}, name)
+            self._client.set_terminated(kept.info.run_id, end_time=PINNED - 1)
+        # Earlier releases wrote their table there too, and it would go stale.
+        if own.get(NOTE) and own.get(OUR_NOTE) != "" and not self._is_shared:
+            if (theirs := users_text(own, of_run)) != own[NOTE].strip():
+                self._client.set_experiment_tag(self._id, NOTE, theirs)
+            self._client.set_experiment_tag(self._id, OUR_NOTE, "")
+        self._set_description(summary, text, text)
+
+    def explain(self, run: Run, text: str) -> None:
+        """In a trial's description, unless the user has written there."""
+        if text != run.said:
+            theirs = users_text({OUR_NOTE: ""} | self._client.get_run(run.id).data.tags)
+            self._set_description(run, theirs or text, text)
+
+    def _set_description(self, run: Run, shown: str, ours: str) -> None:
+        self._client.log_batch(run.id, tags=[RunTag(NOTE, shown), RunTag(OUR_NOTE, ours)])
+        run.said = ours
 
     def run(
         self, key: str, name: str, started: int | None = None, tags: Mapping[str, str] = {}
@@ -237,6 +256,23 @@ class Experiment:
         with tempfile.TemporaryDirectory() as folder:
             write(Path(folder))
             self._client.log_artifacts(run.id, folder)
+
+    def remove_report(self, run: Run, keeping: Collection[str]) -> list[str]:
+        """Make room for the files of these names. Gives those of ours that the server would not remove."""
+        found = self._client.get_run(run.id)
+        present = {file.path for file in self._client.list_artifacts(run.id)}
+        if (marks := found.data.tags.get(OUR_FILES)) is None:
+            ours = usual_report_files(present) | present & {"summary.md"}
+        else:
+            ours = {name for name in present if digest(name, 7) in marks.split()}
+        files, stale = get_artifact_repository(found.info.artifact_uri, self._uri), ours - {*keeping}
+        for name in sorted(stale):
+            with suppress(Exception):  # a server may forbid it, and each backend has its own error
+                files.delete_artifacts(name)
+                stale.remove(name)
+        marks = " ".join(digest(name, 7) for name in [*stale, *keeping][:1000])
+        self._client.set_tag(run.id, OUR_FILES, marks)
+        return sorted(stale)
 
     @cached_property
     def _models(self) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """Which of MLflow's experiments, runs and models are a store's own. Nothing else is ever changed."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property, partial
 from typing import Any
@@ -120,6 +120,17 @@ class Owner:
             if model.model_id in found:
                 found[model.source_run_id] = found[model.model_id]
         return found
+
+
+def users_text(written: Mapping[str, str], beside: Mapping[str, str] = {}) -> str:
+    """The description in these tags, without what hfsweep last wrote if that is still whole.
+
+    The first release kept no copy of its text, but wrote the same to the run and the experiment.
+    """
+    note, other = (each.get(tags.NOTE, "").replace("\r\n", "\n") for each in (written, beside))
+    first = [each for each in (note, other) if re.search(r"over seeds \(n=|^See table.md", each)]
+    ours = written.get(tags.OUR_NOTE, min(first, key=len, default=""))
+    return note.replace(ours.strip(), "", 1).strip()
 
 
 def is_winners_model(model: Any) -> bool:

@@ -8,8 +8,8 @@ from urllib.parse import unquote
 
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.store.sweeps import usual_report_files
-from hfsweep.orchestrator.tracking import notes, tags
-from hfsweep.orchestrator.tracking.ownership import Owner, is_active, is_winners_model
+from hfsweep.orchestrator.tracking import tags
+from hfsweep.orchestrator.tracking.ownership import Owner, is_active, is_winners_model, users_text
 
 OUR_FILES = {"traversals.png", "model", "summary.md"}  # of a run, besides the report's
 
@@ -32,8 +32,7 @@ def remove_runs(owner: Owner) -> list[str]:
     run_ids = {run.info.run_id for run in ours}
     if count := sum(model.source_run_id not in run_ids for model in models):
         kept.append(f"{count:,} logged models that this store did not make")
-    note = notes.rewritten(experiment.tags.get(tags.NOTE, ""), notes.our_part(experiment.tags), "")
-    if note.strip():
+    if note := users_text(experiment.tags):
         kept.append("the experiment's description, which someone has written in")
 
     for model in models:

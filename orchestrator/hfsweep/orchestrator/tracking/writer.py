@@ -102,13 +102,14 @@ class Writer:
         curves_until = record.curves_step() if has_curves else 0
         scored = [(request.step, request.evaluation, request.key) for request in state.scored]
         content = digest([labels, curves_until, scored, len(state.unscorable)])
+        reason = record.failure(state)[:1000] if state.status == "failed" else ""
         if run.content != content:
             metrics = _curve_points(record.curves(), run) if curves_until > run.curves_until else []
             metrics += _new_scores(record, state, target, run)
             run.curves_until, run.training = max(run.curves_until, curves_until), training
             labels.pop(tags.NOTE, None)  # from here on it is the user's
             written = ({} if is_new and not run.content else labels) | {
-                "reason": record.failure(state)[:1000] if state.status == "failed" else "",
+                "reason": reason,
                 tags.CURVES: str(run.curves_until),
                 tags.SCORES: run.scores[:5000],
                 tags.TRAINING: training,
@@ -117,6 +118,7 @@ class Writer:
             self.experiment.log(
                 run, content, metrics, {k: v for k, v in settings.items() if v is not None}, written
             )
+        self.experiment.explain(run, f"**This trial failed.**\n\n```\n{reason}\n```" if reason else "")
         unsettled = "RUNNING" if live else "KILLED"
         status = {"done": "FINISHED", "failed": "FAILED"}.get(state.status, unsettled)
         self.experiment.set_status(

@@ -4,7 +4,6 @@ Today's id of a trial on a user's data is taken from that data, and format 1 kep
 nor, at first, the plug-ins. So this last step of the migration waits until a spec brings them.
 """
 
-import errno
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -22,8 +21,7 @@ from hfsweep.orchestrator.spec.metrics import Measure
 from hfsweep.orchestrator.spec.search import Search
 from hfsweep.orchestrator.store.backends import Files
 from hfsweep.orchestrator.store.folder import Damaged, Folder
-from hfsweep.orchestrator.store.migration import former_data, renaming, upgrade
-from hfsweep.orchestrator.store.migration.overlay import Overlay
+from hfsweep.orchestrator.store.migration import former_data, renaming, steps, upgrade
 from hfsweep.orchestrator.store.searches import SearchRecord
 from hfsweep.orchestrator.store.trials import SCORE, TrialRecord
 from hfsweep.trainer import Recipe
@@ -37,6 +35,22 @@ def adopt_earlier_trials(sweep: LoadedSpec, files: Files) -> Files:
     has_own_parts = sweep.plugins or any(source.fingerprint for source in sweep.datasets.values())
     if not (has_own_parts and upgrade.EARLIER_IDS in files.list(renaming.FOLDER)):
         return files
+
+    def step(files: Files) -> None:
+        trials, searches = _adoptable(sweep, files)
+        if trials or searches:
+            _carry_over(files, trials, searches, sweep)
+            log.warning(
+                "%s: %d trials of an earlier release have new ids, and are not trained again. "
+                "Their former ids still load their models.",
+                *(sweep.name, len(trials)),
+            )
+
+    return steps.taken(step, files) if any(_adoptable(sweep, files)) else renaming.finished(files)
+
+
+def _adoptable(sweep: LoadedSpec, files: Files) -> tuple[dict[str, AnyTrial], dict[str, str]]:
+    """Today's trials and the ids of today's searches, by their former ids."""
     former, present, recipes = _FormerIds(files), files.list("trials"), [*sweep.recipes.values()]
     seeds = {seed for entry in sweep.plan.cells for seed in entry.seeds}
     searches, stored = dict[str, str](), files.list("searches")
@@ -57,21 +71,7 @@ def adopt_earlier_trials(sweep: LoadedSpec, files: Files) -> Files:
             candidates = (key for each in ids if (key := digest([each, seed])) in present)
             if old := next((key for key in candidates if _saw_the_same(files, key, recipe)), None):
                 trials.setdefault(old, trial_of(recipe, seed))
-    if trials or searches:
-        writable = files.opened() if isinstance(files, Overlay) else files
-        try:
-            _carry_over(writable, trials, searches, sweep)
-        except OSError as error:
-            if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
-                raise
-            _carry_over(overlay := Overlay(files), trials, searches, sweep)
-            files = overlay.sealed()
-        log.warning(
-            "%s: %d trials of an earlier release have new ids, and are not trained again. "
-            "Their former ids still load their models.",
-            *(sweep.name, len(trials)),
-        )
-    return files
+    return trials, searches
 
 
 def _carry_over(
@@ -81,8 +81,8 @@ def _carry_over(
     for old, trial in trials.items():
         folder = Folder(files, f"trials/{old}", set())
         names, source = folder.names(), trial.recipe.dataset
-        steps = trial.recipe.train.kept_steps if isinstance(trial.recipe, Recipe) else [FITTED]
-        for (key, measure), step in product(sweep.measures.items(), steps):
+        kept = trial.recipe.train.kept_steps if isinstance(trial.recipe, Recipe) else [FITTED]
+        for (key, measure), step in product(sweep.measures.items(), kept):
             if (known := (key, id(source))) not in former:
                 former[known] = _former_keys(measure, source)
             request, keys = measure.request(step, "", source), former[known]

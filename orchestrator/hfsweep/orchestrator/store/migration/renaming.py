@@ -8,7 +8,7 @@ from contextlib import suppress
 from hfsweep.core.hashing import digest
 from hfsweep.orchestrator.store.backends import Files
 from hfsweep.orchestrator.store.folder import Damaged, Folder
-from hfsweep.orchestrator.store.lease import Lease
+from hfsweep.orchestrator.store.migration import steps
 
 FOLDER = "migration"
 PENDING = "renaming.json"  # the list that is being worked through
@@ -17,17 +17,23 @@ TEXT = (".json", ".csv", ".md", ".html")
 
 
 def rename(files: Files, new_ids: Mapping[str, str]) -> None:
-    with Lease(Folder(files, "removal", set())).held(lambda holder: None):
-        _work_through(files)
-        files.write(PENDING, json.dumps(new_ids).encode())
-        _work_through(files)
+    """Within a step of the migration."""
+    _work_through(files)
+    files.write(PENDING, json.dumps(new_ids).encode())
+    _work_through(files)
 
 
-def finish_renaming(files: Files) -> None:
-    """Of a process that was killed at it."""
-    with suppress(FileNotFoundError):
+def finished(files: Files, must_write: bool = False) -> Files:
+    """The files, once a renaming that another process began or was killed at is done."""
+    try:
         files.read(PENDING)
-        rename(files, {})
+    except FileNotFoundError:
+        return files
+    return steps.taken(_work_through, files, must_write)
+
+
+def with_new_ids(content: bytes, new_ids: Mapping[str, str]) -> bytes:
+    return ID.sub(lambda found: new_ids.get(old := found[0].decode(), old).encode(), content)
 
 
 def current_ids(files: Files) -> dict[str, str]:
@@ -45,12 +51,11 @@ def _work_through(files: Files) -> None:
     except FileNotFoundError:
         return
     new_ids: dict[str, str] = json.loads(content)
-    encoded = {old.encode(): new.encode() for old, new in new_ids.items()}
 
     def rewrite(path: str) -> None:
         with suppress(FileNotFoundError):
             before = files.read(path)
-            if (after := ID.sub(lambda id: encoded.get(id[0], id[0]), before)) != before:
+            if (after := with_new_ids(before, new_ids)) != before:
                 files.write(path, after)
 
     if new_ids:

@@ -13,7 +13,7 @@ from hfsweep.orchestrator.store.backends import Files
 from hfsweep.orchestrator.store.choices import Sweep
 from hfsweep.orchestrator.store.folder import Folder
 from hfsweep.orchestrator.store.lease import holders
-from hfsweep.orchestrator.store.migration import manifests, renaming
+from hfsweep.orchestrator.store.migration import manifests, renaming, steps
 from hfsweep.orchestrator.store.migration.overlay import Overlay
 from hfsweep.orchestrator.store.sweeps import SWEEP, SweepRecord, sweep_from_bytes
 
@@ -39,22 +39,23 @@ def write_format(files: Files) -> None:
 
 def upgraded(files: Files, location: str, must_write: bool) -> Files:
     """The files to read it from. A store that may not be changed now is upgraded in memory alone."""
-    sweeps = [Folder(files, f"sweeps/{name}", set()) for name in sorted(files.list("sweeps"))]
-    try:
+
+    def step(files: Files) -> None:
+        if format_of(files) == FORMAT:
+            return
+        if isinstance(files, Overlay):
+            _upgrade(files, location)
+            return
+        sweeps = [Folder(files, f"sweeps/{name}", set()) for name in sorted(files.list("sweeps"))]
         for holder in (holder for sweep in sweeps for holder in holders(sweep).values()):
             raise BlockingIOError(f"{holder} is running a sweep in it with an earlier release")
-        made = _upgrade(files, location)
-    except OSError:
-        if must_write:
-            raise
-        _upgrade(overlay := Overlay(files), location)
-        return overlay.sealed()
-    log.warning(
-        "Upgraded the store %s to format %d. It has %d sweeps, and %d of them can now be "
-        "opened by name for the first time. No trial or score was changed.",
-        *(location, FORMAT, len(sweeps), made),
-    )
-    return files
+        log.warning(
+            "Upgraded the store %s to format %d. It has %d sweeps, and %d of them can now be "
+            "opened by name for the first time. No trial or score was changed.",
+            *(location, FORMAT, len(sweeps), _upgrade(files, location)),
+        )
+
+    return steps.taken(step, files, must_write)
 
 
 def _upgrade(files: Files, location: str) -> int:
