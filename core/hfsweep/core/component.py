@@ -3,7 +3,10 @@
 import importlib
 import inspect
 import traceback
-from functools import cache
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, cached_property
 from importlib.metadata import EntryPoint, entry_points
 from types import FunctionType
 from typing import Annotated, Any, ClassVar, NamedTuple, TypeVar
@@ -13,6 +16,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationInfo, fie
 from hfsweep.core.errors import InputError, choose
 from hfsweep.core.hashing import digest
 from hfsweep.core.interactive import fingerprint, is_interactive
+from hfsweep.core.loads import loaded_by
 from hfsweep.core.plugin_source import SourceFile, import_as_on_disk, sources_of
 
 
@@ -78,8 +82,20 @@ class Component(Config):
 
     def identity(self) -> dict[str, Any]:
         """Its code and its settings."""
-        kind = self.name if self.built_in() else plugin_of(type(self)).kind
-        return {"kind": kind, "revision": self.revision, "settings": super().identity()}
+        code = {"kind": self.name} if self.built_in() else self._code
+        return code | {"revision": self.revision, "settings": super().identity()}
+
+    @classmethod
+    def _counts_by_output(cls) -> bool:
+        """Whether all that it gives is hashed, so that the files which it loads need not be."""
+        return False
+
+    @cached_property
+    def _code(self) -> dict[str, str]:
+        """It travels with the object, as a worker does not watch what a plug-in loads."""
+        files = () if self._counts_by_output() else loaded_by(type(self))
+        loads = sorted((file.path.name, file.meaning) for file in files if file.meaning)
+        return {"kind": plugin_of(type(self)).kind} | ({"loads": digest(loads)} if loads else {})
 
     def record(self) -> dict[str, Any]:
         """The form kept in the store, which `restore` reads."""
@@ -98,6 +114,7 @@ class Plugin(NamedTuple):
 
 _plugins: dict[type, Plugin] = {}
 _interactive: dict[str, object] = {}
+_is_trusted = ContextVar("is_trusted", default=True)
 
 
 def plugin_of(cls: type) -> Plugin:
@@ -135,7 +152,9 @@ def installed(group: str) -> dict[str, EntryPoint]:
 
 def find(base: type[C], reference: str) -> type[C]:
     kind = base.group.removeprefix("hfsweep.").removesuffix("s")
-    if ":" not in reference:
+    if ":" in reference:
+        require_trust(reference)
+    else:
         reference = installed(base.group)[choose(kind, reference, installed(base.group))].value
     try:
         found = imported(*reference.split(":", 1))
@@ -156,6 +175,28 @@ def find(base: type[C], reference: str) -> type[C]:
             _plugins.pop(found, None)
         plugin_of(found)  # now, before another edit
     return found
+
+
+@contextmanager
+def trusting(is_trusted: bool) -> Iterator[None]:
+    """While someone else's spec is read, it may name only what is installed under a short name."""
+    token = _is_trusted.set(is_trusted)
+    try:
+        yield
+    finally:
+        _is_trusted.reset(token)
+
+
+def require_trust(reference: str) -> None:
+    if not _is_trusted.get():
+        raise untrusted(reference)
+
+
+def untrusted(reference: str) -> InputError:
+    return InputError(
+        f"this needs the imported plug-in {reference}, which is someone else's code. "
+        "Read it, and if you trust it, import the archive again with --trust-plugins."
+    )
 
 
 def imported(module: str, attribute: str) -> object:

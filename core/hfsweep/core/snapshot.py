@@ -38,12 +38,14 @@ class Snapshot:
     files: dict[str, bytes]  # by their path below the folder that they are imported from
 
     @classmethod
-    def of(cls, sources: Iterable[SourceFile], beside: Path) -> "Snapshot":
-        """A package `beside` the spec comes whole, as it may read files of its own."""
+    def of(
+        cls, sources: Iterable[SourceFile], loaded: Mapping[str, bytes], beside: Path
+    ) -> "Snapshot":
+        """With the files that they were seen to load. A package `beside` the spec comes whole."""
         own = {s.path.relative_to(s.root).as_posix(): s for s in sources if not s.installed}
-        files = {name: source.content for name, source in own.items()}
+        files = {**loaded, **{name: source.content for name, source in own.items()}}
         packages = {s.root / name.partition("/")[0] for name, s in own.items() if "/" in name}
-        size = 0
+        size = sum(map(len, files.values()))
         for package in packages:
             for path in package.rglob("*" if package.parent == beside else "*.py"):
                 name = path.relative_to(package.parent).as_posix()

@@ -1,5 +1,6 @@
 """A `Source` names a dataset and is cheap to pass around; a `Dataset` is the data, opened."""
 
+import hashlib
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -19,7 +20,7 @@ from hfsweep.datasets.factors import FactorSpace
 Shape = tuple[int, ...]  # of one observation: (height, width, channels), or (features,)
 TRAIN, TEST, UNUSED = range(3)  # a row's part in a split; validation rows are among the last
 TUNING, NO_FOLD = -1, -2  # beside the folds that shown seeds are tested on, which count from 0
-SAMPLED_BYTES, FEWEST_SAMPLED = 16 << 20, 256  # of a plug-in's observations, for its fingerprint
+BLOCK_BYTES, FEWEST_IN_BLOCK = 16 << 20, 256  # a plug-in's observations are hashed in blocks
 
 
 @dataclass(frozen=True)
@@ -198,15 +199,24 @@ class Source(Component):
     def fingerprint(self) -> Fingerprint | None:
         """Hashes of the data, from which trial ids are made.
 
-        A plug-in may read files, so its labels and a fixed sample of its rows are hashed. A dataset
+        A plug-in may read files, so all its labels and rows are hashed. A dataset
         that comes with hfsweep has None, because its name, revision and settings fix its content.
         """
         if self.built_in():
             return None
         data, about = self.load(), self.describe()
-        count = min(about.rows, max(FEWEST_SAMPLED, SAMPLED_BYTES * about.rows // about.nbytes))
-        rows = np.linspace(0, about.rows - 1, count).astype(int)
-        return Fingerprint.of(data, hash_of(data.observations(rows)))
+        count = max(FEWEST_IN_BLOCK, BLOCK_BYTES * about.rows // about.nbytes)
+        if count >= about.rows:
+            return Fingerprint.of(data, hash_of(data.observations(np.arange(about.rows))))
+        total = hashlib.sha256()  # of the bytes, since `hash_of` would make eight of each pixel
+        for start in range(0, about.rows, count):
+            block = data.observations(np.arange(start, min(start + count, about.rows)))
+            total.update(np.ascontiguousarray(block).data)
+        return Fingerprint.of(data, total.hexdigest()[:32])
+
+    @classmethod
+    def _counts_by_output(cls) -> bool:
+        return True
 
     def declared(self) -> dict[str, Any]:
         """Return the part of its identity that needs no look at the data."""
@@ -294,3 +304,11 @@ class Source(Component):
     def originals_id(self) -> str:
         """A hash of all that `originals` can give."""
         return digest([self.declared(), self.fingerprint and self.fingerprint.observations], 32)
+
+
+def stand_in(source: Source) -> Dataset:
+    """Blank observations with the source's factors, for a benchmark that is not downloaded yet."""
+    about = source.describe()
+    return Dataset(
+        about, source.factors(), lambda rows: np.zeros((len(rows), *about.shape), about.dtype)
+    )

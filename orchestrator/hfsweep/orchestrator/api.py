@@ -20,7 +20,8 @@ from hfsweep.orchestrator.planning.understanding import explained
 from hfsweep.orchestrator.report.statistics.results import read_results
 from hfsweep.orchestrator.report.summary import Summary, summarize
 from hfsweep.orchestrator.report.sweep_results import SweepResults
-from hfsweep.orchestrator.spec.load import Spec, restyled
+from hfsweep.orchestrator.spec.document import bundled_names
+from hfsweep.orchestrator.spec.load import Spec, StoredSpec, restyled
 from hfsweep.orchestrator.spec.loaded import LoadedSpec
 from hfsweep.orchestrator.store.choices import Sweep
 from hfsweep.orchestrator.store.migration.adoption import adopt_earlier_trials
@@ -61,8 +62,8 @@ def run(
     """Train and score what the store lacks of a sweep, write its report, and bring MLflow up to date.
 
     Args:
-        spec: A dict, a YAML file, or the name of a bundled spec. In a dict, a class may stand
-            wherever a component's name does.
+        spec: A dict, a YAML file, or the name of a bundled spec or of a stored sweep. In a dict,
+            a class may stand wherever a component's name does.
         overrides: Changes to it, such as "train.steps=100".
         store: A folder or an s3:// address. Default: `HFSWEEP_STORE`, or `runs`.
         in_process: Work without Ray, where a debugger and a notebook's own classes can be used.
@@ -129,7 +130,7 @@ def load_results(spec: Spec, overrides: Sequence[str] = (), store: object = None
 
 def _load(spec: Spec, overrides: Sequence[str], store: Store, say: Callable[[str], None]) -> Tuner:
     store.check()
-    require_memory(loaded := load_spec(spec, overrides))
+    require_memory(loaded := load_spec(_stored(spec, store, say) or spec, overrides))
     tuner = _tuner(loaded := explained(loaded), store)
     for note in filter(
         None,
@@ -141,6 +142,21 @@ def _load(spec: Spec, overrides: Sequence[str], store: Store, say: Callable[[str
     ):
         say(note)
     return tuner
+
+
+def _stored(spec: Spec, store: Store, say: Callable[[str], None]) -> StoredSpec | None:
+    """If `spec` names a sweep in the store. A file or a bundled spec of that name goes first."""
+    if isinstance(spec, Mapping) or os.path.isfile(spec):
+        return None
+    if not (sweep := store.sweep(str(spec)).load()):
+        return None
+    plan = sweep.plan
+    if str(spec) in bundled_names():
+        if not plan.trusted:
+            say(f"This is the bundled spec {spec}. To run the imported one, import it with --name.")
+        return None
+    has_plugins = plan.plugins and plan.trusted
+    return StoredSpec(plan, Path(store.snapshot(plan.plugins).folder()) if has_plugins else None)
 
 
 def _tuner(spec: LoadedSpec, store: Store) -> Tuner:
@@ -184,7 +200,7 @@ def find_sweep(target: Spec, overrides: Sequence[str], store: Store) -> Sweep:
             raise InputError(
                 f"{target} is a stored sweep, in which --set can only change how results are shown, "
                 "as in report.statistic=mean-sd. This change could affect which trials are needed "
-                "or chosen, so give the sweep's YAML file instead of its name."
+                "or chosen, so pass it to `hfsweep run`, or give the sweep's YAML file."
             ) from None
         if target in names:
             raise InputError(

@@ -13,7 +13,7 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
-from hfsweep.core.component import Component, imported, restore
+from hfsweep.core.component import Component, imported, require_trust, restore
 from hfsweep.core.errors import InputError
 from hfsweep.core.hashing import digest
 from hfsweep.core.interactive import fingerprint, is_interactive
@@ -198,6 +198,7 @@ class Encoder(Outside):
 
 
 def _called(function: str) -> nn.Module:
+    require_trust(function)
     try:
         with seeded(0, "weights"):  # so that any that it leaves random give one id
             module = imported(*function.split(":", 1))()  # type: ignore[operator]

@@ -195,10 +195,13 @@ def export(
         typer.Argument(help="The archive to write: a .tar, .tar.gz, .tar.bz2 or .tar.xz file."),
     ],
     force: Force = False,
+    with_data: Annotated[
+        bool, typer.Option("--with-data", help="Add the data files that the spec names.")
+    ] = False,
 ) -> None:
     """Write a sweep to an archive, to share or keep it.
 
-    The archive holds its trials and plug-ins, and the sweep that it is `tuned_on`, but no dataset.
+    The archive holds its trials and plug-ins, and the sweep that it is `tuned_on`.
     """
     from hfsweep.orchestrator.store import archive
 
@@ -208,11 +211,10 @@ def export(
 
         sweep = api.find_sweep(name, (), store)
     chain = archive.with_pilots(sweep, store)
-    count = archive.export_sweeps(chain, store, file, force)
+    count = archive.export_sweeps(chain, store, file, force, with_data)
     names = ", its pilot ".join(each.name for each in chain)
-    show(
-        f"{file} holds {names} and {count:,} trials ({_size(file.stat().st_size)}), but no dataset."
-    )
+    data = "with the data files that its spec names" if with_data else "but no dataset"
+    show(f"{file} holds {names} and {count:,} trials ({_size(file.stat().st_size)}), {data}.")
     if (missing := chain[-1].plan.tuned_on) and not store.sweep(missing).exists():
         say(f"The pilot {missing} is left out, because the store no longer has it.")
 
@@ -224,7 +226,8 @@ def import_archive(
     trust_plugins: Annotated[
         bool,
         typer.Option(
-            "--trust-plugins", help="Let reports run the code of the plug-ins in the archive."
+            "--trust-plugins",
+            help="Let reports and runs use the code of the plug-ins in the archive.",
         ),
     ] = False,
 ) -> None:
@@ -235,8 +238,8 @@ def import_archive(
     name = None if name is None else Item(name, name, "--name", 0).label()
     for sweep in archive.import_sweeps(file, default_store(), name, trust_plugins, show):
         show(
-            f"{sweep.name} is imported. You can pass that name to `hfsweep report` and "
-            "`hfsweep sync`."
+            f"{sweep.name} is imported. You can pass that name to `hfsweep report`, "
+            "`hfsweep sync` and `hfsweep run`."
         )
         if sweep.plan.plugin_files and not sweep.plan.trusted:
             plugins = ", ".join(sweep.plan.plugin_files)

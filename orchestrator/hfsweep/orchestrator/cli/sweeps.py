@@ -13,7 +13,6 @@ from hfsweep.orchestrator.cli.common import (
     AsJson,
     Force,
     Overrides,
-    Spec,
     default_store,
     print_json,
     print_table,
@@ -26,13 +25,20 @@ app = typer.Typer()
 RetryFailed = Annotated[
     bool, typer.Option("--retry-failed", help="Try failed trials and scores again.")
 ]
+ToRun = Annotated[
+    str,
+    typer.Argument(
+        help="A sweep's YAML file, the name of a bundled one such as `quickstart`, or the name of "
+        "a sweep in the store."
+    ),
+]
 SpecOrName = Annotated[
     str, typer.Argument(help="A sweep's YAML file, or the name of a sweep in the store.")
 ]
 
 
 @app.command()
-def plan(spec: Spec, overrides: Overrides = None, as_json: AsJson = False) -> None:
+def plan(spec: ToRun, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Check a spec, and estimate its trials, disk space and time.
 
     Nothing is trained or downloaded, and Ray is not started.
@@ -45,7 +51,7 @@ def plan(spec: Spec, overrides: Overrides = None, as_json: AsJson = False) -> No
 
 @app.command()
 def run(
-    spec: Spec,
+    spec: ToRun,
     overrides: Overrides = None,
     retry_failed: RetryFailed = False,
     verbose: Annotated[

@@ -298,8 +298,11 @@ def locate(spec: str | Path) -> Path:
         return path
     if path.suffix or path.is_absolute():
         raise InputError(f"{path}: no such file")
-    names = [file.relative_to(FOLDER).with_suffix("").as_posix() for file in FOLDER.rglob("*.yaml")]
-    return FOLDER / f"{choose('spec', path.as_posix(), names)}.yaml"
+    return FOLDER / f"{choose('spec', path.as_posix(), bundled_names())}.yaml"
+
+
+def bundled_names() -> list[str]:
+    return [file.relative_to(FOLDER).with_suffix("").as_posix() for file in FOLDER.rglob("*.yaml")]
 
 
 def extended(document: Item, folder: Path, above: tuple[Path, ...] = ()) -> Item:

@@ -3,16 +3,17 @@
 import json
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any, Protocol
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from hfsweep.core.component import Config, forget_redefinable
+from hfsweep.core.component import Config, forget_redefinable, trusting
 from hfsweep.core.errors import InputError, choose, prefixed
 from hfsweep.core.hashing import digest
+from hfsweep.core.loads import forget_changed
 from hfsweep.datasets.sampling.labelled import check_labels
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.metrics.base import Metric
@@ -30,6 +31,7 @@ from hfsweep.orchestrator.spec.document import (
     read_document,
     to_yaml,
 )
+from hfsweep.orchestrator.spec.files import relocated
 from hfsweep.orchestrator.spec.grids import Grid, Point, read_grid
 from hfsweep.orchestrator.spec.loaded import Configuration, LoadedSpec
 from hfsweep.orchestrator.spec.metrics import (
@@ -52,6 +54,7 @@ from hfsweep.orchestrator.spec.settings import (
     Tuning,
     tuning_seeds,
 )
+from hfsweep.orchestrator.spec.watching import watch_plugins
 from hfsweep.trainer import Recipe
 from hfsweep.trainer.features.source import Features
 from hfsweep.trainer.scaling import check_counts
@@ -72,6 +75,14 @@ class Seeds(Config):
 Spec = str | Path | Mapping[Any, Any]
 
 
+@dataclass(frozen=True)
+class StoredSpec:
+    """The spec of a sweep in the store, which may have come from another machine."""
+
+    plan: Plan
+    plugins: Path | None  # the folder with their stored source
+
+
 class Rule(Protocol):
     """What a selection rule asks of a spec."""
 
@@ -85,13 +96,32 @@ class Rule(Protocol):
     def statistic(self, of_table: str) -> str: ...
 
 
-def read_spec(spec: Spec, overrides: Sequence[str], rules: Mapping[str, Rule]) -> LoadedSpec:
+def read_spec(
+    spec: Spec | StoredSpec, overrides: Sequence[str], rules: Mapping[str, Rule]
+) -> LoadedSpec:
     forget_redefinable()
-    if isinstance(spec, Mapping):
+    forget_changed()
+    stored = spec if isinstance(spec, StoredSpec) else None
+    if isinstance(spec, StoredSpec):
+        plan, folder = spec.plan, spec.plugins or Path.cwd()
+        name = Item(plan.name, plan.name, "spec", 0, "sweep")  # an import may have renamed it
+        document = parse(plan.spec, "spec").with_value(["sweep"], name)
+    elif isinstance(spec, Mapping):
         document, folder = from_python(spec), Path.cwd()
     else:
         document, folder = read_document(path := locate(spec)), path.parent.absolute()
     document = reduce(overridden, overrides, extended(document, folder))
+    if stored:
+        document = relocated(document, stored.plan.files)
+    _look_for_plugins_in(folder, first=bool(stored and stored.plugins))
+    with trusting(not stored or stored.plan.trusted):
+        sweep = _sized(document, folder, overrides, rules)
+        return _sized(document, folder, overrides, rules) if watch_plugins(sweep) else sweep
+
+
+def _sized(
+    document: Item, folder: Path, overrides: Sequence[str], rules: Mapping[str, Rule]
+) -> LoadedSpec:
     sweep = _resolve(document, folder, rules)
     if (asked := document.entries(KEYS).get("cpu_sized")) and asked.build(Switch, {"on": asked}).on:
         metrics = {
@@ -130,7 +160,6 @@ def _resolve(document: Item, folder: Path, rules: Mapping[str, Rule]) -> LoadedS
         raise document.error(
             f"`{missing[0]}` is missing or empty. A spec needs `sweep`, `data` and `methods`."
         )
-    _look_for_plugins_in(folder)
 
     empty = replace(document, value=None)
     seeds = _read_seeds(top.get("seeds", empty))
@@ -216,13 +245,13 @@ def _resolve(document: Item, folder: Path, rules: Mapping[str, Rule]) -> LoadedS
     return loaded
 
 
-def _look_for_plugins_in(folder: Path) -> None:
-    """After what is installed, and in place of an earlier spec's folder."""
+def _look_for_plugins_in(folder: Path, first: bool) -> None:
+    """In place of an earlier spec's folder. Only stored source goes before what is installed."""
     while _added:
         if (earlier := _added.pop()) in sys.path:
             sys.path.remove(earlier)
     if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+        sys.path.insert(0 if first else len(sys.path), str(folder))
         _added.append(str(folder))
 
 

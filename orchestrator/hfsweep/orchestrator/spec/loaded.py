@@ -11,8 +11,9 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from hfsweep.core.component import Component, Plugin, plugin_of
+from hfsweep.core.component import Component, Plugin, imported, plugin_of
 from hfsweep.core.hashing import digest
+from hfsweep.core.loads import LoadedFile, loaded_by
 from hfsweep.core.plugin_source import SourceFile
 from hfsweep.core.snapshot import Snapshot
 from hfsweep.datasets import Source
@@ -20,6 +21,7 @@ from hfsweep.metrics import Metric
 from hfsweep.orchestrator.provenance import SCORING, git_state, versions
 from hfsweep.orchestrator.spec.data import Column
 from hfsweep.orchestrator.spec.document import Item, to_yaml
+from hfsweep.orchestrator.spec.files import files_in, fingerprint
 from hfsweep.orchestrator.spec.labels import edges, label_of, varied_names
 from hfsweep.orchestrator.spec.metrics import Measure
 from hfsweep.orchestrator.spec.plan import (
@@ -134,14 +136,31 @@ class LoadedSpec:
         return [*(f for each in self.plugins.values() for f in each.files), *self.function_sources]
 
     @cached_property
+    def functions(self) -> list[str]:
+        return list(dict.fromkeys(name for recipe in self.examples for name in recipe.functions))
+
+    @cached_property
+    def loaded_files(self) -> list[LoadedFile]:
+        """Beyond `sources`. What a dataset or an encoder reads is data, which no copy may spread."""
+        functions = [imported(*name.split(":", 1)) for name in self.functions]
+        return [
+            file
+            for plugin in (*self.plugins, *functions)
+            for file in loaded_by(plugin)
+            if file.path.suffix == ".py" or not (plugin in functions or issubclass(plugin, Source))  # type: ignore[arg-type]
+        ]
+
+    @cached_property
     def snapshot(self) -> Snapshot:
-        return Snapshot.of(self.sources, self.folder)
+        loaded = {f.name: f.content for f in self.loaded_files if f.name and f.content is not None}
+        return Snapshot.of(self.sources, loaded, self.folder)
 
     @cached_property
     def plan(self) -> Plan:
+        spec = to_yaml(self.document)
         return Plan(
             name=self.name,
-            spec=to_yaml(self.document),
+            spec=spec,
             cells=tuple(map(self._entry, self.cells)),
             columns=tuple(
                 ColumnEntry(c.dataset, c.correlation, c.distribution, c.evaluations)
@@ -153,7 +172,8 @@ class LoadedSpec:
             tuning=self.tuning,
             tuned_on=self.tuned_on.label() if self.tuned_on else "",
             plugins=self.snapshot.id if self.snapshot.files else "",
-            plugin_files={f.path.relative_to(f.root).as_posix(): f.meaning for f in self.sources},
+            plugin_files={f.path.relative_to(f.root).as_posix(): f.meaning for f in self.sources}
+            | {f.name or f.path.name: f.meaning for f in self.loaded_files if f.meaning},
             provenance={
                 "time": datetime.now(UTC).isoformat(timespec="seconds"),
                 "versions": versions(SCORING),
@@ -161,6 +181,7 @@ class LoadedSpec:
             },
             cautions=self.cautions,
             defaults=CHANGES_OF_DEFAULTS,
+            files={path: fingerprint(Path(path)) for path in files_in(spec)},
         )
 
     def proposed(self, search: Search, point: Mapping[str, Any]) -> Candidate:

@@ -134,6 +134,7 @@ class Plan:
     trusted: bool = True  # an imported sweep's plug-ins do not run until the user says so
     cautions: tuple[str, ...] = ()  # what in its data may make scores mislead
     defaults: int = 0  # how often the defaults had changed when it was made
+    files: dict[str, str] = field(default_factory=dict)  # the user's data: path -> fingerprint
 
     @cached_property
     def entry_of(self) -> dict[Cell, CellEntry]:

@@ -4,14 +4,18 @@ import io
 import json
 import lzma
 import re
+import shutil
 import tarfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from gzip import BadGzipFile
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Literal
 
 from hfsweep.core.errors import InputError
+from hfsweep.datasets.prepared.cache import require_space
+from hfsweep.orchestrator.spec import files as data_files
 from hfsweep.orchestrator.spec.document import parse, to_yaml
 from hfsweep.orchestrator.store import trials
 from hfsweep.orchestrator.store.choices import Sweep
@@ -33,6 +37,8 @@ MEMBER = re.compile(
     rf"{FORMAT_FILE}|(pilot/)*({SWEEP}|{upgrade.MANIFEST}|{REPORT}/{FILE})|(plugins|{'|'.join(upgrade.FOLDERS)})/{FILE}|(trials|searches)/[0-9a-f]+/{FILE}",
     re.ASCII,
 )
+# A user's file, or a file of their folder, under its fingerprint. No part is hidden, or leads up.
+DATA = re.compile(r"data/[0-9a-f]{64}/(?!\.\.?(/|\Z))[^/\0]+(/[^./\0][^/\0]*)*")
 PILOT = "pilot/"  # holds the record and report of the sweep that the one above is tuned on
 MODES: dict[str, Literal["w", "w:gz", "w:bz2", "w:xz"]]
 MODES = {".gz": "w:gz", ".tgz": "w:gz", ".bz2": "w:bz2", ".xz": "w:xz"}
@@ -48,12 +54,15 @@ def with_pilots(sweep: Sweep, store: Store) -> list[Sweep]:
     return chain
 
 
-def export_sweeps(chain: list[Sweep], store: Store, file: Path, force: bool) -> int:
+def export_sweeps(
+    chain: list[Sweep], store: Store, file: Path, force: bool, with_data: bool = False
+) -> int:
     """Gives the number of trials. The file appears whole."""
     if file.suffix.lower() in (".zip", ".zst", ".7z"):
         raise InputError(
             f"{file}: an archive's name must end in .tar, .tar.gz, .tar.bz2 or .tar.xz."
         )
+    chain = [*map(_with_fingerprints, chain)] if with_data else chain
     wanted = {key for sweep in chain for key in sweep.trials}
     for held in filter(None, (holdings(store.sweep(each.name), store) for each in chain)):
         wanted |= held.trials
@@ -63,11 +72,31 @@ def export_sweeps(chain: list[Sweep], store: Store, file: Path, force: bool) -> 
         outputs.writing(file) as partial,
         tarfile.open(partial, MODES.get(file.suffix.lower(), "w")) as archive,
     ):
+        for path, key in _data_of(chain).items() if with_data else ():
+            for name, each in data_files.contents(Path(path)).items():
+                info = tarfile.TarInfo(f"data/{key}/{name}")
+                info.size = each.stat().st_size
+                with each.open("rb") as opened:
+                    archive.addfile(info, opened)
         for name, content in _contents(chain, trial_ids, store):
             info = tarfile.TarInfo(name)
             info.size = len(content)
             archive.addfile(info, io.BytesIO(content))
     return len(trial_ids)
+
+
+def _data_of(chain: list[Sweep]) -> dict[str, str]:
+    return {path: key for sweep in chain for path, key in sweep.plan.files.items()}
+
+
+def _with_fingerprints(sweep: Sweep) -> Sweep:
+    """With its files where they are now. An earlier release kept no fingerprints of them."""
+    found = data_files.relocated(parse(sweep.plan.spec, sweep.name), sweep.plan.files)
+    spec = to_yaml(found.plain())
+    keys = {path: data_files.fingerprint(Path(path)) for path in data_files.files_in(spec)}
+    if missing := [path for path, key in keys.items() if not key]:
+        raise InputError(f"{missing[0]} is no longer there. Put it back, or leave out --with-data.")
+    return sweep.with_plan(spec=spec, files=keys)
 
 
 def _contents(
@@ -138,6 +167,7 @@ def import_sweeps(
         for each in {sweep.name for sweep in chain}:
             leases.enter_context(store.sweep(each).idle())
         leases.enter_context(store.removal_lease(lambda holder: None))
+        _add_data(archive, folders.pop("data", {}), _data_of(chain), file)
         if version < upgrade.IDS_BY_CONTENT:
             upgrade.note_earlier_ids(store.files)
         # The sweeps' records come first, so that a killed import can be removed or repeated.
@@ -149,6 +179,35 @@ def import_sweeps(
         for path in [path for path in folders if not path.startswith(PILOT)]:
             _add_files(path, read(path), store)
     return chain
+
+
+def _add_data(
+    archive: tarfile.TarFile,
+    members: Mapping[str, tarfile.TarInfo],
+    wanted: Mapping[str, str],
+    file: Path,
+) -> None:
+    """Beside the other datasets, since a store may be remote. None appears before all are checked."""
+    if not members:
+        return
+    tops = {"/".join(name.split("/")[:2]) for name in members}
+    refusal = InputError(f"{file} holds other data than its sweep used, so it was not imported.")
+    if tops - {f"{key}/{Path(path).name}" for path, key in wanted.items()}:
+        raise refusal
+    require_space(sum(member.size for member in members.values()), f"the data in {file}")
+    (home := data_files.imported_folder("")).mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(dir=home, prefix="partial-") as scratch:
+        for name, member in members.items():
+            (path := Path(scratch, name)).parent.mkdir(parents=True, exist_ok=True)
+            with path.open("wb") as written:
+                shutil.copyfileobj(archive.extractfile(member), written)  # type: ignore[misc]
+        if any(data_files.fingerprint(Path(scratch, top)) != top.partition("/")[0] for top in tops):
+            raise refusal
+        for top in tops:
+            if data_files.fingerprint(target := home / top) != target.parent.name:
+                target.parent.mkdir(exist_ok=True)
+                shutil.rmtree(target, ignore_errors=True)  # a damaged copy
+                Path(scratch, top).replace(target)
 
 
 def _with_pilot(sweep: Sweep, name: str) -> Sweep:
@@ -211,6 +270,7 @@ def _check_ids(sweep: Sweep, file: Path) -> None:
         *(key for c in candidates for key in c.trials.values()),
         *(search.id for _, search in sweep.plan.searches),
         sweep.plan.plugins or "0",
+        *(key or "0" for key in sweep.plan.files.values()),
     ]
     ids += [request.key for each in candidates for request in each.requests]
     is_name = sweep.name.strip() and sweep.name.isprintable()
@@ -228,12 +288,13 @@ def _checked_members(archive: tarfile.TarFile, file: Path) -> dict[str, dict[str
         path = member.name.removeprefix("./")
         if member.isdir() and ".." not in path and not path.startswith("/"):
             continue
-        if not (member.isreg() and not member.issparse() and MEMBER.fullmatch(path)):
+        is_data = DATA.fullmatch(path)
+        if not (member.isreg() and not member.issparse() and (is_data or MEMBER.fullmatch(path))):
             raise InputError(
                 f"{file} holds {member.name!r}, which is no plain file of a sweep, so it was not "
                 "imported. Export it again."
             )
-        folder, _, name = path.rpartition("/")
+        folder, _, name = path.partition("/") if is_data else path.rpartition("/")
         folders.setdefault(folder, {})[name] = member
     return folders
 

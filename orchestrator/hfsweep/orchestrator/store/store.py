@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
+from hfsweep.core.component import untrusted
 from hfsweep.core.errors import InputError
 from hfsweep.core.hashing import digest
 from hfsweep.core.snapshot import Snapshot, is_users
@@ -24,7 +25,12 @@ from hfsweep.orchestrator.store.migration.upgrade import FORMAT
 from hfsweep.orchestrator.store.partials import remove_abandoned
 from hfsweep.orchestrator.store.searches import SearchRecord
 from hfsweep.orchestrator.store.status import Status
-from hfsweep.orchestrator.store.sweeps import SweepRecord, is_same_run, sweep_from_bytes, sweep_to_bytes
+from hfsweep.orchestrator.store.sweeps import (
+    SweepRecord,
+    is_same_run,
+    sweep_from_bytes,
+    sweep_to_bytes,
+)
 from hfsweep.orchestrator.store.trials import State, TrialRecord, state_of
 
 __all__ = ["FORMAT", "Damaged", "Store"]
@@ -265,10 +271,7 @@ class Store:
         """Inside, these components can be restored as they were when the sweep ran."""
         own = list(filter(is_users, references))
         if own and not plan.trusted:
-            raise InputError(
-                f"this needs the imported plug-in {own[0]}, which is someone else's code. "
-                "Read it, and if you trust it, import the archive again with --trust-plugins."
-            )
+            raise untrusted(own[0])
         if own and plan.plugins:
             with suppress(FileNotFoundError):  # a spec that has not run has none stored
                 return self.snapshot(plan.plugins).importable()

@@ -265,7 +265,10 @@ class Experiment:
             ours = usual_report_files(present) | present & {"summary.md"}
         else:
             ours = {name for name in present if digest(name, 7) in marks.split()}
-        files, stale = get_artifact_repository(found.info.artifact_uri, self._uri), ours - {*keeping}
+        files, stale = (
+            get_artifact_repository(found.info.artifact_uri, self._uri),
+            ours - {*keeping},
+        )
         for name in sorted(stale):
             with suppress(Exception):  # a server may forbid it, and each backend has its own error
                 files.delete_artifacts(name)

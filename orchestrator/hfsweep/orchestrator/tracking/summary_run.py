@@ -71,7 +71,9 @@ class SummaryRun:
         """With as many whole tables as fit."""
         if self._left_over:
             names = ", ".join(self._left_over)
-            head += f"These files are of an earlier report, and could not be removed: {names:.900}.\n\n"
+            head += (
+                f"These files are of an earlier report, and could not be removed: {names:.900}.\n\n"
+            )
         tables = summary.sections[0].tables if summary and summary.sections else []
         notes = summary.notes if summary else []
         texts = (head + markdown(tables[:n], notes, links) for n in range(len(tables), 0, -1))

@@ -118,7 +118,9 @@ class Writer:
             self.experiment.log(
                 run, content, metrics, {k: v for k, v in settings.items() if v is not None}, written
             )
-        self.experiment.explain(run, f"**This trial failed.**\n\n```\n{reason}\n```" if reason else "")
+        self.experiment.explain(
+            run, f"**This trial failed.**\n\n```\n{reason}\n```" if reason else ""
+        )
         unsettled = "RUNNING" if live else "KILLED"
         status = {"done": "FINISHED", "failed": "FAILED"}.get(state.status, unsettled)
         self.experiment.set_status(

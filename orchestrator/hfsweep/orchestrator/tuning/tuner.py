@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hfsweep.orchestrator.spec.document import Item
 from hfsweep.orchestrator.spec.labels import label_of
-from hfsweep.orchestrator.spec.load import Spec, read_spec
+from hfsweep.orchestrator.spec.load import Spec, StoredSpec, read_spec
 from hfsweep.orchestrator.spec.loaded import LoadedSpec
 from hfsweep.orchestrator.spec.plan import Candidate, Cell, CellEntry, Plan
 from hfsweep.orchestrator.store.choices import Choice, Former, Ground, Sweep
@@ -19,7 +19,7 @@ from hfsweep.orchestrator.tuning.rules import RULES
 from hfsweep.orchestrator.tuning.searching import Searched
 
 
-def load_spec(spec: Spec, overrides: Sequence[str] = ()) -> LoadedSpec:
+def load_spec(spec: Spec | StoredSpec, overrides: Sequence[str] = ()) -> LoadedSpec:
     """`spec` is a dict, a path, or the name of a spec that comes with hfsweep."""
     return read_spec(spec, overrides, RULES)
 

@@ -3,8 +3,6 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-import numpy as np
-
 from hfsweep.core.hashing import digest
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
@@ -19,14 +17,6 @@ _kept: dict[object, Any] = {}
 
 def opened(source: Source) -> Dataset:
     return _remembered(source, "data", source.load)
-
-
-def stand_in(source: Source) -> Dataset:
-    """Blank observations with the source's factors, for a benchmark that is not downloaded yet."""
-    about = source.describe()
-    return Dataset(
-        about, source.factors(), lambda rows: np.zeros((len(rows), *about.shape), about.dtype)
-    )
 
 
 class ScoredRows:

@@ -11,11 +11,12 @@ import torch
 
 from hfsweep.core.errors import InputError
 from hfsweep.datasets import Correlation
+from hfsweep.datasets.source import stand_in
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.planning.goals import Goal
 from hfsweep.orchestrator.spec.metrics import Measure
 from hfsweep.orchestrator.work.faults import in_a_line, is_machines_fault
-from hfsweep.orchestrator.work.open_data import ScoredRows, opened, stand_in
+from hfsweep.orchestrator.work.open_data import ScoredRows, opened
 from hfsweep.orchestrator.work.probe import VAEProbe
 from hfsweep.trainer import VAE, Pack, Recipe, Trial
 

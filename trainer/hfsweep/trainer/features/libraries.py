@@ -89,7 +89,11 @@ def _with_transformers(folder: Path) -> Opened:
     processor = AutoImageProcessor.from_pretrained(folder, trust_remote_code=False)
     # Kernels are code from the hub, which `trust_remote_code` does not cover.
     model, report = AutoModel.from_pretrained(
-        folder, trust_remote_code=False, use_kernels=False, dtype="float32", output_loading_info=True
+        folder,
+        trust_remote_code=False,
+        use_kernels=False,
+        dtype="float32",
+        output_loading_info=True,
     )
     # transformers leaves weights that the files lack random, as it does a classifier's pooler.
     missing = sorted(key for key in report["missing_keys"] if "num_batches_tracked" not in key)
