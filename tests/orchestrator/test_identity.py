@@ -373,6 +373,92 @@ def test_whatever_changes_in_a_plugin(edit, plugins):
     assert assert_as_fresh(spec) != first
 
 
+LOADING = """\
+import functools, importlib, json, os, sys
+from pathlib import Path
+from hfsweep.metrics import Metric, Result
+from hfsweep.trainer import SimpleTerm
+HERE = Path(__file__).parent
+{top}
+@functools.cache
+def scale():
+    {late}
+
+class Mine(SimpleTerm):
+    def loss_of_one(self, batch):
+        with open("log.txt", "a") as log:
+            log.write("called")
+        return scale() * (batch.mean - 1).abs().sum(1).mean()
+
+class Scale(Metric):
+    def compute(self, data):
+        return Result({{"scale": scale()}})
+"""
+ON_PATH = "sys.path.insert(0, str(HERE.parent / 'lib')); import far"
+FROM_JSON = "json.loads((HERE / 'scale.json').read_text())"
+# By kind: the file that is edited, its text, what the plug-in does on import, and what when called.
+LOADS = {
+    "parent": ("kit/__init__.py", "import os; os.KIT = {}", "", "return os.KIT"),
+    "sys.path": ("lib/far.py", "S = {}", ON_PATH, "return far.S"),
+    "late sys.path": ("lib/far.py", "S = {}", "", f"{ON_PATH}; return far.S"),
+    "importlib": ("far.py", "S = {}", "S = importlib.import_module('f' + 'ar').S", "return S"),
+    "late importlib": ("far.py", "S = {}", "", "return importlib.import_module('far').S"),
+    "json": ("kit/scale.json", "{}", f"S = {FROM_JSON}", "return S"),
+    "late json": ("kit/scale.json", "{}", "", f"return {FROM_JSON}"),
+}
+ON_KIT = SPEC | {
+    "methods": {"mine": {"kit.own:Mine": {}}},
+    "metrics": [SPEC["metrics"], "kit.own:Scale"],
+}
+
+
+@pytest.fixture
+def kit(monkeypatch):
+    monkeypatch.setattr("os.KIT", None, raising=False)
+    for folder in ("kit", "lib"):
+        Path(folder).mkdir()
+    Path("kit/__init__.py").write_text('"""No code."""')
+    yield
+    sys.path[:] = [each for each in sys.path if not each.endswith("/lib")]
+    for name in ("kit", "kit.own", "far"):
+        sys.modules.pop(name, None)
+
+
+@pytest.mark.parametrize("kind", LOADS)
+def test_whatever_changes_in_what_a_plugin_loads(kind, kit):
+    file, text, top, late = LOADS[kind]
+    Path("kit/own.py").write_text(LOADING.format(top=top, late=late))
+    Path(file).write_text(text.format(1))
+    first, before = numbers(results(ON_KIT))[0], work(ON_KIT)
+    assert file in load_spec(ON_KIT).snapshot.files
+    Path(file).write_text(text.format(9))
+    now = assert_as_fresh(ON_KIT)[0]
+    assert ([*first["scale"].values()], [*now["scale"].values()]) == ([1], [9])
+    assert now["r2"] != first["r2"] and len(trained()) == 2
+    Path(file).write_text(text.format(1))
+    assert work(ON_KIT) == before
+
+
+def test_a_plugin_that_loads_nothing_more_keeps_the_id_of_earlier_releases(kit):
+    Path("kit/own.py").write_text(LOADING.format(top="", late="return 1"))
+    Path("kit/README.md").write_text("It is never read.")
+    assert load_spec(ON_KIT).metrics[1].identity() == {
+        "kind": "Scale@PINNED",
+        "revision": 1,
+        "settings": {},
+    }
+
+
+def test_every_row_of_a_large_dataset_plugin_counts(plugins):
+    Path("own.py").write_text(PLUGINS.replace("60, (4,)", "600, (9000,)").replace("b=10", "b=100"))
+    rows, seen = np.zeros((600, 9000), np.float32), set()
+    for row in (0, 2, 599):  # a sample of 16 MB passes over the second
+        rows[row, 5] = 1
+        np.save("rows.npy", rows)
+        seen.add(load_spec(SPEC | {"data": ["own:FromFile"]}).plan.datasets["fromfile"].id)
+    assert len(seen) == 3
+
+
 def test_a_notebooks_plugin_follows_the_module_that_it_calls(plugins, importable):
     importable(".")
     import helper

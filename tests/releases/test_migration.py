@@ -6,6 +6,7 @@ They were made in /tmp/release, and lack only the reports' pictures and pages. N
 import errno
 import sqlite3
 import tarfile
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import closing
 from itertools import count
 from pathlib import Path
@@ -242,3 +243,43 @@ def test_a_store_that_cannot_be_written_is_read_as_it_would_be(monkeypatch):
     same_scores(open_sweep("table").trials, then, "sap")
     assert "waiting" not in {*load_results("table.yaml")["status"]}
     assert "Read-only" in command("run", "table.yaml", "--in-process", status=2).stderr
+
+
+def test_a_store_that_was_killed_in_its_migration_is_read_from_a_read_only_mount(monkeypatch):
+    unpack("b0544e5")
+    then, move, moves = report_csv("trials.csv", "table"), LocalFiles.move_folder, count()
+
+    def dying(*arguments):
+        if next(moves):
+            raise KeyboardInterrupt
+        move(*arguments)
+
+    def refuse(*arguments):
+        raise OSError(errno.EROFS, "Read-only file system")
+
+    monkeypatch.setattr(LocalFiles, "move_folder", dying)
+    with pytest.raises(KeyboardInterrupt):
+        load_results("table.yaml")
+    for name in ("write", "move_folder", "remove"):
+        monkeypatch.setattr(LocalFiles, name, refuse)
+    same_scores(open_sweep("table").trials, then, "sap")
+
+
+@pytest.mark.parametrize("moment", ["manifest.json", "/score-"])
+def test_a_report_outlasts_another_commands_migration(moment, monkeypatch):
+    """The other one begins just as the report is about to read such a file."""
+    unpack("b0544e5")
+    then, read, others = report_csv("trials.csv", "table"), LocalFiles.read, []
+
+    def reading(files, path):
+        if moment in path and not others:
+            others.append(None)
+            others[0] = pool.submit(load_results, "table.yaml")
+            wait(others, 2 if moment == "manifest.json" else 60)  # it must wait for an upgrade
+        return read(files, path)
+
+    monkeypatch.setattr(LocalFiles, "read", reading)
+    with ThreadPoolExecutor(1) as pool:
+        command("report", "table", "--set=report.figures=false", "--out=out")
+    assert "waiting" not in {*others[0].result()["status"]}
+    same_scores(pd.read_csv("out/trials.csv"), then, "sap")

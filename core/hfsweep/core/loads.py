@@ -76,12 +76,14 @@ def forget_changed(keys: Sequence[str] | None = None) -> bool:
     changed = {file.path for files in chosen.values() for file in files if _is_stale(file)}
     _stamps.update({file.path: _stamp(file.path) for files in chosen.values() for file in files})
     for key, files in chosen.items():
-        for file in [*files, *_sources[key]] if changed & {each.path for each in files} else ():
-            is_loaded = getattr(sys.modules.get(file.module), "__file__", None) == str(file.path)
-            if file.module and (is_loaded or keys is not None):
+        if changed.isdisjoint(file.path for file in files):
+            continue
+        modules = {file.module: file.path for file in files if file.module}
+        for module, path in (modules | {file.module: file.path for file in _sources[key]}).items():
+            if keys or getattr(sys.modules.get(module), "__file__", None) == str(path):
                 with suppress(OSError):  # Python's cache misses an edit within a second
-                    os.unlink(cache_from_source(str(file.path)))
-                for name in [n for n in sys.modules if f"{n}.".startswith(f"{file.module}.")]:
+                    os.unlink(cache_from_source(str(path)))
+                for name in [n for n in list(sys.modules) if f"{n}.".startswith(f"{module}.")]:
                     del sys.modules[name]
     return bool(changed)
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
@@ -82,6 +81,8 @@ def _score(metric: Metric, space: FactorSpace) -> None:
     rng = np.random.default_rng(0)
     factors = rng.integers(np.array(space.sizes, int), size=(2, ROWS, len(space.names)))
     codes = rng.normal(size=(2, ROWS, max(4, len(space.names))))
-    rows: list[Any] = [codes[0], factors[0], codes[1], factors[1]]
-    result = metric.evaluate(Representation(*rows, space.names, _AnyModel(codes[0])))
+    data = Representation(
+        codes[0], factors[0], codes[1], factors[1], space.names, _AnyModel(codes[0])
+    )
+    result = metric.evaluate(data)
     metric.compare([result.details] * 2)

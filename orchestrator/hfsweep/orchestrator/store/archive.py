@@ -200,7 +200,7 @@ def _add_data(
         for name, member in members.items():
             (path := Path(scratch, name)).parent.mkdir(parents=True, exist_ok=True)
             with path.open("wb") as written:
-                shutil.copyfileobj(archive.extractfile(member), written)  # type: ignore[misc]
+                shutil.copyfileobj(archive.extractfile(member), written)  # type: ignore[arg-type]
         if any(data_files.fingerprint(Path(scratch, top)) != top.partition("/")[0] for top in tops):
             raise refusal
         for top in tops:
@@ -224,7 +224,9 @@ def _add_sweep(
     record = store.sweep(sweep.name)
     present = record.load()
     if present and present.plan.trusted and present.plan.plugins == sweep.plan.plugins:
-        sweep = sweep.with_plan(trusted=True)
+        # Without plug-ins of its own, another spec could still name any function on this machine.
+        is_known = sweep.plan.plugins or present.plan.spec == sweep.plan.spec
+        sweep = sweep.with_plan(trusted=True) if is_known else sweep
     if record.exists() and not (present and is_same_run(present, sweep)):
         is_later = present and present.plan.provenance["time"] < sweep.plan.provenance["time"]
         if present and is_later and {*present.trials} == {*sweep.trials}:

@@ -44,6 +44,7 @@ MAX_NAME = 250  # of a run or a key; PostgreSQL refuses more
 OTHER_SPEC, TRAINED_AGAIN = "by another spec", "by a new training"
 NEWER_SUMMARY = "by a newer summary"
 PROGRESS = re.compile(r"(\*\*\w+\*\*( at [^U]+UTC)?: )?[\d,]+/[\d,]+ done, [^.\n]+\.")
+FOOT = "_hfsweep rewrites this text. Keep your notes in the experiment's description._"
 PINNED = 4_102_444_800_000  # the year 2100, in milliseconds
 
 
@@ -152,7 +153,7 @@ class Experiment:
         """
         own = self._client.get_experiment(self._id).tags
         of_run = self._client.get_run(summary.id).data.tags
-        if typed := PROGRESS.sub("", users_text(of_run, own)).strip():
+        if typed := PROGRESS.sub("", users_text(of_run, own)).replace(FOOT, "").strip():
             name = time.strftime("Your note of %Y-%m-%d %H:%M UTC", time.gmtime())
             kept = self._client.create_run(self._id, PINNED - 1, {NOTE: typed}, name)
             self._client.set_terminated(kept.info.run_id, end_time=PINNED - 1)
@@ -161,6 +162,7 @@ class Experiment:
             if (theirs := users_text(own, of_run)) != own[NOTE].strip():
                 self._client.set_experiment_tag(self._id, NOTE, theirs)
             self._client.set_experiment_tag(self._id, OUR_NOTE, "")
+        text = f"{text.rstrip()}\n\n{FOOT}"
         self._set_description(summary, text, text)
 
     def explain(self, run: Run, text: str) -> None:

@@ -20,7 +20,6 @@ NAME, LINKED_TABLES = "Summary: table and figures", "summary.md"
 COUNTS = "done", "running", "scoring", "waiting", "failed"
 STATUSES = {"Finished": "FINISHED", "Stopped": "KILLED", "Failed": "FAILED"}
 IN_PROGRESS = "progress"  # in place of the hash of a report
-FOOT = "\n\n_hfsweep rewrites this text. Keep your notes in the experiment's description._"
 Links = Mapping[str, str]  # a cell's id -> the address of its best run
 
 
@@ -78,7 +77,7 @@ class SummaryRun:
         notes = summary.notes if summary else []
         texts = (head + markdown(tables[:n], notes, links) for n in range(len(tables), 0, -1))
         text = next((each for each in texts if len(each) <= MAX_NOTE), head)
-        self._experiment.describe(self._run, text.rstrip() + FOOT)
+        self._experiment.describe(self._run, text)
 
     def _log(self, content: str, status: Status) -> None:
         """MLflow shows a metric's value at its highest step, so each change takes the next one."""
