@@ -29,6 +29,7 @@ def made_up(score, store="runs", **changes):
                 store.search(searched.search.id).save(attempt)
         tuner.records.changed(new)
         tuner.update(spec.cells)
+    store.sweep(spec.name).save(tuner.sweep)
     return summarize(tuner.sweep, store)
 
 

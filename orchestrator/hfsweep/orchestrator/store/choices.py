@@ -18,6 +18,7 @@ class Ground:
     on_tuning_rows: bool = False  # on which no shown seed is tested
     without_labels: bool = False
     is_search: bool = False
+    trials: tuple[str, ...] = ()  # of a pilot's winner: those on which it was chosen
 
     @property
     def flatters(self) -> bool:
@@ -61,6 +62,16 @@ class Choice:
     is_final: bool = False
     stage: int = 0  # the rounds that have ended, of searches and of smaller grids too
     later: dict[str, int] = field(default_factory=dict)  # trials of coming rounds, by a stand-in
+
+    @property
+    def reused(self) -> set[str]:
+        """The trials in the table on which a pilot chose."""
+        shown = {each.shown.get(seed) for each in self.entrants for seed in self.winners}
+        return {key for ground in self.grounds for key in ground.trials if key in shown}
+
+    @property
+    def flatters(self) -> bool:
+        return bool(self.reused) or any(ground.flatters for ground in self.grounds)
 
 
 class Former(NamedTuple):

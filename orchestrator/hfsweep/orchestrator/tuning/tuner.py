@@ -152,8 +152,17 @@ def _taken_over(contest: Contest, entry: CellEntry, pilot: Sweep, item: Item) ->
             "one of this spec's configurations"
         )
     choice = contest.decide([replace(matches[0], place={})])
-    grounds = tuple(replace(ground, seeds="pilot") for ground in theirs.grounds[-1:])
-    return replace(choice, grounds=grounds or (Ground("", "", "pilot"),), tried=theirs.tried)
+    ground = theirs.grounds[-1] if theirs.grounds else Ground("", "", "pilot")
+    ground = replace(ground, seeds="pilot", trials=ground.trials or _deciding_trials(theirs))
+    return replace(choice, grounds=(ground,), tried=theirs.tried)
+
+
+def _deciding_trials(choice: Choice) -> tuple[str, ...]:
+    """Those of its winner."""
+    seeds = choice.rounds[-1].seeds if choice.rounds else ()
+    seeds = seeds[: RULES[choice.rule].shown_from(len(seeds)) or None]
+    won = (each for each in choice.entrants if each.recipe in choice.winners.values())
+    return tuple(key for each in won for s, key in (each.tuning | each.shown).items() if s in seeds)
 
 
 def _has(candidate: Candidate, label: str) -> bool:

@@ -141,7 +141,7 @@ class _Standings:
             yield f"even the leader is at chance{where(keys)}"
         if keys := [key for key in leaders if rows[key]["near_repeats"]]:
             yield f"test rows nearly repeat fitted ones{where(keys)}, so the scores may be too high"
-        choices = [c for c in cells.sweep.choices if any(ground.flatters for ground in c.grounds)]
+        choices = [c for c in cells.sweep.choices if c.flatters]
         if flattered := dict.fromkeys(choice.cell.method for choice in choices):
             yield f"the settings of {listed([*flattered], 3)} were chosen on these very scores, which flatters a grid"
         if failed := table.loc[table["failed_in_cell"] > 0, "method"].unique().tolist():

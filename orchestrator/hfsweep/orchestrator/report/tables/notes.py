@@ -88,7 +88,13 @@ def _choice_notes(sweep: Sweep) -> Iterator[str]:
             else f"{listed([*names], 99)} {'are' if len(names) > 1 else 'is'}"
         )
         yield f"{who} shown with {how}."
-    if any(choice.rule == "held-out-seeds" and not choice.grounds for choice in sweep.choices):
+    if reused := {key for choice in sweep.choices for key in choice.reused}:
+        yield (
+            f"Warning: {sweep.plan.tuned_on} chose on {len(reused):,} of the very trials shown here, "
+            "so give this spec other seeds."
+        )
+    halved = (choice for choice in sweep.choices if choice.rule == "held-out-seeds")
+    if any(all(ground.seeds != "first half" for ground in each.grounds) for each in halved):
         yield "Only the second half of the seeds is shown."
 
 
