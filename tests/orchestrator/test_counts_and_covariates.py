@@ -16,7 +16,7 @@ from hfsweep.datasets import Sampler
 from hfsweep.datasets.sampling.pools import fit_and_test_rows
 from hfsweep.orchestrator import run
 from hfsweep.orchestrator.tuning.tuner import load_spec
-from hfsweep.orchestrator.work.open_data import scored_rows
+from hfsweep.orchestrator.work.open_data import ScoredRows
 from hfsweep.trainer import Pack, Trial
 from hfsweep.trainer.contracts import _check_training
 from hfsweep.trainer.vae import VAE
@@ -69,11 +69,14 @@ def test_a_step_and_the_scores_against_torch_distributions(term):
     with torch.enable_grad():
         results = trained({"m": method}, metrics=metrics, train={"steps": 30, "lr": 0.03})
     vae, recipe = results.best().vae, recipe_of(method, train={"steps": 30, "lr": 0.03})
+    scored = ScoredRows(recipe.dataset, 0, False)
+    fitted = scored.data.rows_to_train_on()
+    assert len(fitted) == 250
 
     def parts(rows, noise):
         counts = torch.tensor(COUNTS[rows])
         seen = np.log1p(1e4 * COUNTS / COUNTS.sum(1, keepdims=True))
-        inputs = torch.tensor((seen[rows] - seen.mean(0)) / seen.std(0))
+        inputs = torch.tensor((seen[rows] - seen[fitted].mean(0)) / seen[fitted].std(0))
         mean, logvar = vae.encoder(inputs).chunk(2, -1)
         batch, dose = torch.eye(2)[BATCH[rows]], torch.eye(5)[DOSE[rows]]
         centre, spread = vae.prior(torch.cat([batch, dose], 1)).chunk(2, -1)
@@ -96,7 +99,8 @@ def test_a_step_and_the_scores_against_torch_distributions(term):
     )
     assert vae.prior[-1].weight.abs().max() > 0.01
 
-    rows, scores = scored_rows(recipe.dataset, recipe.correlation, 10_000), results.trials.iloc[0]
+    rows = scored.unfitted(recipe.correlation, 10_000)
+    scores = results.trials.iloc[0]
     assert scores["kl"] == pytest.approx(parts(rows, 0)[1].mean().item(), rel=1e-3)
     noise = stream(0, "importance samples").standard_normal((20, 4, 2), np.float32)
     fit, _, ratio = parts(rows[:20], torch.tensor(noise).transpose(0, 1))

@@ -9,8 +9,10 @@ import pytest
 from hfsweep.orchestrator import run
 from hfsweep.orchestrator.planning import timing
 from hfsweep.orchestrator.spec.document import to_yaml
+from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tuning.tuner import load_spec
-from hfsweep.trainer import Pack
+from hfsweep.trainer import Pack, Trial
+from hfsweep.trainer.fit import Fit
 from support.sweeps import command, sweep_of, trials_in
 from support.vectors import TINY, write_tiny
 
@@ -54,11 +56,12 @@ def test_own_data_gets_settings_for_its_size_and_named_data_the_papers():
     assert (wide["model.layers"], wide["model.latents"], wide["gaussian.sigma"]) == (0, 16, 0.8)
     assert (long["model.layers"], long["model.latents"], long["gaussian.sigma"]) == (1, 8, 0.05)
     assert (wide["train.steps"], wide["train.lr"]) == (20_000, 0.002)
-    assert (long["train.steps"], long["train.lr"]) == (16_000, 0.01)
+    assert (long["train.steps"], long["train.lr"]) == (14_000, 0.01)  # for five folds of the six
+    assert settings({"dataset": data[1], "split": False})[0]["train.steps"] == 16_000
     assert (images["terms"], images["train.steps"]) == ("bernoulli + kl", 2000)
     for each in (*named, *settings(data[:3], defaults="paper")):
         assert PAPER.items() <= each.items() and each.get("gaussian.sigma", 0.1) == 0.1
-    assert {arm.configuration for arm in sweep_of(load_spec(spec(data))).arms} == {""}
+    assert {arm.candidate.label for arm in sweep_of(load_spec(spec(data))).arms} == {""}
 
 
 def test_what_the_spec_says_wins_and_every_method_gets_the_rest():
@@ -85,9 +88,10 @@ def test_an_id_hashes_the_settings_and_not_where_they_came_from():
 @pytest.mark.usefixtures("no_mlflow")
 def test_a_stored_sweep_of_the_former_defaults_is_told_the_line_that_keeps_it():
     former = spec(own(100, 6), train={"steps": 2}, metrics="mcc", report={"figures": False})
+    former["data"] = {"dataset": former["data"], "split": False}
     run(former | {"defaults": "paper"}, in_process=True)
-    file = Path("runs/sweeps/s/manifest.json")
-    file.write_text(json.dumps(json.loads(file.read_text()) | {"former_defaults": None}))
+    record = Store().sweep("s")
+    record.save(record.load().with_plan(defaults=0))
     Path("spec.yaml").write_text(to_yaml(former))
     told = command("plan", "spec.yaml")
     assert "1 to train" in told.stdout
@@ -99,7 +103,7 @@ def test_a_stored_sweep_of_the_former_defaults_is_told_the_line_that_keeps_it():
 def test_what_trains_nothing_comes_first():
     methods = {"vae": {"kl": {}}, "ica": {"encoder": "ica"}, "pca": {"encoder": "pca"}}
     trials = trials_in(load_spec(TINY | {"methods": methods})).values()
-    assert [trial.recipe.train.steps for trial in trials] == [0, 0, 0, 6, 6]
+    assert [type(trial) for trial in trials] == [Fit] * 3 + [Trial] * 2
 
 
 def test_plan_times_a_few_steps(monkeypatch):
@@ -111,6 +115,7 @@ def test_plan_times_a_few_steps(monkeypatch):
 
     monkeypatch.setattr(Pack, "device_step", timed)
     monkeypatch.setattr(timing.time, "thread_time", lambda: clock[0])
-    planned = json.loads(command("plan", write_tiny(train={"steps": 9000}), "--json").stdout)
+    file = write_tiny(train={"steps": 9000}, resources={"gpu": 0, "compile": False})
+    planned = json.loads(command("plan", file, "--json").stdout)
     assert planned["hours"] == pytest.approx(4 * 9000 * 0.03 / 3600)
     assert clock[0] < 1

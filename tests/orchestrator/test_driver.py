@@ -21,10 +21,11 @@ from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tuning.tuner import load_spec
 from hfsweep.orchestrator.work.tasks import Loss
 from hfsweep.trainer import Pack, SimpleTerm, Term, Weight
-from support.sweeps import command, report_csv, states, trials_in, wait_for
+from support.sweeps import command, report_csv, states, sweep_of, trials_in, wait_for
 from support.vectors import TINY, tiny, write_tiny, written
 
 pytestmark = pytest.mark.usefixtures("no_mlflow")
+EAGER = TINY["resources"] | {"compile": False}
 
 
 def test_a_run_does_only_what_is_missing():
@@ -32,8 +33,10 @@ def test_a_run_does_only_what_is_missing():
     assert first.stderr.splitlines()[0] == "small: 4 trials, 4 to train, 4 to score."
     trials, (cell,) = report_csv("trials.csv"), report_csv("table.csv").itertuples()
     assert " ".join(trials.columns[:6]) == "trial_id dataset correlation method seed status"
-    assert np.isclose(cell.median, 100 * trials.groupby("kl.beta")["mcc"].median().max())
-    assert f"{cell.median:.1f} [{cell.q25:.1f}, {cell.q75:.1f}]" in first.stdout
+    tuning, shown = (trials[trials["role"] == role] for role in ("tuning", "shown"))
+    assert list(shown["kl.beta"]) == [tuning["kl.beta"][tuning["mcc"].idxmax()]] * 2
+    assert np.isclose(cell.mean, 100 * shown["mcc"].mean())
+    assert f"{cell.mean:.1f} ± {cell.sd:.1f}" in first.stdout
     before = written()
     assert tiny().complete
     assert written() == before
@@ -45,8 +48,8 @@ def test_a_run_does_only_what_is_missing():
         *more.query("seed == 2").trial_id
     }
     assert {p.name[:5] for p in new if p.parent.name in {*trials.trial_id}} == {"score", "codes"}
-    assert more["kl"].count() == 6
-    assert "6/6 done" in command("status").stdout
+    assert more["kl"].count() == 5
+    assert "5/5 done" in command("status").stdout
 
 
 def test_results_lead_to_a_model_and_open_again_by_name():
@@ -163,7 +166,7 @@ def test_a_fault_that_depends_on_a_weight_fails_that_trial_and_can_be_retried():
     Path("own.py").write_text(OWN)
     methods = {"mine": {"own:Fragile": {"weight": [13, 1]}}}
     trials = tiny(methods=methods).trials
-    assert list(trials["reason"]) == ["RuntimeError: not mended yet"] * 2 + [""] * 2
+    assert list(trials["reason"]) == ["RuntimeError: not mended yet"] + [""] * 3
     Path("mended").touch()
     assert not tiny(methods=methods).complete
     assert run(TINY | {"methods": methods}, in_process=True, retry_failed=True).complete
@@ -212,7 +215,7 @@ def test_a_gpu_that_torch_cannot_use_stops_the_run(monkeypatch):
 
 
 def test_a_second_driver_waits_and_stop_ends_the_first():
-    spec = write_tiny(train={"steps": 10**7, "batch_size": 8}, seeds=1)
+    spec = write_tiny(train={"steps": 10**7, "batch_size": 8}, resources=EAGER)
     with ThreadPoolExecutor(1) as pool:
         first = pool.submit(run, spec, in_process=True)
         wait_for(lambda: Path("runs/trials").exists())
@@ -227,7 +230,7 @@ def test_a_second_driver_waits_and_stop_ends_the_first():
 
 @pytest.mark.parametrize("kind", ["exit", "hang"])
 def test_halving_finds_the_culprit_and_a_lost_node_blames_nobody(kind):
-    sweep, store = load_spec(TINY), Store("runs")
+    sweep, store = load_spec(TINY, ["tuning_seeds=2"]), Store("runs")
     trials, recovery = tuple(trials_in(sweep).values()), Recovery(store, 20, print)
     waiting, finished = [TrainTask(trials, 6)], []
     for _ in range(9):
@@ -246,7 +249,7 @@ def test_kills_with_a_checkpoint_between_them_blame_nobody():
     sweep, store = load_spec(TINY), Store("runs")
     trial, recovery = next(iter(trials_in(sweep).values())), Recovery(store, 20, print)
     assert all(recovery.after(TrainTask((trial,), 6), Loss("exit"), step) for step in range(5))
-    scoring = ScoreTask(trial, sweep.requests[trial.recipe.id], sweep.measures)
+    scoring = ScoreTask(trial, sweep_of(sweep).targets[trial.id].requests, sweep.measures)
     assert recovery.after(scoring, Loss("exit"), 6)[0].suspect
 
 

@@ -29,7 +29,7 @@ class Watched:
 
     def __init__(self, executor):
         self.executor, self.device, self.slots = executor, executor.device, executor.slots
-        self.open, self.ended = set(), 0
+        self.pack_sizes, self.open, self.ended = executor.pack_sizes, set(), 0
 
     def submit(self, task):
         self.open.add(task)
@@ -78,7 +78,7 @@ def test_both_keep_the_contract_and_give_the_same_results(monkeypatch):
         run(SPEC, store=name, in_process=name == "here").trials for name in ("here", "there")
     )
     pd.testing.assert_frame_equal(here, there, check_exact=True)
-    assert list(here["status"]) == ["done"] * 2 + ["failed"] * 2 + ["done"] * 4
+    assert list(here["status"]) == ["done"] * 3 + ["failed"] + ["done"] * 4
     assert report_csv("search.csv", store="here").equals(report_csv("search.csv", store="there"))
     assert [each.open for each in watched] == [set(), set()]
     assert watched[0].ended == watched[1].ended > 10

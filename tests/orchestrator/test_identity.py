@@ -23,7 +23,7 @@ from hfsweep.orchestrator.cli.schema import components
 from hfsweep.orchestrator.tuning.tuner import load_spec
 from hfsweep.trainer import Model, SimpleTerm, Term, Training
 from support.files import write_h5ad
-from support.sweeps import summary_of, trials_in, without_ray
+from support.sweeps import summary_of, sweep_of, without_ray
 
 SPEC = {
     "sweep": "small",
@@ -59,10 +59,8 @@ def trained():
 
 
 def work(spec):
-    sweep = load_spec(spec)
-    return {
-        (key, r.key) for key, t in trials_in(sweep).items() for r in sweep.requests[t.recipe.id]
-    }
+    targets = sweep_of(load_spec(spec)).targets
+    return {(key, request.key) for key, target in targets.items() for request in target.requests}
 
 
 # Settings
@@ -142,15 +140,6 @@ def test_every_setting_counts(base, name):
         if after & before:  # the store would serve it, so it must make no difference
             results(spec)
             assert_as_fresh(changed)
-
-
-def test_a_default_can_change_without_a_change_of_ids():
-    class Later(Training):
-        first_defaults = {"steps": 300_000}
-        steps: int = 2000
-
-    assert Later(steps=300_000).identity() == Training().identity()
-    assert Later().identity() == Training(steps=2000).identity() != Training().identity()
 
 
 # Files

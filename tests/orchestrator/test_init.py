@@ -11,6 +11,7 @@ from PIL import Image
 from hfsweep.orchestrator import run
 from hfsweep.orchestrator.spec.document import inline, parse, read_document
 from hfsweep.orchestrator.tuning.tuner import load_spec
+from hfsweep.trainer import Recipe
 from support.sweeps import REFERENCE, command, needs_reference
 
 ROWS = 120
@@ -102,13 +103,13 @@ def test_numbered_classes_and_missing_measurements_are_settled_in_the_spec():
 
 
 def test_a_folder_that_has_a_datasets_name_is_still_the_folder():
-    for row in range(12):
+    for row in range(36):
         (folder := Path("dsprites", "ab"[row % 2])).mkdir(parents=True, exist_ok=True)
-        Image.new("RGB", (40, 40), (20 * row, 0, 0)).save(folder / f"{row}.png")
+        Image.new("RGB", (40, 40), (7 * row, 0, 0)).save(folder / f"{row}.png")
     command("init", "dsprites")
     command("init", "dsprites", "--out", "specs/other.yaml")
     assert "# features: timm" in Path("sweep.yaml").read_text()
-    assert data_of().description.rows == data_of("specs/other.yaml").description.rows == 12
+    assert data_of().description.rows == data_of("specs/other.yaml").description.rows == 36
 
 
 @pytest.mark.parametrize("are_counts", [True, False])
@@ -116,7 +117,7 @@ def test_only_counts_are_log_normalised(are_counts):
     values = np.random.default_rng(0).negative_binomial(1, 0.2, (ROWS, 30)) + 0.5 * (not are_counts)
     pd.DataFrame(values).add_prefix("gene").assign(diet=DIET).to_csv("genes.csv", index=False)
     command("init", "genes.csv", "--factors", "diet")
-    recipes = [each for each in load_spec("sweep.yaml").recipes if each.terms]
+    recipes = [each for each in load_spec("sweep.yaml").examples if isinstance(each, Recipe)]
     assert {recipe.model.log_counts for recipe in recipes} == {are_counts}
     assert any(t.name == "negative_binomial" for r in recipes for t in r.terms) == are_counts
 

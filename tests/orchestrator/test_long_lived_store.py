@@ -173,10 +173,10 @@ def test_a_sweep_is_shown_and_reported_with_its_spec_and_plugins_gone():
 
 
 def test_rm_asks_first_spares_shared_trials_and_can_be_repeated_after_a_kill(monkeypatch):
-    tiny("seeds=3")
+    tiny("seeds=5")
     kept = tiny("seeds=1", sweep="other").trials
     assert "4 trials that no other" in command("rm", "small", status=1).stdout
-    assert len(Store().trial_ids()) == 6
+    assert len(Store().trial_ids()) == 7
     remove, left = TrialRecord.remove, iter(range(2))
     with monkeypatch.context() as killed, pytest.raises(StopIteration):
         killed.setattr(TrialRecord, "remove", lambda record: (next(left), remove(record)))

@@ -6,7 +6,7 @@ import pytest
 from hfsweep.core.errors import InputError
 from hfsweep.orchestrator.planning.estimate import estimate
 from hfsweep.orchestrator.store.store import Store
-from hfsweep.orchestrator.tuning.tuner import load_spec
+from hfsweep.orchestrator.tuning.tuner import Tuner, load_spec
 from hfsweep.trainer import Pack
 from support.sweeps import trials_in
 from support.vectors import TINY, tiny, write_tiny
@@ -16,13 +16,13 @@ WARMING = ["methods.vae.kl.warmup_steps=150", "train.warmup_steps=100"]
 
 
 def plan(*changes):
-    return estimate(load_spec(TINY, changes), Store())
+    return estimate(Tuner(load_spec(TINY, changes), Store()))
 
 
 def test_200_steps_continued_to_400_are_400_steps(monkeypatch):
     tiny(*WARMING, "train.steps=200", "train.keep_optimizer=true")
     longer = [*WARMING, "train.steps=400", "train.keep_steps=[200]"]
-    assert plan(*longer).model_steps == 4 * 200
+    assert plan(*longer).model_steps == 2 * 200 + 2 * 400  # its winner is not known yet
     straight, steps, step = tiny(*longer, store="straight").trials, [], Pack.device_step
     monkeypatch.setattr(Pack, "device_step", lambda pack: steps.append(pack.step) or step(pack))
     continued = tiny(*longer).trials
@@ -50,7 +50,7 @@ def test_plan_says_why_trials_start_again(first, then, why):
     tiny(*first)
     found = plan(*first, *then, "train.steps=10")
     assert found.model_steps == 40
-    assert why in found.notice.partition("4 trials cannot go on")[2]
+    assert why in found.notice.partition("2 trials cannot go on")[2]
 
 
 def test_the_report_names_the_methods_that_saw_labels():

@@ -116,7 +116,7 @@ def test_of_two_versions_of_a_sweep_an_import_keeps_both_and_the_later_has_the_n
         said = "".join(command("import", f"{file}.tar").stdout for file in files)
         assert names(store) == ["small", "small@2020-01-01T000000"] and names(store)[1] in said
         assert [each.report() for each in Store().sweeps()] == [new, old]
-        assert open_sweep("small").complete and "r2" in Store().sweep("small").load().metrics
+        assert open_sweep("small").complete and "r2" in Store().sweep("small").load().plan.metrics
 
 
 def test_quick_edits_each_keep_their_version():
@@ -124,14 +124,14 @@ def test_quick_edits_each_keep_their_version():
     store, stored = Store(), Store().sweep("small").load()
     for spec in ("a: 1", "a: 2", "a: 1"):
         store.keep_dated(stored.with_plan(spec=spec), {})
-    assert [each.load().spec for each in store.sweeps() if each.is_dated] == ["a: 1", "a: 2"]
+    assert [each.load().plan.spec for each in store.sweeps() if each.is_dated] == ["a: 1", "a: 2"]
 
 
 def test_a_pilot_stays_while_a_sweep_needs_it_and_travels_with_that_sweep(monkeypatch):
     tiny("seeds=[7]", sweep="pilot")
     trials = tiny(sweep="final", tuned_on="pilot").trials
     assert "pilot of final" in command("rm", "pilot", "--yes", status=2).stderr
-    assert "its pilot pilot and 4 trials" in command("export", "final", "final.tar").stdout
+    assert "its pilot pilot and 5 trials" in command("export", "final", "final.tar").stdout
     command("rm", "final", "--yes"), command("rm", "pilot", "--yes")
     assert not names()
     command("import", "final.tar")
@@ -142,7 +142,7 @@ def test_a_pilot_stays_while_a_sweep_needs_it_and_travels_with_that_sweep(monkey
     monkeypatch.setenv("HFSWEEP_STORE", "theirs")
     command("import", "final.tar")
     assert open_sweep("pilot").trials.equals(theirs)
-    assert {*open_sweep(Store().sweep("final").load().plan.tuned_on).trials["seed"]} == {7}
+    assert {*open_sweep(Store().sweep("final").load().plan.tuned_on).trials["seed"]} == {7, 1000}
 
 
 @pytest.mark.parametrize("from_an_earlier_release", [False, True])

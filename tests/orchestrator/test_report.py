@@ -20,6 +20,7 @@ from support.sweeps import (
     small,
     summary_of,
     sweep_of,
+    whole_grid,
     without_ray,
 )
 
@@ -45,7 +46,7 @@ def test_labels_stay_text_and_winners_carry_their_model(caplog, monkeypatch):
     }
 
     uri = f"sqlite:///{store.location}/mlflow.db"
-    assert Tracker(sweep_of(sweep), store, print).finish(report)
+    assert Tracker(sweep_of(sweep, store), store, print).finish(report)
     client, runs = mlflow_runs(uri, "small")
     winners = {key for key, run in runs.items() if "winner" in run.data.tags}
     assert winners == set(table_of(report)["best_trial"])
@@ -53,7 +54,11 @@ def test_labels_stay_text_and_winners_carry_their_model(caplog, monkeypatch):
     found = client.search_runs(
         [run.info.experiment_id], "params.`kl.beta` = '4' and tags.correlation = 'none'"
     )
-    assert len(found) == 4
+    trials = summary_of(sweep, store).results.trials
+    assert {each.data.tags["trial_id"] for each in found} == {
+        *trials["trial_id"][trials["kl.beta"] == 4]
+    }
+    assert len(found) >= 2
 
     from mlflow import pyfunc
 
@@ -69,21 +74,23 @@ def test_labels_stay_text_and_winners_carry_their_model(caplog, monkeypatch):
 def test_a_partial_sweep_says_so():
     without_ray(small("seeds=1"))
     printed = command("report", "spec.yaml", "--out", "my report", status=1).stdout
-    assert "PARTIAL: 2 of 4 trials are unfinished" in printed
-    assert "2 of 4 trials are unfinished" in Path("my report/table.tex").read_text()
-    assert list(load_results("spec.yaml")["status"]) == ["done", "waiting"] * 2
+    assert "PARTIAL: 1 of 4 trials are unfinished" in printed
+    assert "1 of 4 trials are unfinished" in Path("my report/table.tex").read_text()
+    assert load_results("spec.yaml").query("status != 'done'")["seed"].tolist() == [1]
 
 
 def test_gains_are_shown_where_they_say_something():
-    def gain_rows(gammas, trained=True):
+    def gain_rows(gammas, trained=True, spec=small):
         grid = f"methods.beta-vae+hfs={{kl: {{beta: [1, 4]}}, hfs: {{gamma: {gammas}}}}}"
-        sweep = small("seeds=1", grid)
+        sweep = spec("seeds=1", grid)
         report = summary_of(sweep, None if trained else Store("none"))
         return [row[0].strip() for table in report.tables[1:] for row in table.rows]
 
     assert gain_rows(1, trained=False) == []
     assert gain_rows(1) == ["beta-vae+hfs minus beta-vae"]
-    assert gain_rows([1, 3]) == ["beta-vae+hfs minus beta-vae", "at equal budget (2 each)"]
+    assert gain_rows([1, 3]) == ["beta-vae+hfs minus beta-vae"]
+    # A larger grid flatters only where the shown seeds choose.
+    assert gain_rows([1, 3], spec=whole_grid)[1:] == ["at equal budget (2 each)"]
 
 
 def test_published_figures_need_the_papers_data_and_length():
@@ -102,7 +109,7 @@ def test_published_figures_need_the_papers_data_and_length():
 
 def test_the_papers_specs_share_their_trials():
     def recipes(name):
-        return load_spec(name).arms_of.keys()
+        return load_spec(name).recipes.keys()
 
     assert recipes("figure4") < recipes("figure3") <= recipes("table1")
     assert recipes("figure9") < recipes("figure2") < recipes("table5")

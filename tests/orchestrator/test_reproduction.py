@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tuning.tuner import load_spec
 from support.processes import Started
 from support.sweeps import REFERENCE, ROOT, needs_reference, report_csv, trials_in, wait_for
@@ -35,11 +36,13 @@ def test_the_cell_has_the_papers_length_in_two_packs():
 
 
 def test_in_process_it_stops_and_goes_on_without_ray_or_mlflow():
-    resources = {"gpu": 0, "pack_size": 4, "checkpoint_seconds": 0.1}
-    spec = write_tiny(train={"steps": 6000, "batch_size": 8}, resources=resources)
+    resources = {"gpu": 0, "pack_size": 4, "checkpoint_seconds": 0.1, "compile": False}
+    spec = write_tiny(train={"steps": 3000, "batch_size": 8}, resources=resources)
     arguments = [sys.executable, "-c", BARE, "run", spec, "--in-process"]
     with Started(arguments, "first.log") as first:
-        wait_for(lambda: list(Path("runs/trials").glob("*/checkpoint-*")) or first.poll())
+        wait_for(
+            lambda: list(Path("runs/trials").glob("*/checkpoint-*")) or first.poll() is not None
+        )
         first.send_signal(signal.SIGTERM)
         assert first.wait() == 1
     assert "Run it again" in first.output()
@@ -47,4 +50,5 @@ def test_in_process_it_stops_and_goes_on_without_ray_or_mlflow():
         assert second.wait() == 0, second.output()
     assert "MLflow is not installed" in second.output()
     assert list(report_csv("table.csv")["n"]) == [2]
-    assert not any('"from_step": 0' in f.read_text() for f in Path("runs").glob("*/*/done.json"))
+    tuning = report_csv("trials.csv").query("role == 'tuning'")["trial_id"]
+    assert [Store().trial(key).outcome()["from_step"] > 0 for key in tuning] == [True] * 2

@@ -72,7 +72,7 @@ def test_an_edited_word_is_kept_and_the_table_stays_current():
     tiny("seeds=1")
     client, key = client_of(), experiment_of("runs").experiment_id
     summary = client.search_runs([key])[0]
-    edited = summary.data.tags[NOTE].replace("| vae", "| VAE").replace("median", "middle", 1)
+    edited = summary.data.tags[NOTE].replace("| vae", "| VAE").replace("mean", "middle", 1)
     client.set_tag(summary.info.run_id, NOTE, f"Above.\n\n{edited}\n\nBelow.")
     for seeds in (2, 3):
         tiny(f"seeds={seeds}")
@@ -89,7 +89,7 @@ def test_an_experiment_that_a_user_deleted_is_rebuilt_under_its_name():
     client_of().delete_experiment(experiment_of("runs").experiment_id)
     in_store("runs", "sync", "small")
     found = client_of().get_experiment_by_name("small")
-    assert len(client_of().search_runs([found.experiment_id])) == 3
+    assert len(client_of().search_runs([found.experiment_id])) == 4
 
 
 def unmark(*stores):
@@ -119,7 +119,7 @@ def test_unmarked_runs_are_found_by_their_store_and_harmed_by_no_other(shared):
     tiny("seeds=2", store="maker")
     summary, *runs = client.search_runs([experiment.experiment_id])
     assert summary.data.tags["trial_id"] == "summary" and "over 2 seeds" in summary.data.tags[NOTE]
-    assert (len(runs), sum(run.info.run_id in before[3] for run in runs)) == (4, 2)
+    assert (len(runs), sum(run.info.run_id in before[3] for run in runs)) == (4, 3)
     in_store("maker", "rm", "small", "--yes")
     assert client.get_experiment_by_name("small") is None
 
@@ -127,6 +127,8 @@ def test_unmarked_runs_are_found_by_their_store_and_harmed_by_no_other(shared):
 def test_the_first_releases_runs_are_found_after_their_trials_got_new_ids(shared, monkeypatch):
     """Those runs do not say when their training finished."""
     shutil.copytree(ROOT / "tests/releases/format-1", ".", dirs_exist_ok=True)
+    spec = Path("spec.yaml")
+    spec.write_text(spec.read_text().replace("size: 4\n", "size: 4\n    split: false\n"))
     monkeypatch.setenv("HFSWEEP_DATA", str(Path("data").absolute()))
     in_store("runs", "sync", "spec.yaml")
     client, key = client_of(), experiment_of("runs", "kept").experiment_id
@@ -138,7 +140,7 @@ def test_the_first_releases_runs_are_found_after_their_trials_got_new_ids(shared
     in_store("runs", "sync", "spec.yaml")
     _, *after = client.search_runs([key])
     then, now = ({r.info.run_id: r.data.tags["trial_id"] for r in runs} for runs in (before, after))
-    assert then == now and experiment_of("runs", "kept").experiment_id == key
+    assert then and then == now and experiment_of("runs", "kept").experiment_id == key
 
 
 STORES, NAMES = ("a", "b"), ("base", "other")

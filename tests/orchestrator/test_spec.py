@@ -6,7 +6,7 @@ import torch
 
 from hfsweep.datasets import InputError
 from hfsweep.orchestrator.tuning.tuner import load_spec
-from support.sweeps import SMALL, command, hfsweep, small, trials_in
+from support.sweeps import SMALL, command, hfsweep, small, trials_in, whole_grid
 
 BOMB = "a0: &a0 [1, 1, 1, 1, 1, 1, 1, 1, 1]\n" + "".join(
     f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12)
@@ -118,7 +118,6 @@ def test_equal_work_has_equal_ids(text):
         "train.lr=1e-4",
         "train.precision=bf16",
         "model.latents=5",
-        "seeds=[7]",
         "data.0.correlation=conf-v1",
         "data.0.dataset=toy-rooms",
         "methods.beta-vae.kl.beta=2",
@@ -129,8 +128,14 @@ def test_other_work_has_other_ids(change):
     assert not trials_in(small(change)).keys() & trials_in(small()).keys()
 
 
+def test_other_seeds_have_other_ids_and_the_same_tuning():
+    assert not trials_in(whole_grid("seeds=[7]")).keys() & trials_in(whole_grid()).keys()
+    assert trials_in(small("seeds=[7]")).keys() == trials_in(small()).keys()
+
+
 def test_ids_are_pinned():
-    assert list(trials_in(small()))[:2] == ["f4f95f4e50ea5bd1", "de8d67fb55109ff2"]
+    assert list(trials_in(small())) == ["7173aed68e8f96cf", "86b54b709b7eedfa"]
+    assert list(trials_in(whole_grid()))[:2] == ["f4f95f4e50ea5bd1", "de8d67fb55109ff2"]
     firsts = {
         arm.cell.method: arm.recipe.id[:8] for arm in reversed(load_spec("table1").configurations)
     }
@@ -160,7 +165,9 @@ def test_a_spec_extends_another():
         "extends: spec.yaml\ntrain: {steps: 9}\nmethods: [hfs, {vae: {kl: {}}}]"
     )
     child = load_spec("child.yaml")
-    assert [(a.method, a.recipe.train.steps, a.recipe.train.lr) for a in child.configurations] == [
+    assert [
+        (a.cell.method, a.recipe.train.steps, a.recipe.train.lr) for a in child.configurations
+    ] == [
         ("hfs", 9, 1e-3),
         ("vae", 9, 1e-3),
     ]

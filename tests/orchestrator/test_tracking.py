@@ -6,7 +6,16 @@ from pathlib import Path
 import numpy as np
 
 from hfsweep.orchestrator.store.store import Store
-from support.sweeps import command, mlflow_runs, small, synced, trials_in, trials_of, without_ray
+from support.sweeps import (
+    command,
+    mlflow_runs,
+    small,
+    sweep_of,
+    synced,
+    trials_in,
+    trials_of,
+    without_ray,
+)
 from support.vectors import TINY, tiny
 
 
@@ -28,10 +37,11 @@ def test_each_trial_is_a_run_and_another_specs_are_superseded_until_they_return(
 
     other = tiny(methods={"vae": {"kl": {"beta": 2}}}).trials
     assert runs_in()[1].keys() == {*other["trial_id"], "summary"}
-    old = client.get_run(runs[trials["trial_id"][0]].info.run_id)
+    shown = trials.query("role == 'shown'")["trial_id"].iloc[0]
+    old = client.get_run(runs[shown].info.run_id)
     assert "superseded" in old.data.tags
     tiny(methods={"vae": {"kl": {"beta": 1}}})
-    back = runs_in()[1][trials["trial_id"][0]]
+    back = runs_in()[1][shown]
     assert (back.info.run_id, "superseded" in back.data.tags) == (old.info.run_id, False)
 
 
@@ -70,7 +80,7 @@ def test_a_copy_keeps_its_artifacts_and_leaves_the_original_alone(monkeypatch):
     shutil.rmtree("runs")
     client, runs = runs_in("my copy é")
     table = client.download_artifacts(runs["summary"].info.run_id, "trials.csv", ".")
-    assert len(Path(table).read_text().splitlines()) == 1 + 6
+    assert len(Path(table).read_text().splitlines()) == 1 + 5
 
     monkeypatch.setenv("HFSWEEP_STORE", "my copy é")
     command("rm", "small", "--yes")
@@ -83,9 +93,8 @@ def test_three_checkpoints_become_three_points_and_sync_rebuilds_them():
         "train.keep_steps=[2, 4]", "methods.again={kl: {beta: 1}}", "evaluate_on=[none, conf-v1]"
     )
     store, trial = without_ray(sweep), next(iter(trials_in(sweep).values()))
-    wanted = [
-        request for request in sweep.requests[trial.recipe.id] if request.evaluation == "none"
-    ]
+    targets = sweep_of(sweep, store).targets
+    wanted = [request for request in targets[trial.id].requests if request.evaluation == "none"]
     stored = [(r.step, store.trial(trial.id).score(r)["scores"]["mig"]) for r in wanted]
     for _ in range(2):
         client, runs = synced(sweep, store)
@@ -106,7 +115,7 @@ def test_a_long_wait_for_mlflow_shows_its_progress(monkeypatch):
     monkeypatch.setattr("hfsweep.orchestrator.tracking.tracker.QUIET_SECONDS", 0)
     sweep, said = small("seeds=1"), []
     synced(sweep, without_ray(sweep), say=said.append)
-    assert said == [f"Bringing MLflow up to date: {count}/2 trials." for count in (1, 2)]
+    assert said == [f"Bringing MLflow up to date: {count}/3 trials." for count in (1, 2, 3)]
 
 
 def test_mlflow_shows_the_score_of_the_present_settings():

@@ -86,7 +86,9 @@ def test_what_cannot_take_vectors_is_refused_at_its_place(change, cause, importa
 
 def test_fewer_rows_than_a_batch():
     few = {"observations": ROWS[:12], "factors": FACTORS[:12]}
-    sweep = on_vectors("methods.tc={tc: {}}", "methods.iwae={iwae: {}}", **few)
+    sweep = on_vectors(
+        "methods.tc={tc: {}}", "methods.iwae={iwae: {}}", "data.0.split=false", **few
+    )
     assert trials_of(sweep)["r2"].count() == 3
     with pytest.raises(InputError, match="has 4 rows, and mcc needs 10"):
         on_vectors(observations=ROWS[:4], factors=FACTORS[:4])
@@ -126,15 +128,7 @@ def test_images_get_a_model_that_fits(shape, size, model):
 
 def test_the_demo_is_fair_and_hfs_undoes_the_correlation():
     demo = load_spec("demo")
-    assert (
-        len(
-            {
-                sum(arm.cell.method == each.method for arm in demo.configurations)
-                for each in demo.configurations
-            }
-        )
-        == 1
-    )
+    assert len({len(entry.candidates) for entry in demo.plan.cells}) == 1
     methods = "methods={vae: {kl: {beta: 3}}, hfs: {kl: {beta: 0.1}, hfs_standardized: {}}}"
     changes = (
         "seeds=[50, 51]",

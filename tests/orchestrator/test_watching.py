@@ -1,5 +1,6 @@
 """A running sweep, as MLflow shows it."""
 
+import re
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -50,24 +51,25 @@ def test_counts_curves_and_the_table_move_before_anything_is_stored(monkeypatch)
         )
 
     with ThreadPoolExecutor(1) as pool:
-        running = pool.submit(tiny, "seeds=1", "resources.pack_size=1")
+        running = pool.submit(tiny, "resources.pack_size=1")
         try:
             wait_for(
-                lambda: counts() == [0, 1, 1] and len(runs()) == 2 and len(curve(runs()[1])) == 3,
+                lambda: counts() == [0, 1, 3] and len(runs()) == 2 and len(curve(runs()[1])) == 3,
                 60,
             )
             summary, first = runs()
             assert (summary.info.status, first.info.status) == ("RUNNING", "RUNNING")
-            assert "0/2 done, 1 running" in summary.data.tags[NOTE]
+            assert "0/4 done, 1 running" in summary.data.tags[NOTE]
             wait_for(lambda: "of training left" in runs()[0].data.tags[NOTE], 60)
             wait_for(lambda: "minutes_left" in runs()[0].data.metrics, 60)
             assert not Store().trial(first.data.tags["trial_id"]).curves()["step"]
-            allowed.release(5)
-            wait_for(lambda: counts() == [1, 1, 0] and "| vae" in runs()[0].data.tags[NOTE], 60)
+            allowed.release(3 + 6 + 6 + 2)  # through the tuning and the first shown seed
+            wait_for(lambda: counts() == [3, 1, 0], 60)
+            wait_for(lambda: re.search(r"\| vae +\| \[\d", runs()[0].data.tags[NOTE]), 60)
         finally:
             allowed.release(99)
         assert running.result().complete
-    assert counts() == [2, 0, 0]
+    assert counts() == [4, 0, 0]
     assert (runs()[0].info.run_id, runs()[0].info.status) == (summary.info.run_id, "FINISHED")
     stored = Store().trial(first.data.tags["trial_id"]).curves()
     assert curve(first) == list(zip(stored["step"], stored["kl"], strict=True))
