@@ -113,6 +113,6 @@ def test_mlflow_after_a_move(page):
         expect(frame.locator("details[open] pre")).to_contain_text(results.table["best_trial"][1])
 
         page.get_by_text("summary.md", exact=True).first.click()
-        cell = page.get_by_role("link", name=re.compile(r"^[\d.]+ \[")).last
+        cell = page.get_by_role("link", name=re.compile(r"^[\d.]+ [\[±]")).last
         page.goto(cell.evaluate("link => link.href"))
         expect(page.get_by_text(results.table["best_trial"][1]).first).to_be_visible()

@@ -29,7 +29,7 @@ def with_upgrade_steps(text, commit):
     """What the changelog says to add, for a sweep to keep its trials and its table."""
     spec = parse(text, "spec").plain()
     for entry in spec.get("data", ()):
-        if entry["dataset"] == "cells.csv" and commit == "9d71698":
+        if entry["dataset"] != "toy-mixture":
             entry["split"] = False
     if commit != "9d71698":
         spec["defaults"] = "paper"

@@ -24,6 +24,8 @@ STOPPED = "methods={factor-vae: {kl: {}, adversarial_tc: {layers: 1, width: 4}}}
 @pytest.fixture(autouse=True, params=["format-1"])
 def released(request, monkeypatch):
     shutil.copytree(Path(__file__).with_name(request.param), ".", dirs_exist_ok=True)
+    spec = Path("spec.yaml")  # with the changelog's step for keeping its trials
+    spec.write_text(spec.read_text().replace("    size: 4\n", "    size: 4\n    split: false\n"))
     monkeypatch.setenv("HFSWEEP_DATA", str(Path("data").absolute()))
 
 
