@@ -440,7 +440,7 @@ def test_a_plugin_that_loads_nothing_more_keeps_the_id_of_earlier_releases(kit):
 
 def test_every_row_of_a_large_dataset_plugin_counts(plugins):
     Path("own.py").write_text(PLUGINS.replace("60, (4,)", "600, (9000,)").replace("b=10", "b=100"))
-    rows, seen = np.zeros((600, 9000), np.float32), set()
+    rows, seen = np.random.default_rng(0).random((600, 9000), np.float32), set()
     for row in (0, 2, 599):  # a sample of 16 MB passes over the second
         rows[row, 5] = 1
         np.save("rows.npy", rows)

@@ -23,7 +23,7 @@ def files():
 
 
 def test_an_unfinished_sweep_is_not_finished_and_no_earlier_file_stays():
-    tiny(**ORACLE, methods={"vae": {"kl": {"beta": {"uniform": [1, 2]}}}}, search={"trials": 2})
+    tiny(**ORACLE, methods={"vae": {"kl": {"beta": {"uniform": [1, 2]}}}}, search={"budget": 2})
     assert (summary().info.status, summary().data.metrics["minutes_left"]) == ("FINISHED", 0)
     assert "search.csv" in files()
     client_of().log_text(summary().info.run_id, "mine", "mine.csv")

@@ -11,6 +11,7 @@ import os
 import sys
 import sysconfig
 import tempfile
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.util import cache_from_source
@@ -24,6 +25,7 @@ from hfsweep.core.interactive import is_interactive
 from hfsweep.core.plugin_source import SourceFile, sources_of
 
 MOST_KEPT = 16 << 20  # bytes of a file that is copied for the workers
+FAULT = -1  # in place of a subject's index
 SYSTEM = ("/proc", "/sys", "/dev", "/etc", "/usr/lib", "/usr/share", "~/.cache")
 NOT_USERS = tuple(
     os.path.expanduser(folder) + os.sep
@@ -127,6 +129,8 @@ def _watched_apart(subjects: Sequence[Subject], seconds: float) -> dict[int, dic
         if not (pid := os.fork()):
             try:
                 _watch_here(subjects, notes)
+            except Exception:  # ours, as a plug-in's are passed over; silence would mean stale ids
+                print(json.dumps([FAULT, traceback.format_exc()]), file=notes, flush=True)
             finally:
                 os._exit(0)
         child = psutil.Process(pid)
@@ -138,7 +142,10 @@ def _watched_apart(subjects: Sequence[Subject], seconds: float) -> dict[int, dic
                 child.kill()
                 child.wait()
         notes.seek(0)
-        return dict(json.loads(line) for line in notes if line.endswith("\n"))
+        found = dict(json.loads(line) for line in notes if line.endswith("\n"))
+    if FAULT in found:
+        raise RuntimeError(f"could not watch which files the plug-ins load:\n{found[FAULT]}")
+    return found
 
 
 def _watch_here(subjects: Sequence[Subject], notes: IO[str]) -> None:
@@ -147,11 +154,13 @@ def _watch_here(subjects: Sequence[Subject], notes: IO[str]) -> None:
         os.dup2(nowhere, stream)
     sys.stdin = sys.stdout = sys.stderr = open(nowhere, "r+")  # noqa: SIM115  # a notebook's own
     sys.dont_write_bytecode = True
-    watchers: list[_Watcher] = []
-    sys.addaudithook(lambda event, args: watchers[-1].opened(*args) if event == "open" else None)
     made = [_Watcher(plugin) for plugin, _ in subjects]  # while their modules are still there
+    watchers = made[:1]
+    sys.addaudithook(lambda event, args: watchers[-1].opened(*args) if event == "open" else None)
     for index, (watcher, (plugin, use)) in enumerate(zip(made, subjects, strict=True)):
         watchers.append(watcher)
+        for name in watcher.users_modules():
+            del sys.modules[name]
         with suppress(Exception):  # its first try will show the error
             plugin = watcher.imported_anew()
         print(json.dumps([index, watcher.found()]), file=notes, flush=True)
@@ -176,21 +185,21 @@ class _Watcher:
         names = (f.__code__.co_filename for f in (plugin, *members) if hasattr(f, "__code__"))
         self._code |= {name for name in names if self._is_users(name)}
 
-    def imported_anew(self) -> Any:
+    def users_modules(self) -> list[str]:
+        """Those that can be imported again, which compiled ones cannot."""
+        found = []
         for name, module in list(sys.modules.items()):
             about = getattr(module, "__dict__", {})
-            spec = about.get("__spec__")
-            places = [
-                about.get("__file__") or "",
-                *(getattr(spec, "submodule_search_locations", None) or ()),
-            ]
-            is_source = not places[0] or places[0].endswith(".py")
-            if (
-                is_source
-                and name not in ("__main__", "hfsweep")
-                and any(self._is_users(f"{p}/") for p in places if p)
-            ):
-                del sys.modules[name]
+            file, folders = about.get("__file__"), about.get("__path__")
+            if not file and name.partition(".")[0] != "hfsweep":  # a folder without __init__.py
+                with suppress(TypeError, KeyError):
+                    file = next((f"{folder}/__init__.py" for folder in folders), None)  # type: ignore[union-attr]
+            is_source = isinstance(file, str) and os.path.isabs(file) and file.endswith(".py")
+            if is_source and name != "__main__" and self._is_users(str(file)):
+                found.append(name)
+        return found
+
+    def imported_anew(self) -> Any:
         if self._is_interactive:
             return self._plugin
         return getattr(importlib.import_module(self._plugin.__module__), self._plugin.__qualname__)
