@@ -432,7 +432,7 @@ def test_a_plugin_that_loads_nothing_more_keeps_the_id_of_earlier_releases(kit):
     Path("kit/own.py").write_text(LOADING.format(top="", late="return 1"))
     Path("kit/README.md").write_text("It is never read.")
     assert load_spec(ON_KIT).metrics[1].identity() == {
-        "kind": "Scale@PINNED",
+        "kind": "Scale@950f5079c1cd4a96",
         "revision": 1,
         "settings": {},
     }

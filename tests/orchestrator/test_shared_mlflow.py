@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 
 from hfsweep.orchestrator.store.store import Store
-from hfsweep.orchestrator.tracking.notes import EDITED
 from support import lab
 from support.lab import NOTE, client_of, everything_in, experiment_of, in_store
 from support.sweeps import ROOT
@@ -66,22 +65,6 @@ def test_registered_models_and_a_users_work_outlive_an_edit_a_move_and_rm(of_run
     assert codes_of(address) == codes
     assert lab.is_whole(client, mine) and lab.is_whole(client, summary)
     assert len(client.search_runs([experiment.experiment_id])) == 3
-
-
-def test_an_edited_word_is_kept_and_the_table_stays_current():
-    tiny("seeds=1")
-    client, key = client_of(), experiment_of("runs").experiment_id
-    summary = client.search_runs([key])[0]
-    edited = summary.data.tags[NOTE].replace("| vae", "| VAE").replace("mean", "middle", 1)
-    client.set_tag(summary.info.run_id, NOTE, f"Above.\n\n{edited}\n\nBelow.")
-    for seeds in (2, 3):
-        tiny(f"seeds={seeds}")
-        note = client.search_runs([key])[0].data.tags[NOTE]
-        current = client.get_experiment(key).tags[NOTE].strip()
-        assert f"over {seeds} seed" in current and note.startswith(
-            f"Above.\n\n{current}\n\n{EDITED}| VAE"
-        )
-        assert note.endswith("\n\nBelow.") and (note.count(EDITED), note.count("middle")) == (2, 1)
 
 
 def test_an_experiment_that_a_user_deleted_is_rebuilt_under_its_name():
@@ -182,7 +165,7 @@ def test_nothing_is_changed_or_lost_that_a_command_did_not_announce(seed, shared
             models[address] = codes_of(address)
             key, text = experiment.experiment_id, f"Remark {len(models)}."
             client.set_experiment_tag(
-                key, NOTE, f"{client.get_experiment(key).tags[NOTE]}\n\n{text}"
+                key, NOTE, f"{client.get_experiment(key).tags.get(NOTE, '')}\n\n{text}"
             )
             typed[text] = key
 

@@ -131,15 +131,14 @@ def test_the_summary_comes_first_leads_to_the_winner_and_keeps_what_a_user_typed
     tiny()
     client, runs = runs_in()
     experiment = runs["summary"].info.experiment_id
-    client.set_experiment_tag(
-        experiment, note, f"Mine.\n\n{client.get_experiment(experiment).tags[note]}"
-    )
+    client.set_experiment_tag(experiment, note, "Mine.")
     client.set_tag(runs["summary"].info.run_id, note, "All mine.")
     best = (results := tiny("seeds=5")).best()
-    runs, text = runs_in()[1], client.get_experiment(experiment).tags[note]
-    first = client.search_runs([experiment])[0]
-    assert (first.data.tags["trial_id"], first.data.tags[note]) == ("summary", "All mine.")
-    assert text.startswith("Mine.") and "over 5 seeds" in text and "over 2" not in text
+    first, second, *others = client.search_runs([experiment])
+    runs, text = {run.data.tags["trial_id"]: run for run in others}, first.data.tags[note]
+    assert (first.data.tags["trial_id"], second.data.tags[note]) == ("summary", "All mine.")
+    assert client.get_experiment(experiment).tags[note] == "Mine."
+    assert "over 5 seeds" in text and "over 2" not in text
     winner = runs[results.table["best_trial"][0]]
     assert f"/runs/{winner.info.run_id})" in text
     seconds = Store("runs").trial(best.trial_id).outcome()["seconds"]

@@ -61,7 +61,7 @@ def test_counts_curves_and_the_table_move_before_anything_is_stored(monkeypatch)
             assert (summary.info.status, first.info.status) == ("RUNNING", "RUNNING")
             assert "0/4 done, 1 running" in summary.data.tags[NOTE]
             wait_for(lambda: "of training left" in runs()[0].data.tags[NOTE], 60)
-            wait_for(lambda: "minutes_left" in runs()[0].data.metrics, 60)
+            wait_for(lambda: runs()[0].data.metrics["minutes_left"] >= 0, 60)
             assert not Store().trial(first.data.tags["trial_id"]).curves()["step"]
             allowed.release(3 + 6 + 6 + 2)  # through the tuning and the first shown seed
             wait_for(lambda: counts() == [3, 1, 0], 60)

@@ -128,7 +128,7 @@ class Experiment:
             if is_ours and not is_active(taken):  # a user has deleted it
                 owner.release(taken)
                 break
-        tags = {STORE: owner.id, SWEEP_OF(owner.id): owner.name}
+        tags = {STORE: owner.id, SWEEP_OF(owner.id): owner.name, OUR_NOTE: ""}
         tags["mlflow.experimentKind"] = "custom_model_development"  # opens on the runs
         return self._client.get_experiment(self._client.create_experiment(name, artifacts, tags))
 

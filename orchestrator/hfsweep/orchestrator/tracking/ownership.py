@@ -128,8 +128,9 @@ def users_text(written: Mapping[str, str], beside: Mapping[str, str] = {}) -> st
     The first release kept no copy of its text, but wrote the same to the run and the experiment.
     """
     note, other = (each.get(tags.NOTE, "").replace("\r\n", "\n") for each in (written, beside))
-    first = [each for each in (note, other) if re.search(r"over seeds \(n=|^See table.md", each)]
-    ours = written.get(tags.OUR_NOTE, min(first, key=len, default=""))
+    first = min(note, other, key=len) if beside else note
+    is_first = re.search(r"over seeds \(n=|^See table.md", first) and (not beside or first in other)
+    ours = written.get(tags.OUR_NOTE, first if is_first else "")
     return note.replace(ours.strip(), "", 1).strip()
 
 
