@@ -140,9 +140,8 @@ class Store:
         while True:
             known = self.renamed()
             self.files = renaming.finished(self.files)
-            if moved := {old: new for old, new in known.items() if old in sweep.trials}:
-                gone = moved.keys() - self.trial_ids()
-                moved = {old: new for old, new in moved.items() if old in gone}
+            present = self.trial_ids() | self.files.list("searches") if known else set()
+            if moved := {old: new for old, new in known.items() if old not in present}:
                 sweep = sweep_from_bytes(renaming.with_new_ids(sweep_to_bytes(sweep), moved))
             try:
                 result = read(sweep)
