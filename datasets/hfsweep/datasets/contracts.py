@@ -32,6 +32,14 @@ def check_source(source: Source) -> None:
     in_range = ((factors >= lowest) & (factors < about.space.sizes)).all()
     require(factors.dtype.kind in "iu" and in_range, "the factors must be class indices")
     require(data.values is not None or not about.space.real, "real factors need their `values`")
+    require((data.times is not None) == about.has_time, "`times` and `has_time` go together")
+    if data.times is not None:
+        groups = np.zeros_like(data.times) if data.groups is None else data.groups
+        are_distinct = len(np.unique([groups, data.times], axis=1).T) == about.rows
+        require(
+            data.times.dtype.kind in "iu" and are_distinct,
+            "`times` must be whole numbers, and none may recur within a group",
+        )
     found = data.observations(rows)
     require(
         found.dtype == about.dtype and found.shape == (3, *about.shape),

@@ -54,6 +54,7 @@ class Description:
     near_repeats: bool = field(default=False, compare=False)  # between rows to fit and to test on
     cautions: tuple[str, ...] = field(default=(), compare=False)  # on what may make scores mislead
     covariates: FactorSpace = field(default_factory=FactorSpace)  # known, but not scored
+    has_time: bool = False  # whether its `Dataset` has `times`
 
     @property
     def shape(self) -> Shape:
@@ -101,6 +102,7 @@ class Dataset:
     folds: Array | None = None  # [rows] of a fold's number, TUNING or NO_FOLD
     gaps: Array | None = None  # [rows, bytes] of packed bits, set where a measurement was filled in
     hashes: Array | None = None  # [rows] numbers, which are equal where the observations are
+    times: Array | None = None  # [rows] whole numbers; neighbours in a group differ by 1
 
     def rows_to_train_on(self) -> Array:
         """Return the numbers of its split's training rows, or of all rows if it has no split."""
@@ -135,6 +137,7 @@ class Fingerprint:
     split: str
     classes: dict[str, str]  # of each factor alone, as a correlation reads it
     labels: str  # of all factors, with their names, exact values and kinds; and of groups and covariates
+    times: str = ""  # with the groups, as pairs of neighbours read them
 
     @classmethod
     def of(cls, data: Dataset, values: str) -> "Fingerprint":
@@ -154,11 +157,17 @@ class Fingerprint:
         labels = [classes, exact, space.names, space.real, space.unordered, hash_of(data.groups)]
         if data.covariates is not None:
             labels += [about.covariates.names, hash_of(data.covariates)]
+        times = (
+            "" if data.times is None else digest([hash_of(data.times), hash_of(data.groups)], 32)
+        )
+        if times and data.groups is None:  # stretches of time then stand in for the groups
+            labels.append(times)
         return cls(
             digest([values, about.rows, about.shape, features, asdict(about.intake)], 32),
             hash_of(data.split),
             classes,
             digest(labels, 32),
+            times,
         )
 
 
@@ -213,10 +222,15 @@ class Source(Component):
         return super().identity()
 
     def identity(self) -> dict[str, Any]:
-        return self.as_read(labels=True) | self._scored_rows()
+        return self.as_read(labels=True, times=True) | self._scored_rows()
 
-    def as_read(self, classes: Collection[str] = (), labels: bool = False) -> dict[str, Any]:
-        """Return the identity of the observations and the split, with these factors' classes or all labels."""
+    def as_read(
+        self, classes: Collection[str] = (), labels: bool = False, times: bool = False
+    ) -> dict[str, Any]:
+        """Return the identity of the observations and the split, with these factors' classes or all labels.
+
+        With `times`, the order of the rows in time counts too.
+        """
         if not (content := self.fingerprint):
             return self.declared()
         of_factors = {
@@ -224,6 +238,8 @@ class Source(Component):
         }
         read = content.labels if labels or self._is_kept_apart else of_factors
         found = self.declared() | {"content": [content.observations, content.split, read]}
+        if content.times and (times or self._is_kept_apart):
+            found["times"] = content.times
         return found | self._scored_rows() if self._is_kept_apart else found
 
     def _scored_rows(self) -> dict[str, list[str]]:

@@ -6,7 +6,6 @@ import torch
 from torch import Tensor, nn
 
 from hfsweep.trainer.models.base import input_shape
-from hfsweep.trainer.terms.base import Sizes
 from hfsweep.trainer.trial import Recipe
 from hfsweep.trainer.vae import VAE
 
@@ -38,7 +37,7 @@ def expected_work(recipe: Recipe, members: int) -> float:
 
 def work_per_step(recipe: Recipe) -> int:
     """Of one model, in operations."""
-    sizes = Sizes(recipe.train.batch_size, recipe.model.latents)
+    sizes = recipe.sizes
     vae = VAE(recipe.model, recipe.dataset.describe().shape)
     dense = 6 * sizes.batch * sum(parameter.numel() for parameter in vae.parameters())
     held = sum(term.working_values(sizes) for term in recipe.terms)
@@ -54,7 +53,7 @@ def _has_convolutions(recipe: Recipe) -> bool:
 def least_memory(recipe: Recipe) -> dict[str, int]:
     """Bytes that one trial needs at least, by what needs them. Nothing large is allocated to tell."""
     shape, batch = recipe.dataset.describe().shape, recipe.train.batch_size
-    sizes = Sizes(batch, recipe.model.latents)
+    sizes = recipe.sizes
     parts = {term.short_name(): 4 * term.working_values(sizes) for term in recipe.terms}
     parts["the observations"] = 3 * 4 * batch * math.prod(shape)  # with outputs and gradients
     if recipe.model.built_in():  # a plug-in may need values to be built
@@ -71,7 +70,7 @@ def flops_per_step(recipe: Recipe) -> int:
     total = _forward(vae.encoder, torch.zeros(1, *input_shape(shape)))
     total += _forward(vae.decoder, vae.decoder_input(z))
     for term in recipe.terms:
-        if network := term.network(Sizes(recipe.train.batch_size, recipe.model.latents)):
+        if network := term.network(recipe.sizes):
             total += 4 * sum(p.numel() for p in network.parameters())  # dense, on two batches
     return 3 * total * recipe.train.batch_size
 

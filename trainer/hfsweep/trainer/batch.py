@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from hfsweep.core.component import Component
+from hfsweep.trainer.covariates import ByColumn
 
 Network = Callable[[Tensor], Tensor]
 
@@ -41,14 +42,17 @@ class Batch:
     decode: Network  # [members, n, latents] -> logits of images, or vectors; shaped like pixels
     draws: Mapping[str, Tensor]
     networks: Mapping[str, Network]
-    quantized: bool = False  # or sparse; then `z` is `mean`, and `logvar` is no log-variance
+    quantized: bool = (
+        False  # or otherwise deterministic; then `z` is `mean`, and `logvar` is no log-variance
+    )
     hidden_layers: Callable[[Tensor], list[Tensor]] | None = None  # of the decoder, for these codes
     encode_labelled: Callable[[], Labelled] | None = None
     # The factors and covariates that the method's `given` names, each [members, batch, width]:
     # one-hot for classes, or else one number from about -1 to 1.
-    given: Mapping[str, Tensor] = field(default_factory=dict)
+    given: Mapping[str, Tensor] = field(default_factory=ByColumn)
     prior: tuple[Tensor, Tensor] | None = None  # mean and log-variance, if it depends on `given`
     log_theta: Tensor | None = None  # of a negative binomial, [members, features]
+    has_pairs: bool = False
 
     @property
     def counts(self) -> Tensor:
@@ -79,7 +83,7 @@ class Batch:
     def kl(self) -> Tensor:
         """From the posterior to the prior, averaged over the batch: [members]."""
         if self.quantized:
-            raise ValueError("quantised and sparse latents have no KL")
+            raise ValueError("deterministic latents have no KL")
         mean, logvar = relative_to(self.prior, self.mean, self.logvar)
         return 0.5 * (mean**2 + logvar.exp() - logvar - 1).sum(-1).mean(-1)
 
@@ -92,6 +96,13 @@ class Batch:
         if self.encode_labelled is None:
             raise ValueError("a term asks for labels; set `train.labels`")
         return self.encode_labelled()
+
+    def paired(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Splits what has an entry for each row, such as `mean`, into the pairs' first and second rows."""
+        if not self.has_pairs:
+            raise ValueError("a term asks for pairs; set `needs_pairs = True` in its class")
+        first, second = values.chunk(2, self.mean.ndim - 2)
+        return first, second
 
     def drawn(self, term: Component) -> Tensor:
         """This step's part of the term's `draw`, as [members, ...]."""
@@ -118,9 +129,9 @@ class Batch:
         networks = {name: for_one(network) for name, network in self.networks.items()}
         tensors = self.pixels[index], self.mean[index], self.logvar[index]
         one = Batch(*tensors, self.step[0], self.dataset_rows, decode, draws, networks)
-        one.quantized = self.quantized
+        one.quantized, one.has_pairs = self.quantized, self.has_pairs
         one.encode_labelled = lambda: Labelled(*(tensor[index] for tensor in self.labelled))
-        one.given = {name: each[index] for name, each in self.given.items()}
+        one.given = ByColumn({name: each[index] for name, each in self.given.items()})
         one.prior = self.prior and (self.prior[0][index], self.prior[1][index])
         one.log_theta = None if self.log_theta is None else self.log_theta[index]
         one.z = own_z

@@ -1,5 +1,6 @@
 """Checks that a plug-in's author can call from a test. Each raises `AssertionError` with the cause."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -7,6 +8,9 @@ import torch
 from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.contracts import check_component, require
 from hfsweep.datasets.sources.sprites import ToySprites
+from hfsweep.datasets.toy_mixture import ToyMixture
+from hfsweep.trainer.batch import Batch
+from hfsweep.trainer.covariates import Covariate
 from hfsweep.trainer.feed import BLOCK
 from hfsweep.trainer.graphable import gpu_fault
 from hfsweep.trainer.models.base import Model
@@ -22,17 +26,25 @@ TRAINING = Training(steps=3, batch_size=6, lr=1e-5)
 STAGES = (0, 10 * BLOCK, 1000 * BLOCK, 100_000 * BLOCK)  # a weight may warm up from zero
 
 
-def check_term(term: Term, model: Model | None = None, data: Source | None = None) -> None:
+def check_term(
+    term: Term, model: Model | None = None, data: Source | None = None, given: Sequence[str] = ()
+) -> None:
     """It trains, has a gradient, keeps members apart, resumes exactly, and suits a GPU.
 
-    `data` is small images by default; give `ToyMixture()` for vectors.
+    `data` is small images by default; give `ToyMixture()` for vectors. A term that needs pairs gets
+    vectors that move in time. `given` names the columns of the data that the term reads.
     """
     check_component(term)
+    if data is None and term.needs_pairs:
+        data = ToyMixture.model_validate({"rows": 1000, "motion": 0.05})
     on_images = data is None or data.describe().is_image
     latents, labels = (10, 20) if term.needs_labels else (4, None)
     model = model or (Conv32 if on_images else Dense)(latents=latents)
     train = TRAINING.model_copy(update={"labels": labels})
-    recipe = Recipe(data or _images_for(model), Correlation(), model, (term,), train)
+    data = data or _images_for(model)
+    columns = tuple(Covariate.of(data.describe(), name, "terms") for name in given)
+    model = model.adding(given=(*model.additions.given, *columns))
+    recipe = Recipe(data, Correlation(), model, (term,), train)
     acts_otherwise = term.reconstructs or recipe.model != model
     moves = acts_otherwise or any(_has_gradient(recipe, step) for step in STAGES)
     require(moves, "the term gives the model no gradient")
@@ -49,9 +61,10 @@ def check_model(model: Model, data: Source | None = None) -> None:
     shape = source.describe().shape
     for each in [shape] if data else [(*shape[:2], channels) for channels in (1, 3)]:
         vae, rows = VAE(model, each), torch.zeros(2, each[-1], *each[:-1])
+        outputs, words = (1, "latents") if model.deterministic else (2, "2 x latents")
         require(
-            vae.encoder(rows).shape == (2, 2 * model.latents),
-            "the encoder must give [batch, 2 x latents]",
+            model.encoder(each)(rows).shape == (2, outputs * model.latents),
+            f"the encoder must give [batch, {words}]",
         )
         decoded = vae.decoder(torch.zeros(2, model.latents))
         require(decoded.shape == rows.shape, "the decoder must give the images' or vectors' shape")
@@ -64,9 +77,19 @@ def _images_for(model: Model) -> Source:
     return ToySprites.model_validate({"size": 32 if model.fits((32, 32, 1)) else 64})
 
 
+class _OnlyPairs(Term):
+    """It gets a recipe the same rows as a term that takes neighbours, and does nothing else."""
+
+    name = "only_pairs"
+    needs_pairs = True
+
+    def loss(self, batch: Batch) -> torch.Tensor:
+        return torch.zeros(len(batch.mean))
+
+
 def _has_gradient(recipe: Recipe, step: int) -> bool:
-    states = []
-    for each in (recipe, replace(recipe, terms=())):
+    states, idle = [], (_OnlyPairs(),) if recipe.reads_time else ()
+    for each in (recipe, replace(recipe, terms=idle)):
         pack = Pack([Trial(each, 0)])
         pack.clock.fill_(step)
         pack.advance(1)

@@ -1,7 +1,7 @@
-"""Covariates: known columns that a method's `given` hands to the decoder or to the prior."""
+"""Covariates: known columns that a method's `given` hands to the decoder, the prior or the terms."""
 
 from collections.abc import Mapping, Sequence
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 import torch
@@ -14,7 +14,18 @@ from hfsweep.core.types import Array
 from hfsweep.datasets import Description
 from hfsweep.datasets.factors import Value
 
-Receiver = Literal["decoder", "prior"]
+Receiver = Literal["decoder", "prior", "terms"]
+T = TypeVar("T")
+
+
+class ByColumn(dict[str, T]):
+    """For each column that a method is given. Asking for another one says what the spec lacks."""
+
+    def __missing__(self, name: str) -> T:
+        raise InputError(
+            f"a term asks for the column {name!r}, but its method is given "
+            f"{', '.join(map(repr, self)) or 'none'}; add `given: {{terms: [{name}]}}` to the method"
+        )
 
 
 class Covariate(Config):

@@ -19,11 +19,11 @@ from hfsweep.datasets import Correlation, Dataset, Sampler
 from hfsweep.datasets.sampling.labelled import LabelledRows
 from hfsweep.datasets.sampling.view import fold_of, view_of, with_gaps
 from hfsweep.datasets.source import TRAIN
+from hfsweep.trainer.covariates import ByColumn
 from hfsweep.trainer.draws import normals
 from hfsweep.trainer.scaling import log_normalized, moments
 from hfsweep.trainer.supplies import Mapped, Resident, choose_supply
-from hfsweep.trainer.terms.base import Sizes, Term
-from hfsweep.trainer.trial import Trial
+from hfsweep.trainer.trial import Recipe, Trial
 
 BLOCK = 100  # steps; part of every trial's result
 HELD_BYTES = 64 << 20  # of a dataset that a compiled pack copies into its own memory
@@ -44,9 +44,13 @@ class _Rows:
         if data.gaps is not None:
             self.fitted["fill"] = torch.tensor(data.description.intake.fill, dtype=torch.float32)
 
-    def draw(self, rng: np.random.Generator, shape: tuple[int, int], terms: list[Term]) -> Array:
-        rows, split = self.sampler.draw(rng, shape), self.data.split
-        for term in terms:
+    def draw(self, rng: np.random.Generator, recipe: Recipe) -> Array:
+        """The rows of a block, as [steps, batch]."""
+        size = recipe.train.batch_size
+        if recipe.reads_time:
+            return np.hstack([*self.sampler.draw_pairs(rng, (BLOCK, size // 2))])
+        rows, split = self.sampler.draw(rng, (BLOCK, size)), self.data.split
+        for term in recipe.arranging_terms:
             rows = term.arrange(rows, self.sampler, rng)
             if split is not None and len(others := rows[split[rows] != TRAIN]):
                 raise InputError(
@@ -59,7 +63,7 @@ class _Rows:
 class Feed:
     def __init__(self, trials: Sequence[Trial], dataset: Dataset, device: torch.device) -> None:
         recipe = trials[0].recipe
-        self.sizes = Sizes(recipe.train.batch_size, recipe.model.latents)
+        self.sizes = recipe.sizes
         self._trials, self.device, self.data, self._model = trials, device, dataset, recipe.model
         found: dict[tuple[int | None, Correlation], _Rows] = {}
         self._members: list[_Rows] = []
@@ -148,7 +152,7 @@ class Feed:
         return pixels.permute(3, 0, 4, 1, 2), draws
 
     def given(self, draws: dict[str, Tensor]) -> dict[str, Tensor]:
-        return {each.name: draws[f"given.{each.name}"] for each in self._model.additions.given}
+        return ByColumn({name: draws[f"given.{name}"] for name in self.sizes.given})
 
     def _draw(self, block: int) -> dict[str, Array]:
         shape = (BLOCK, self.sizes.batch)
@@ -157,10 +161,9 @@ class Feed:
         members = list(zip(self._trials, self._members, strict=True))
         for trial, own in members:
             # Members that differ only in weights draw the same rows, unless a term arranges them.
-            arranging = trial.recipe.arranging_terms
-            key = trial.seed, own, repr(arranging)
+            key = trial.seed, own, repr(trial.recipe.arranging_terms)
             if key not in by_stream:
-                by_stream[key] = own.draw(stream(trial.seed, "rows", block), shape, arranging)
+                by_stream[key] = own.draw(stream(trial.seed, "rows", block), trial.recipe)
             rows.append(by_stream[key])
         drawn = {"rows": np.stack(rows)}
         if covariates := self._model.additions.given:

@@ -14,7 +14,7 @@ from hfsweep.core.hashing import digest
 from hfsweep.core.plugin_source import SourceFile
 from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.sampling.view import view_of
-from hfsweep.trainer.covariates import in_words
+from hfsweep.trainer.covariates import ByColumn, in_words
 from hfsweep.trainer.models.base import Model
 from hfsweep.trainer.terms.base import Sizes, Term
 from hfsweep.trainer.terms.bernoulli import Bernoulli
@@ -164,7 +164,8 @@ class Recipe(BaseRecipe):
                 f"{term.short_name()} needs {kind} latents; the model vq goes with the term vq alone"
             )
         if term.needs_posterior and self.model.is_deterministic:
-            kind = "quantised" if self.model.latent_quantizer else "sparse"
+            kind = "sparse" if self.model.additions.top_k else "deterministic"
+            kind = "quantised" if self.model.latent_quantizer else kind
             raise InputError(f"{term.short_name()} needs Gaussian latents, and these are {kind}")
         if term.suited(self.model) != self.model:
             raise InputError(
@@ -176,7 +177,32 @@ class Recipe(BaseRecipe):
             raise InputError(
                 f"the warm-up is longer than the {self.train.steps:,} steps of training"
             )
-        term.check(self.dataset.describe(), Sizes(self.train.batch_size, self.model.latents))
+        if term.needs_pairs:
+            self._check_pairs(term)
+        term.check(self.dataset.describe(), self.sizes)
+
+    def _check_pairs(self, term: Term) -> None:
+        name = term.short_name()
+        if self.train.batch_size % 2:
+            raise InputError(f"{name} takes pairs of rows, so `train.batch_size` must be even")
+        if others := [each.short_name() for each in self.arranging_terms if each is not term]:
+            raise InputError(f"{name} takes pairs of rows, which {others[0]} would rearrange")
+        if self.reads_time and not self.dataset.describe().has_time:
+            raise InputError(
+                f"{name} needs neighbours in time, and {self.dataset.label()} has no order. Give a "
+                "file `time: COLUMN` or `time: row`, or toy-mixture a `motion`."
+            )
+
+    @property
+    def sizes(self) -> Sizes:
+        """Those that its terms are told."""
+        widths = ByColumn({each.name: each.width for each in self.model.additions.given})
+        return Sizes(self.train.batch_size, self.model.latents, widths)
+
+    @property
+    def reads_time(self) -> bool:
+        """Whether its batches are pairs of neighbours in time."""
+        return any(term.needs_pairs for term in self.terms) and not self.arranging_terms
 
     @property
     def arranging_terms(self) -> list[Term]:
@@ -190,7 +216,8 @@ class Recipe(BaseRecipe):
 
     @cached_property
     def id(self) -> str:
-        data = self.dataset.as_read(self.correlation.factors, self.reads_labels)
+        times = self.reads_time or bool(self.arranging_terms)
+        data = self.dataset.as_read(self.correlation.factors, self.reads_labels, times)
         if self.arranging_terms and self.dataset.describe().training_rows:
             data = data | {"arranged": "training rows"}  # earlier trials could reach the test rows
         parts = data, self.correlation, self.model, self.train

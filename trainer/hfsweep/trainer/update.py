@@ -58,6 +58,10 @@ class Update:
         for term, warmup in zip(self.terms, self._warmups, strict=True):
             value = term.loss(batch)
             if isinstance(value, Adversarial):
+                if term.short_name() not in self.learner.networks:
+                    raise ValueError(
+                        f"{term.short_name()} gave `Adversarial`, but has no `network`"
+                    )
                 value, own_losses[term.short_name()] = value
             if value.shape != (len(self.trials),):
                 raise ValueError(
@@ -92,4 +96,5 @@ class Update:
             given=given,
             prior=learner.prior(given),
             log_theta=learner.log_theta,
+            has_pairs=any(term.needs_pairs for term in self.terms),
         )

@@ -13,7 +13,7 @@ from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets.source import is_image
 from hfsweep.trainer.covariates import decoder_input, width_for
-from hfsweep.trainer.models.base import ImageShape, Model
+from hfsweep.trainer.models.base import Broadcasting, ImageShape, Model
 from hfsweep.trainer.models.quantizer import LatentQuantizer
 from hfsweep.trainer.models.sparse import KeepLargest
 from hfsweep.trainer.scaling import TOTAL, Scaling
@@ -123,14 +123,34 @@ def posterior_of(outputs: Tensor, is_deterministic: bool) -> tuple[Tensor, Tenso
     return mean, logvar - (logvar.detach() - LARGEST_LOGVAR).relu()
 
 
+class ZeroLogvars(Broadcasting):
+    """It gives a deterministic encoder's output the width of any other's."""
+
+    def __init__(self, latents: int) -> None:
+        super().__init__()
+        self.latents = latents
+
+    def forward(self, codes: Tensor) -> Tensor:
+        if codes.shape[-1] != self.latents:
+            raise ValueError(
+                f"a deterministic encoder must give {self.latents} latents, not {codes.shape[-1]}"
+            )
+        return torch.cat([codes, torch.zeros_like(codes)], -1)
+
+
 def _encoder(model: Model, image: ImageShape) -> nn.Module:
-    if k := model.additions.top_k:  # it needs no log-variances, so all outputs serve as latents
-        half = model.model_copy(update={"latents": (model.latents + 1) // 2})
-        return nn.Sequential(half.encoder(image), KeepLargest(model.latents, k))
-    if kind := model.latent_quantizer:
+    k = model.additions.top_k
+    if model.deterministic:
+        encoder: nn.Module = nn.Sequential(model.encoder(image), ZeroLogvars(model.latents))
+    elif k:  # it needs no log-variances, so all outputs serve as latents
+        encoder = model.model_copy(update={"latents": (model.latents + 1) // 2}).encoder(image)
+    else:
         encoder = model.encoder(image)
+    if k:
+        return nn.Sequential(encoder, KeepLargest(model.latents, k))
+    if kind := model.latent_quantizer:
         return nn.Sequential(encoder, LatentQuantizer(kind, model.latents, model.latent_levels))
-    return model.encoder(image)
+    return encoder
 
 
 def _prior(width: int, latents: int) -> nn.Module | None:

@@ -11,6 +11,7 @@ from hfsweep.datasets.factors import MISSING, NO_LABEL, FactorSpace, read_factor
 from hfsweep.datasets.formats.column import Column
 from hfsweep.datasets.meaning.names import is_discrete, may_be_group, names_rows, row_names
 from hfsweep.datasets.meaning.reading import Reading
+from hfsweep.datasets.meaning.times import read_times
 from hfsweep.datasets.source import TEST, TRAIN, UNUSED
 
 PARTS = dict.fromkeys(("train", "training"), TRAIN) | dict.fromkeys(("test", "testing"), TEST)
@@ -32,6 +33,7 @@ class Labels:
     covariate_space: FactorSpace = field(default_factory=FactorSpace)
     covariates: Array | None = None  # [rows, covariates] values
     gaps: Array | None = None  # as `Dataset` has them
+    times: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Roles:
     covariates: dict[str, Column]
     split: Column | None
     group: Column | None
+    time: Column | None
     notes: list[str]
 
 
@@ -74,6 +77,14 @@ def roles_of(columns: Columns, reading: Reading) -> Roles:
     group = None
     if reading.group_column and reading.group_column.casefold() != "none":
         group = columns.every[columns.name(reading.group_column)]
+    time = columns.every[columns.name(reading.time_column)] if reading.time_column else None
+    if time is not None:
+        rest.pop(time.name, None)
+    elif reading.time and "row" in map(str.casefold, rest):
+        raise InputError(
+            "`time: row` may mean the order of the file or the column of that name; "
+            "rename the column, or list it under `ignore`"
+        )
     covariates = {name: columns.every[name] for name in map(columns.name, reading.covariates)}
     if reading.factor_names is None:
         chosen = [
@@ -106,7 +117,9 @@ def roles_of(columns: Columns, reading: Reading) -> Roles:
         if column is not split and column is not group and name not in covariates
     ]:
         notes.append(f"these columns are no factors: {in_brief(left_out)}; `factors` can name them")
-    return Roles({name: columns.every[name] for name in chosen}, covariates, split, group, notes)
+    return Roles(
+        {name: columns.every[name] for name in chosen}, covariates, split, group, time, notes
+    )
 
 
 def forms_groups(column: Column) -> bool:
@@ -140,9 +153,22 @@ def labels_of(columns: Columns, reading: Reading) -> Labels:
             f"the {groups.max() + 1:,} groups of {roles.group.name} are each kept whole, "
             "so a metric never tests on a group that it was fitted on"
         )
+    times = None
+    if reading.time:
+        sequences = np.zeros(columns.rows, int) if groups is None else groups
+        times, note = read_times(roles.time, sequences)
+        notes.append(note)
     names = row_names(c for name, c in columns.every.items() if name not in roles.factors)
     labels = Labels(
-        space, classes, values if space.real else None, split, groups, None, names, tuple(notes)
+        space,
+        classes,
+        values if space.real else None,
+        split,
+        groups,
+        None,
+        names,
+        tuple(notes),
+        times=times,
     )
     return _with_covariates(labels, roles.covariates) if roles.covariates else labels
 

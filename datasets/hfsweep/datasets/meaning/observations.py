@@ -160,12 +160,10 @@ def _of_arrays(
         if as_published and not reading.given(
             "unordered", "order", "cyclic", "ignore", "covariates"
         ):
-            rest = labels_of(replace(own, offered={}), Reading(group_column=reading.group_column))
-            return (
-                observed,
-                own,
-                replace(known, split=rest.split, groups=rest.groups, notes=rest.notes),
-            )
+            order = Reading(group_column=reading.group_column, time=reading.time)
+            rest = labels_of(replace(own, offered={}), order)
+            known = replace(known, split=rest.split, groups=rest.groups, times=rest.times)
+            return observed, own, replace(known, notes=rest.notes)
     return observed, own, None
 
 
@@ -190,6 +188,7 @@ def _of_table(
         if reading.group_column and reading.group_column.casefold() != "none"
         else []
     )
+    named += filter(None, [reading.time_column])
     taken = {*map(every.name, named)} - {*(labels.every if labels else ())}
     taken |= {
         *map(every.name, reading.ignore),

@@ -62,6 +62,11 @@ class Reading(Config):
         description="The column whose rows belong together, such as a patient's, or `none`. "
         "Default: the one column of ids that recur, if there is one.",
     )
+    time: Name | None = Field(
+        None,
+        description="The column of numbers or dates that orders the rows within each group, or "
+        "`row` for the order of the file. Methods such as `slow_vae` need it.",
+    )
     size: Side | tuple[Side, Side] | Literal["keep"] | None = Field(
         None,
         description="Of images: a side, [height, width], or `keep`. Default: 64, or 32 if they are.",
@@ -100,8 +105,12 @@ class Reading(Config):
         """Those of the keys that are not at their defaults."""
         return [key for key in keys if getattr(self, key) != Reading.model_fields[key].default]
 
+    @property
+    def time_column(self) -> str | None:
+        return None if (self.time or "").casefold() == "row" else self.time
+
     def named_columns(self) -> set[str]:
         """In lower case."""
         names = [*(self.factor_names or ()), *self.covariates, *self.ignore]
-        names += filter(None, [self.group_column])
+        names += filter(None, [self.group_column, self.time_column])
         return {name.strip().casefold() for name in names}

@@ -20,6 +20,7 @@ from hfsweep.datasets.meaning.labels import FEWEST_GROUPS, forms_groups, in_brie
 from hfsweep.datasets.meaning.names import GROUP_WORDS, is_discrete, may_be_group, names_rows
 from hfsweep.datasets.meaning.observations import interpret
 from hfsweep.datasets.meaning.reading import Reading
+from hfsweep.datasets.meaning.tables import holds_sentences
 
 CLASS_WORDS = {"class", "label", "category", "cluster", "digit", "species"}
 TARGET_WORDS = CLASS_WORDS | {"target", "outcome"}
@@ -46,6 +47,7 @@ class Survey:
     incomplete: float  # the share of the rows that lack a measurement
     are_counts: bool
     are_images: bool
+    texts: tuple[str, ...]  # columns of a table that hold sentences
 
 
 def survey(path: Path, reading: Reading) -> Survey:
@@ -55,7 +57,8 @@ def survey(path: Path, reading: Reading) -> Survey:
         sample, incomplete = (np.zeros((1, 1)), 0) if meaning.are_images else _sampled(observed)
         is_table = observed.name == "table" and reading.rows == "rows"
         odd = _odd_columns(observed, sample) if is_table else {}
-    ignored = {name.casefold() for name in ("split", *reading.ignore, *reading.covariates)}
+    taken = "split", reading.time_column, *reading.ignore, *reading.covariates
+    ignored = {name.casefold() for name in taken if name}
     labels = {
         name: column
         for name, column in (columns.every | odd).items()
@@ -86,8 +89,13 @@ def survey(path: Path, reading: Reading) -> Survey:
     measured = [at for at, name in enumerate(observed.columns) if name not in odd]
     are_counts = _are_counts(sample[:, measured] if odd else sample, path)
     left_in = tuple(name for name in odd if name not in (*factors.names, *group.names))
+    texts = tuple(
+        name
+        for name, column in columns.every.items()
+        if is_table and name.casefold() not in ignored and holds_sentences(column)
+    )
     return Survey(
-        factors, group, tuple(unordered), left_in, incomplete, are_counts, meaning.are_images
+        factors, group, tuple(unordered), left_in, incomplete, are_counts, meaning.are_images, texts
     )
 
 

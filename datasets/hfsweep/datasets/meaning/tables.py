@@ -19,6 +19,7 @@ from hfsweep.datasets.meaning.names import names_rows
 
 TOTAL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 NOT_MEASURED = "; mend it, or list the column under `ignore`"
+FOR_TEXT = "To train on text, first turn it into vectors, as docs/text.md shows."
 COUNTING = 20  # rows; so many numbers in sequence are no measurements
 
 
@@ -62,10 +63,20 @@ def measurements(table: Table, taken: Collection[str], notes: list[str]) -> Stor
         counting = {plain[at] for at in np.flatnonzero(starts) if _counts(table.column(plain[at]))}
         rest = [name for name in rest if name not in counting]
     if not rest:
+        free = (column for name, column in table.kept.items() if name not in taken)
+        if text := next(filter(holds_sentences, free), None):
+            raise InputError(f"it has no measurements, but {text.name} holds text. {FOR_TEXT}")
         raise InputError(
             "it has no column of numbers beside its factors, so there is nothing to train on; name fewer `factors`"
         )
     return table.matrix(rest, NOT_MEASURED)
+
+
+def holds_sentences(column: Column) -> bool:
+    """Most of its cells differ, and have three words or more."""
+    if column.is_numeric or column.distinct <= len(column) / 2:
+        return False
+    return bool(np.median([len(cell.split()) for cell in column.text()[:1000]]) >= 3)
 
 
 def _identifies(column: Column) -> bool:

@@ -30,7 +30,7 @@ def shape_of(meaning: Meaning, reading: Reading) -> Shape:
 def described(labels: Labels, shape: Shape) -> Description:
     training = None if labels.split is None else int((labels.split == TRAIN).sum())
     about = Description(len(labels.factors), shape, labels.space, labels.family, training)
-    return replace(about, covariates=labels.covariate_space)
+    return replace(about, covariates=labels.covariate_space, has_time=labels.times is not None)
 
 
 def convert(meaning: Meaning, reading: Reading, folder: Path) -> tuple[Description, Labels]:
@@ -52,7 +52,10 @@ def convert(meaning: Meaning, reading: Reading, folder: Path) -> tuple[Descripti
     else:
         conversion.write(folder / file_name(about), labels.split)
         about = replace(about, intake=conversion.intake, features=array.columns)
-        labels = labels if conversion.kept is None else meaning.labels(conversion.kept)
+        if (kept := conversion.kept) is not None:
+            # Rows keep their places in time, so that no pair spans a row that was dropped.
+            times = None if labels.times is None else labels.times[kept]
+            labels = replace(meaning.labels(kept), times=times)
         labels = replace(labels, gaps=conversion.gaps)
     notes = *meaning.notes, *conversion.notes, *labels.notes
     whole = described(labels, about.shape)

@@ -24,7 +24,7 @@ from hfsweep.datasets.prepared.checksums import discard, is_whole, open_verified
 from hfsweep.datasets.prepared.conversion import convert, file_name
 from hfsweep.datasets.source import Dataset, Description, Fingerprint
 
-ARRAYS = ("values", "split", "groups", "covariates", "gaps")
+ARRAYS = ("values", "split", "groups", "covariates", "gaps", "times")
 SUMMARY, NAMES = "summary.json", "row-names.json"
 Interpreter = Callable[[Path], AbstractContextManager[Meaning]]  # it is given a scratch folder
 

@@ -10,6 +10,7 @@ from hfsweep.core.component import Config
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING, FactorSpace
+from hfsweep.datasets.sampling.sequences import pairs_in_time
 from hfsweep.datasets.source import Dataset
 
 BINS = 1 << 14  # a power of two, so that a share finds its bin without rounding
@@ -120,6 +121,8 @@ class Correlation(Config):
 class Sampler:
     """Draws row numbers from a `Correlation`, with replacement. If the data has a split, it draws only training rows.
 
+    `chances` has each row's probability, and `data` is the dataset.
+
     >>> Sampler(ToyMixture().load(), Correlation()).draw(np.random.default_rng(0), 64).shape
     (64,)
     """
@@ -130,7 +133,7 @@ class Sampler:
         self.chances[rows] = correlation.probabilities(
             dataset.description.space, dataset.factors[rows]
         )
-        self._dataset, self._cumulative = dataset, np.cumsum(self.chances)
+        self.data, self._cumulative = dataset, np.cumsum(self.chances)
         self._cumulative /= self._cumulative[-1]
 
     def draw(self, rng: np.random.Generator, shape: int | tuple[int, ...]) -> Array:
@@ -145,13 +148,34 @@ class Sampler:
     def _first_of_bin(self) -> Array:
         return np.searchsorted(self._cumulative, np.arange(BINS + 1) / BINS, side="right")
 
+    def draw_pairs(self, rng: np.random.Generator, shape: int | tuple[int, ...]) -> Array:
+        """Return rows and the rows that follow them in time, as [2, *shape].
+
+        A pair's weight is the geometric mean of its rows' chances, so both can be drawn alone too.
+        """
+        pairs, cumulative = self._pairs
+        return np.asarray(pairs[:, np.searchsorted(cumulative, rng.random(shape), side="right")])
+
+    @cached_property
+    def _pairs(self) -> tuple[Array, Array]:
+        if self.data.times is None:
+            raise InputError("pairs of neighbours need data with a `time`")
+        pairs = pairs_in_time(self.data, np.flatnonzero(self.chances))
+        if not pairs.size:
+            raise InputError(
+                "no two rows that training can draw are neighbours in `time`; "
+                "check the data's `group`, its split and what is held out"
+            )
+        cumulative = np.sqrt(self.chances[pairs]).prod(0).cumsum()
+        return pairs, cumulative / cumulative[-1]
+
     def neighbours(self, rng: np.random.Generator, rows: Array, changed: int) -> Array:
         """Return a partner for each row, in which `changed` random factors have been drawn again.
 
         It is a Metropolis step, so neighbours follow this distribution too: a row stays its own
         neighbour where the proposed one is absent, held out or too unlikely.
         """
-        factors, sizes = self._dataset.factors[rows], self._dataset.description.space.sizes
+        factors, sizes = self.data.factors[rows], self.data.description.space.sizes
         anew = rng.random(factors.shape).argsort(-1) < changed
         wanted = self._cell(np.where(anew, rng.integers(sizes, size=factors.shape), factors))
         order, cells = self._by_cell
@@ -168,11 +192,11 @@ class Sampler:
         )
 
     def _cell(self, factors: Array) -> Array:
-        sizes = self._dataset.description.space.sizes
+        sizes = self.data.description.space.sizes
         return np.asarray(np.ravel_multi_index(tuple(np.moveaxis(factors, -1, 0)), sizes))
 
     @cached_property
     def _by_cell(self) -> tuple[Array, Array]:
-        rows = self._dataset.rows_to_train_on()
-        cells = self._cell(self._dataset.factors[rows])
+        rows = self.data.rows_to_train_on()
+        cells = self._cell(self.data.factors[rows])
         return rows[cells.argsort(kind="stable")], np.sort(cells)

@@ -9,6 +9,7 @@ from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets.meaning.copies import hashes_of
 from hfsweep.datasets.sampling.likeness import blocks_of, neighbours_are_alike
+from hfsweep.datasets.sampling.sequences import order_in_time
 from hfsweep.datasets.source import NO_FOLD, TUNING, Dataset
 
 MOST_FOLDS, FEWEST_FOLDS = 6, 3  # one is for tuning, and an interval needs two others
@@ -42,6 +43,10 @@ def cut_into_folds(data: Dataset, rows: Array, seed: int) -> Cut:
     _, first, copies = np.unique(hashes_of(data, rows), return_index=True, return_inverse=True)
     if data.groups is not None:
         groups, kept = data.groups[rows], ["each group kept whole"]
+    elif data.times is not None:
+        order = order_in_time(data, rows)
+        groups = _blocks(data, rows[order], count, seed)[order.argsort()]
+        kept = [f"{groups.max() + 1} stretches of time kept whole"]
     elif neighbours_are_alike(data, rows[np.sort(first)]):
         groups = _blocks(data, rows, count, seed)
         kept = [f"{groups.max() + 1} blocks of neighbouring rows kept whole (neighbours are alike)"]

@@ -5,7 +5,10 @@ import numpy as np
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets.sampling.correlation import Correlation
+from hfsweep.datasets.sampling.sequences import stretches
 from hfsweep.datasets.source import TEST, Dataset
+
+STRETCHES = 12  # that a single sequence is cut into, as neighbours would give each other away
 
 
 def seeded_split(rows: int, seed: int = 0, groups: Array | None = None) -> tuple[Array, Array]:
@@ -23,7 +26,10 @@ def pools_of(data: Dataset) -> tuple[Array, Array]:
     rows = data.rows_to_train_on()
     if data.has_test_rows():
         return rows, np.flatnonzero(data.split == TEST)
-    fit, test = seeded_split(len(rows), groups=None if data.groups is None else data.groups[rows])
+    groups = None if data.groups is None else data.groups[rows]
+    if groups is None and data.times is not None:
+        groups = stretches(data, rows, STRETCHES)
+    fit, test = seeded_split(len(rows), groups=groups)
     return rows[fit], rows[test]
 
 

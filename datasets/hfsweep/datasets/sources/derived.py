@@ -14,6 +14,7 @@ from hfsweep.core.hashing import digest, hash_of
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets.sampling.pools import pools_of
+from hfsweep.datasets.sampling.sequences import order_in_time
 from hfsweep.datasets.sampling.view import with_split
 from hfsweep.datasets.source import (
     TEST,
@@ -26,6 +27,7 @@ from hfsweep.datasets.source import (
     Testing,
 )
 
+STRETCH = 20  # neighbours in time that a subset takes together
 Recorded = Annotated[
     Source,
     BeforeValidator(lambda given: restore(Source, given) if isinstance(given, dict) else given),
@@ -103,7 +105,13 @@ class Subset(Derived):
     seed: int = 0
 
     def declared(self) -> dict[str, Any]:
-        return super().declared() | {"settings": [self.count, self.seed]}
+        return super().declared() | {"settings": self._choice}
+
+    @cached_property
+    def _choice(self) -> list[object]:
+        """What decides the rows. Where the data has a time, that has a say."""
+        by_time = [hash_of(self._rows)] if self.base.describe().has_time else []
+        return [self.count, self.seed, *by_time]
 
     def describe(self) -> Description:
         return self._description
@@ -131,7 +139,7 @@ class Subset(Derived):
         return self.base.originals(self._rows[rows])
 
     def originals_id(self) -> str:
-        return digest([self.base.originals_id(), self.count, self.seed], 32)
+        return digest([self.base.originals_id(), *self._choice], 32)
 
     @cached_property
     def _rows(self) -> Array:
@@ -139,7 +147,12 @@ class Subset(Derived):
             raise InputError(
                 f"{self.label()} has only {rows:,} rows; make the `subset` smaller, or remove it"
             )
-        return np.sort(stream(self.seed, "subset").permutation(rows)[: self.count])
+        rng = stream(self.seed, "subset")
+        if not self.base.describe().has_time:
+            return np.sort(rng.permutation(rows)[: self.count])
+        in_time = order_in_time(self.base.load(), np.arange(rows))
+        turns = rng.permutation(rows // STRETCH + 1)[np.arange(rows) // STRETCH]
+        return np.sort(in_time[turns.argsort(kind="stable")][: self.count])
 
     @cached_property
     def _description(self) -> Description:

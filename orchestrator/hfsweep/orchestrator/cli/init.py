@@ -111,9 +111,11 @@ def _source(entry: Entry, spec: Path) -> "Source":
 def _settle(entry: Entry, spec: Path, yes: bool) -> "Survey":
     """Complete the entry. An answer may change what is found next, so the data is read anew."""
     from hfsweep.datasets.meaning.survey import survey
+    from hfsweep.datasets.meaning.tables import FOR_TEXT
     from hfsweep.datasets.sources.files import DataFile
     from hfsweep.orchestrator.spec.data import DERIVING
 
+    has_told_of_text = False
     while True:
         as_read = {key: value for key, value in entry.items() if key not in DERIVING}
         source = _source(
@@ -121,6 +123,9 @@ def _settle(entry: Entry, spec: Path, yes: bool) -> "Survey":
         )  # it cannot be cut before it is understood
         assert isinstance(source, DataFile)
         found = survey(source.path, source.model_copy(update={"labels": source.label_table}))
+        if found.texts and not has_told_of_text:
+            has_told_of_text = True
+            say(f"The text in {', '.join(found.texts)} is no part of the input. {FOR_TEXT}")
         choices = {"group": found.group, "factors": found.factors}
         doubts = {key: choice for key, choice in choices.items() if choice.doubt}
         if yes or not doubts:

@@ -1,6 +1,6 @@
 """The spec's JSON Schema. It is for editors, so it has the usual spelling of each key only."""
 
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel
 
@@ -13,6 +13,7 @@ from hfsweep.metrics import Metric
 from hfsweep.orchestrator.spec.grids import Around
 from hfsweep.orchestrator.spec.settings import Defaulting, Reporting, Resources, Searching, Tuning
 from hfsweep.trainer import Model, Term, Training
+from hfsweep.trainer.covariates import Receiver
 from hfsweep.trainer.features.source import Featuring
 
 Schema = dict[str, Any]
@@ -54,8 +55,8 @@ def spec_schema() -> Schema:
         ),
     }
     given = _said(
-        _any(_one_or_list(TEXT), _object(dict.fromkeys(("decoder", "prior"), _one_or_list(TEXT)))),
-        "Known columns for the decoder to see; or {decoder: [...], prior: [...]}.",
+        _any(_one_or_list(TEXT), _object(dict.fromkeys(get_args(Receiver), _one_or_list(TEXT)))),
+        "Known columns for the decoder to see; or {decoder: [...], prior: [...], terms: [...]}.",
     )
     own = {"model": model, "train": train, "given": given}
     grid = _object(_each_with_settings(terms, axes=True) | own | outside, plugins=True)

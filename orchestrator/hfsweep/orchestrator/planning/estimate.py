@@ -17,7 +17,7 @@ from hfsweep.orchestrator.spec.loaded import LoadedSpec
 from hfsweep.orchestrator.store.choices import Sweep
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tuning.tuner import Tuner
-from hfsweep.trainer import VAE, Recipe, Sizes, Trial
+from hfsweep.trainer import VAE, Recipe, Trial
 from hfsweep.trainer.arithmetic import compiles, flops_per_step
 
 SMALL_FILES = 40_000  # bytes of a trial's settings, curves and scores
@@ -182,7 +182,7 @@ def _size(module: torch.nn.Module | None) -> int:
 
 def _state_bytes(recipe: Recipe) -> int:
     """Weights and Adam's two moments."""
-    sizes = Sizes(recipe.train.batch_size, recipe.model.latents)
+    sizes = recipe.sizes
     networks = [term.network(sizes) for term in recipe.terms]
     return 3 * sum(map(_size, [VAE(recipe.model, recipe.dataset.describe().shape), *networks]))
 

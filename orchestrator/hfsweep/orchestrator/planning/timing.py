@@ -62,4 +62,11 @@ def _made_up(recipe: Recipe) -> Dataset:
     rows = rows if about.is_image else rows.astype(np.float32)
     factors = rng.integers(about.space.sizes, size=(ROWS, len(about.space.sizes)))
     small = replace(about, rows=ROWS, training_rows=None)
-    return Dataset(small, factors, lambda chosen: rows[chosen % len(rows)])
+    covariates = np.zeros((ROWS, len(about.covariates.names)))
+    return Dataset(
+        small,
+        factors,
+        lambda chosen: rows[chosen % len(rows)],
+        covariates=covariates,
+        times=np.arange(ROWS),
+    )

@@ -1,4 +1,4 @@
-"""A method's `given`: the known columns that its decoder or its prior sees."""
+"""A method's `given`: the known columns that its decoder, its prior or its terms see."""
 
 from collections.abc import Sequence
 from typing import cast, get_args
@@ -6,7 +6,7 @@ from typing import cast, get_args
 from hfsweep.datasets import Description, Source
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.orchestrator.spec.document import Item
-from hfsweep.trainer import Recipe
+from hfsweep.trainer import Recipe, Term
 from hfsweep.trainer.covariates import Covariate, Receiver
 
 
@@ -48,9 +48,15 @@ def read_given(given: Item, about: Description) -> tuple[Covariate, ...]:
     return tuple(sorted(found, key=lambda each: (each.to, each.name)))
 
 
-def check_prior_is_used(given: Item, recipe: Recipe) -> None:
-    is_asked = any(each.to == "prior" for each in recipe.model.additions.given)
-    if is_asked and not any(term.uses_prior or not term.built_in() for term in recipe.terms):
+def check_given_is_used(given: Item, recipe: Recipe, terms: Sequence[Term]) -> None:
+    """`terms` has those with a weight of 0 too, which a grid may try as a control."""
+    receivers = {each.to for each in recipe.model.additions.given}
+    if "prior" in receivers and not any(t.uses_prior or not t.built_in() for t in recipe.terms):
         raise given.error(
             "no term of this method uses the prior, so this would change nothing; add `kl` or `tc`"
+        )
+    if "terms" in receivers and all(term.built_in() for term in terms):
+        raise given.error(
+            "only a term of your own reads `given.terms`, and this method has none, so this would "
+            "change nothing; give the column to the `decoder` or the `prior`"
         )

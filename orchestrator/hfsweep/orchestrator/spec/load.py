@@ -16,7 +16,7 @@ from hfsweep.core.hashing import digest
 from hfsweep.datasets.sampling.labelled import check_labels
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.metrics.base import Metric
-from hfsweep.orchestrator.spec.covariates import check_prior_is_used, columns_given, read_given
+from hfsweep.orchestrator.spec.covariates import check_given_is_used, columns_given, read_given
 from hfsweep.orchestrator.spec.cpu_sized import shrink
 from hfsweep.orchestrator.spec.data import Column, entry_keys, find_file, read_columns, read_source
 from hfsweep.orchestrator.spec.defaults import Defaults, check_model_fits
@@ -338,7 +338,7 @@ def _recipe(column: Column, point: Point) -> Recipe:
         model = model.adding(given=read_given(point.given, column.source.describe()))
     recipe = Recipe(column.source, column.distribution, model, point.terms, point.train)
     if point.given:
-        check_prior_is_used(point.given, recipe)
+        check_given_is_used(point.given, recipe, point.terms)
     if recipe.train.labels:
         with point.labels_item.blamed():
             check_labels(column.source.describe(), recipe.train.labels)

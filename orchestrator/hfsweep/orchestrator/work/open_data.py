@@ -25,7 +25,10 @@ def stand_in(source: Source) -> Dataset:
     """Blank observations with the source's factors, for a benchmark that is not downloaded yet."""
     about = source.describe()
     return Dataset(
-        about, source.factors(), lambda rows: np.zeros((len(rows), *about.shape), about.dtype)
+        about,
+        source.factors(),
+        lambda rows: np.zeros((len(rows), *about.shape), about.dtype),
+        times=np.arange(about.rows) if about.has_time else None,
     )
 
 

@@ -43,6 +43,7 @@ class Model(Component):
     image_size: ClassVar[int | None] = None  # None: any
     # A discrete model's encoder gives its codes, then each entry's cost of quantising.
     discrete: ClassVar[bool] = False
+    deterministic: ClassVar[bool] = False  # its encoder gives the codes alone, and none is sampled
 
     latents: int = Field(10, gt=0, le=4096, description="The length of a code.")
     latent_quantizer: Literal["learned", "fixed"] | None = Field(
@@ -68,8 +69,8 @@ class Model(Component):
 
     @property
     def is_deterministic(self) -> bool:
-        """Whether its latents are quantised or sparse, and so have no posterior to sample."""
-        return bool(self.latent_quantizer or self.additions.top_k)
+        """Whether its latents have no posterior to sample: it says so, or they are quantised or sparse."""
+        return bool(self.deterministic or self.latent_quantizer or self.additions.top_k)
 
     @abstractmethod
     def encoder(self, image: ImageShape) -> nn.Module:

@@ -2,8 +2,8 @@
 
 import inspect
 from abc import abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -15,6 +15,7 @@ from hfsweep.core.component import Component
 from hfsweep.core.types import Array
 from hfsweep.datasets import Description, Sampler
 from hfsweep.trainer.batch import Batch
+from hfsweep.trainer.covariates import ByColumn
 from hfsweep.trainer.models.base import Model
 
 # Members of a pack may differ in fields of these types: in `loss` they are tensors [members].
@@ -32,6 +33,8 @@ class Sizes:
 
     batch: int
     latents: int
+    # The width of each column in `batch.given`: its number of classes, or 1 for a real number.
+    given: Mapping[str, int] = field(default_factory=ByColumn, hash=False)
 
 
 class Adversarial(NamedTuple):
@@ -60,11 +63,11 @@ class Term(Component):
     group: ClassVar[str] = "hfsweep.terms"
     reconstructs: ClassVar[bool] = False  # takes the place of the default reconstruction term
     discrete: ClassVar[bool] = False  # needs a model with discrete latents, not Gaussian ones
-    needs_posterior: ClassVar[bool] = (
-        False  # uses `logvar`, which quantised and sparse latents lack
-    )
+    needs_posterior: ClassVar[bool] = False  # uses `logvar`, which deterministic latents lack
     uses_prior: ClassVar[bool] = False  # through `batch.kl` or `batch.log_prior`
     needs_labels: ClassVar[bool] = False  # uses `batch.labelled`
+    # Uses `batch.paired`. The pairs are neighbours in time, unless the term arranges its own.
+    needs_pairs: ClassVar[bool] = False
     usual_model: ClassVar[str] = ""  # the type that its method trains, unless that names another
 
     warmup_steps: NonNegativeInt = Field(
@@ -117,7 +120,7 @@ class Term(Component):
 
     @classmethod
     def _fields_marked(cls, mark: str) -> list[str]:
-        return [name for name, field in cls.model_fields.items() if mark in field.metadata]
+        return [name for name, each in cls.model_fields.items() if mark in each.metadata]
 
     def is_zero(self) -> bool:
         weights = self._fields_marked("weight")

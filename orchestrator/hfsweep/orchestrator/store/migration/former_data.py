@@ -36,7 +36,10 @@ def former_identities(source: Source) -> list[dict[str, Any]]:
     if not (isinstance(source, DataFile) and source.fingerprint):
         return [source.declared()]
     about = source.describe()
-    if source.given("observations", "rows", "missing", "names") or not about.intake.is_8_bit:
+    if (
+        source.given("observations", "rows", "missing", "names", "time")
+        or not about.intake.is_8_bit
+    ):
         return []  # it could not be read so, or its pixels were cut to bytes
     data, found = source.load(), []
     settings = source.model_dump(mode="json", exclude_defaults=True, include=SETTINGS)
