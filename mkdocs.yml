@@ -48,6 +48,7 @@ nav:
       - specs.md
       - data.md
       - features.md
+      - text.md
       - methods.md
       - metrics.md
       - reports.md

@@ -166,6 +166,7 @@ def test_a_covariate_changes_no_other_methods_id():
     [
         ({"kl": {}, "given": "bach"}, "bach"),
         ({"qlae": {}, "given": {"prior": "batch"}}, "no term of this method uses the prior"),
+        ({"kl": {}, "given": {"terms": "batch"}}, "only a term of your own"),
         ({"top_k": {"k": 2}}, "keeps 2 latents, and the model has only 2"),
         ({"top_k": {"k": 1}, "kl": {}}, "these are sparse"),
         ({"top_k": {"k": 1}, "qlae": {}}, "latents of their own kind"),

@@ -91,6 +91,7 @@ def spec_with(base, name, settings):
     if base is Term:
         model = {"type": "vq"} if find(Term, name).discrete else SPEC["model"] | {"latents": 20}
         vectors = {"gaussian": SPEC["data"], "poisson": counts(), "negative_binomial": counts()}
+        vectors["slow_vae"] = [{"dataset": "toy-mixture", "motion": 0.05}]
         data = vectors.get(name, [{"dataset": "toy-sprites"}])
         train = {"steps": 10**6, "labels": 10}
         return SPEC | {

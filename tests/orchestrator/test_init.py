@@ -142,3 +142,15 @@ def test_real_groups_are_found(name, group):
     command("init", path := REFERENCE / "real" / f"{name}.npz")
     assert written()["group"] == group
     assert written()["factors"] == np.load(path)["factor_names"].tolist()
+
+
+@pytest.mark.parametrize(
+    "beside",
+    [{}, {"diet": DIET}, {"label": ANIMAL % 2}, {"stars": ANIMAL % 5}],
+    ids=lambda beside: "".join(beside),
+)
+def test_a_table_of_text_is_pointed_to_its_page(beside):
+    sentences = [f"The mouse, a small one, ate {row} grains." for row in range(ROWS)]
+    pd.DataFrame({"text": sentences} | beside).to_csv("notes.csv", index=False)
+    done = command("init", "notes.csv", status=2)
+    assert "docs/text.md" in done.stderr and not Path("sweep.yaml").exists()

@@ -58,7 +58,7 @@ EVERY_TERM = {
     "qlae": {"weight": 10},
     **{name: {"pairs": 3} for name in ("hfs", "hfs_standardized", "hfs_mean", "hfs_soft")},
     **{name: {} for name in ("tc", "hfs_probabilistic", "min_variance", "min_range", "dip")},
-    **{name: {} for name in ("iwae", "renyi", "ada_gvae", "ada_mlvae", "few_labels")},
+    **{name: {} for name in ("iwae", "renyi", "ada_gvae", "ada_mlvae", "few_labels", "slow_vae")},
     **{name: {} for name in ("poisson", "negative_binomial")},
 }
 
@@ -68,7 +68,10 @@ def on_vectors(*terms, seeds=(0, 1), model=None, **train):
     rng = np.random.default_rng(0)
     factors = rng.integers(3, size=(60, 2))
     np.savez("counts.npz", observations=rng.poisson(3, (60, 19)).astype("f4"), factors=factors)
-    data, model = DataFile(path="counts.npz"), model or Dense(latents=4, layers=1, width=18)
+    data, model = (
+        DataFile(path="counts.npz", time="row"),
+        model or Dense(latents=4, layers=1, width=18),
+    )
     if "top_k" in terms:
         model = Sparse(latents=6)
     if "tripod" in terms:  # between the kinks of a ReLU, its second differences are only rounding

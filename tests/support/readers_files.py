@@ -39,3 +39,23 @@ def counts(path):
     table = np.c_[rng.poisson(20 * np.exp(logs / 4)), factors, rng.integers(2, size=300)]
     header = ",".join([*(f"gene{i}" for i in range(8)), "dose", "time", "batch"])
     np.savetxt(path, table, fmt="%d", delimiter=",", header=header, comments="")
+
+
+@file("walks.csv")
+def recordings(path):
+    table = np.c_[*mixed(300, 8), *np.divmod(np.arange(300), 25)]
+    header = ",".join([*(f"sensor{i}" for i in range(8)), "load", "speed", "recording", "t"])
+    np.savetxt(path, table, fmt="%g", delimiter=",", header=header, comments="")
+
+
+@file("clinics.csv")
+def sites(path):
+    table = np.c_[*mixed(300, 8), np.arange(300) % 3]
+    header = ",".join([*(f"sensor{i}" for i in range(8)), "load", "speed", "site"])
+    np.savetxt(path, table, fmt="%g", delimiter=",", header=header, comments="")
+
+
+@file("vectors.csv")
+def activations(path):
+    header = ",".join([*(f"x{i}" for i in range(24)), "topic", "tense"])
+    np.savetxt(path, np.hstack(mixed(300, 24)), fmt="%g", delimiter=",", header=header, comments="")

@@ -19,12 +19,14 @@ from hfsweep.orchestrator.bench import compiled as bench
 from hfsweep.trainer import Pack, SimpleTerm, Term, Trial, Weight, draws, feed
 from hfsweep.trainer.compiler.program import Program
 from hfsweep.trainer.compiler.tracing import trace
+from hfsweep.trainer.covariates import Covariate
 from hfsweep.trainer.models.dense import Dense
 from hfsweep.trainer.models.vq import VQ
 from hfsweep.trainer.terms import vq
 from hfsweep.trainer.terms.hfs import HFS
 from hfsweep.trainer.terms.kl import KL
 from support.batches import EVERY_TERM, on_vectors, trial
+from support.plugins import Hide, Plain, Steady
 
 
 def trained(trials, steps=3, compile=True):
@@ -57,6 +59,17 @@ def test_no_term_is_left_out_below():
 @pytest.mark.parametrize("name", EVERY_TERM)
 def test_a_term_has_the_same_loss_and_gradients(name):
     assert_as_uncompiled(on_vectors(name))
+
+
+def test_so_have_plug_ins_with_pairs_a_column_an_adversary_and_deterministic_latents():
+    model = Plain(latents=4).adding(
+        given=(Covariate(name="factor0", to="terms", classes=(0, 1, 2)),)
+    )
+    weak, strong = (
+        on_vectors(Steady(weight=w), Hide(column="factor0", weight=w), seeds=[w], model=model)
+        for w in (1, 9)
+    )
+    assert_as_uncompiled(weak + strong)
 
 
 @pytest.mark.parametrize(
