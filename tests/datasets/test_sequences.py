@@ -115,4 +115,5 @@ def test_the_moving_mixture_takes_laplace_steps_and_its_control_has_the_same_row
     assert steps(moving).std() == pytest.approx(0.01 * 2**0.5, rel=0.03)
     assert abs(steps(shuffled)).mean() == pytest.approx(1 / 3, rel=0.03)  # of independent uniforms
     assert np.array_equal(np.sort(moving.values, 0), np.sort(shuffled.values, 0))
+    assert ToyMixture(motion=0.01).identity() != ToyMixture(motion=0.01, shuffled=True).identity()
     check_source(ToyMixture(motion=1, rows=110))

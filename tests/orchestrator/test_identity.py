@@ -132,6 +132,8 @@ def test_every_setting_counts(base, name):
             continue
         if key == "log_counts" and spec["data"] != counts():  # it is refused for images
             continue
+        if key == "shuffled":  # it is refused without `motion`
+            continue
         if key != "steps" and (base, key) != (Model, "type"):
             assert work(spec_with(base, name, {field.alias or key: field.default})) == before, key
         for value in other_values(field):
