@@ -74,9 +74,8 @@ def init(
         text = starter_spec(entry, _source(entry, out), found.are_counts)
     except InputError as error:
         hint = "\nAnswer with --factors or --group, or give any other key as --set KEY=VALUE."
-        raise InputError(
-            f"{error}{hint * ('`' in str(error) and '--' not in str(error))}"
-        ) from None
+        names_a_key = "`" in str(error) and "--" not in str(error)
+        raise InputError(f"{error}{hint if names_a_key else ''}") from None
     out.parent.mkdir(parents=True, exist_ok=True)
     with out.open("x", encoding="utf-8") as file:
         file.write(text)
