@@ -8,6 +8,8 @@ from hfsweep.orchestrator.report.glossary import meaning_of
 
 # These need no labels, so noise has nothing to fake. The last says in its name that it can be faked.
 EXEMPT = {"hfs", "hfs_standardized", "active_units", "info_explicitness_in_sample"}
+# The first two need no labels either, and to know nothing is fair.
+EXEMPT |= {"sparsity_l0", "sparsity_dead", "unfairness"}
 
 
 def flagged(found):

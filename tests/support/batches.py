@@ -53,7 +53,7 @@ EVERY_TERM = {
     "adversarial_tc": {"width": 16, "layers": 2},
     "hfs_subsampled": {"points": 50},
     "ioss": {"points": 100},
-    "top_k": {"k": 2},
+    "top_k": {"k": 2, "auxiliary": 1, "dead_after": 10},
     "tripod": {"multiinformation": 1, "hessian": 1},
     "qlae": {"weight": 10},
     **{name: {"pairs": 3} for name in ("hfs", "hfs_standardized", "hfs_mean", "hfs_soft")},
@@ -70,7 +70,7 @@ def on_vectors(*terms, seeds=(0, 1), model=None, **train):
     np.savez("counts.npz", observations=rng.poisson(3, (60, 19)).astype("f4"), factors=factors)
     data, model = DataFile(path="counts.npz"), model or Dense(latents=4, layers=1, width=18)
     if "top_k" in terms:
-        model = Sparse(latents=6)
+        model = Sparse(latents=16)
     if "tripod" in terms:  # between the kinks of a ReLU, its second differences are only rounding
         model = MLP(latents=4, width=18)
     if "given" in terms:

@@ -55,9 +55,11 @@ class Metric(Component):
     min_factors: ClassVar[int] = 1  # 0: needs no labels
     needs_test: ClassVar[bool] = True  # or else it fits nothing, and gets one set of rows
     needs_model: ClassVar[bool] = False
+    only_decodes: ClassVar[bool] = False  # of the model it needs no more than PCA and ICA have
     needs_posterior: ClassVar[bool] = False  # a Gaussian one, which quantised latents lack
     uses_values: ClassVar[bool] = False  # not classes; factors in no order are then left out
     regresses: ClassVar[bool] = False  # it takes a real factor's values, and any other's classes
+    counts_hits: ClassVar[bool] = False  # an accuracy, which test rows of one class have too
     takes_missing: ClassVar[bool] = False  # or else it gets the rows that have every factor
     bins_latents: ClassVar[bool] = False  # into bins of equal width
     fractions: ClassVar[bool] = True  # its scores run from 0 to 1, and tables show them times 100
@@ -157,6 +159,8 @@ class Metric(Component):
                 )
             data = complete.head(*sizes)
             notices.append(f"{name} is scored on the rows that have every factor.")
+        if data.shifted:
+            data = data.of_factors(self._testable(data))
         if dropped := [each for each in given.factor_names if each not in data.factor_names]:
             notices.append(
                 "These factors are left out, because they are constant or missing in the "
@@ -173,6 +177,15 @@ class Metric(Component):
             notices.append(f"{name} leaves out unordered classes: {', '.join(unordered)}.")
         ordered = [at for at, each in enumerate(data.factor_names) if each not in unordered]
         return data.of_factors(ordered), notices
+
+    def _testable(self, data: Representation) -> list[int]:
+        """Held-out rows may all have one value of a factor, which leaves a correlation undefined."""
+        return [
+            column
+            for column, values in enumerate(data.numbers()[1].T)
+            if np.nanmin(values) < np.nanmax(values)
+            or (self.counts_hits and not (self.regresses and data.factor_names[column] in data.real))
+        ]
 
 
 def _mean(values: Sequence[Any]) -> Any:

@@ -27,6 +27,8 @@ def at_chance(data: Representation, scores: Mapping[str, float]) -> list[str]:
     scored = data.factors_test if len(data.codes_test) else data.factors
     counts = [np.bincount(column[column != MISSING], minlength=1) for column in scored.T]
     commonest = np.array([each.max() / max(each.sum(), 1) for each in counts])
+    if data.shifted:  # a guess follows the rows to fit on, and cannot know the test rows' classes
+        commonest = np.array([*map(_guessed, data.factors.T, scored.T)])
     unaided = np.where(np.isin(data.factor_names, data.real), 0, commonest)  # an R2 starts from 0
     classes = max(int(np.count_nonzero(each)) for each in counts)
     noise = 1.5 / math.sqrt(test)  # of an accuracy
@@ -51,8 +53,15 @@ def at_chance(data: Representation, scores: Mapping[str, float]) -> list[str]:
         for name, value in scores.items()
         if any(name.startswith(start) and value <= level for start, level in levels.items())
     ]
-    # Trees that predict nothing still have importances.
-    return list(scores) if "dci_informativeness" in found else found
+    # Trees that predict nothing still have importances. Those that fail under a shift may be sound.
+    return list(scores) if "dci_informativeness" in found and not data.shifted else found
+
+
+def _guessed(fit: Array, test: Array) -> float:
+    """The accuracy of naming the commonest fitted class, or of drawing classes as they were fitted."""
+    shares = np.bincount(fit[fit != MISSING], minlength=test.max() + 1) / np.sum(fit != MISSING)
+    test = test[test != MISSING]
+    return float(max(np.mean(test == shares.argmax()), shares[test].mean()))
 
 
 def is_noise(data: Representation, evidence: Callable[[Representation], float | None]) -> bool:

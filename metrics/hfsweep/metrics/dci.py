@@ -20,7 +20,7 @@ class DCI(Metric):
 
     name = "dci"
     min_factors = 2
-    takes_missing = regresses = True
+    takes_missing = regresses = counts_hits = True
     booster: Booster = Field(
         "fast", description="`sklearn` runs the original trees, far more slowly."
     )

@@ -21,7 +21,7 @@ class Downstream(Metric):
     """Accuracy on the factors, by classifier and number of labels."""
 
     name = "downstream"
-    takes_missing = True
+    takes_missing = counts_hits = True
     labels: tuple[PositiveInt, ...] = Field(
         (10, 100, 1000, 10_000), min_length=1, description="The numbers of labelled rows to fit on."
     )

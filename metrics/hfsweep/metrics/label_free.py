@@ -5,6 +5,7 @@ from typing import ClassVar
 import numpy as np
 from pydantic import Field
 
+from hfsweep.core.errors import InputError
 from hfsweep.core.gaps import widest_gap_triples
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
@@ -67,6 +68,19 @@ class ActiveUnits(LabelFree):
         return Result({"active_units": (variance > self.threshold).sum()}, {"variance": variance})
 
 
+class Sparsity(LabelFree):
+    """How many latents fire in a row (L0), and the share of the latents that never fire."""
+
+    name = "sparsity"
+    needs_test = True  # a rare latent would seem dead in the test rows alone
+    lower_is_better = True
+
+    def compute(self, data: Representation) -> Result:
+        is_dead = ~(data.codes.any(0) | data.codes_test.any(0))
+        active = np.count_nonzero(data.codes_test, axis=1)
+        return Result({"sparsity_l0": active.mean(), "sparsity_dead": is_dead.mean()})
+
+
 class KL(LabelFree):
     """The KL divergence from the posterior to the prior."""
 
@@ -91,6 +105,19 @@ class Reconstruction(LabelFree):
     def compute(self, data: Representation) -> Result:
         errors = data.probe().reconstruction_errors(len(data.codes))
         return Result({"reconstruction_error": errors.mean(dtype=float)})
+
+
+class VarianceExplained(LabelFree):
+    """One minus the squared error of decoding, over the squared distance from the training mean."""
+
+    name = "variance_explained"
+    fractions = needs_model = only_decodes = True
+
+    def compute(self, data: Representation) -> Result:
+        error, distance = data.probe().squared_errors(len(data.codes))
+        if not distance:
+            raise InputError("the scored rows all equal the training mean, so nothing is to explain")
+        return Result({"variance_explained": 1 - error / distance})
 
 
 class LogLikelihood(LabelFree):

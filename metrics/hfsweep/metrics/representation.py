@@ -24,6 +24,9 @@ class ModelProbe(Protocol):
 
     def reconstruction_errors(self, rows: int) -> Array: ...
 
+    def squared_errors(self, rows: int) -> tuple[float, float]:
+        """The sums of the rows' squared distances from their reconstructions and from the training mean."""
+
     def log_weights(self, rows: int, samples: int) -> Array:
         """log p(x, z) / q(z | x) at samples z of the posterior, as [rows, samples]."""
 
@@ -53,6 +56,7 @@ class Representation:
     space: FactorSpace = field(default_factory=FactorSpace)  # as its file has it, to tell the user
     periods: Mapping[str, float] = field(default_factory=dict)  # of the factors that are angles
     held_out: bool = False  # the model was trained on the rows to fit on, and not on the test rows
+    shifted: bool = False  # the test rows follow another distribution than the rows to fit on
 
     @property
     def collapsed(self) -> bool:

@@ -27,7 +27,7 @@ class Adam:
             moment: {name: torch.zeros_like(p) for name, p in self.parameters.items()}
             for moment in ("exp_avg", "exp_avg_sq")
         }
-        device = next((p.device for p in self.parameters.values()), None)
+        device = next((t.device for t in module.state_dict().values()), None)
         self.steps = torch.zeros(len(self.parameters), device=device)
         self._betas, self._eps, self._weight_decay = betas, eps, weight_decay
         rates = list(lr) if isinstance(lr, Sequence) else [lr] * members

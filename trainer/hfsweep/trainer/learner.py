@@ -124,6 +124,8 @@ class Learner:
         )
         share = self._schedule.share(step)
         for adam in self._adams.values():
+            if not adam.parameters:  # a term's network may hold nothing but state
+                continue
             if traced:
                 adam.step_in_arithmetic(gradients, share, step + 1)
             else:

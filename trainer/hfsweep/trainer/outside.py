@@ -304,15 +304,33 @@ class PCA(Outside):
         shown = {"model.latents": self.latents, "model.log_counts": self.log_counts}
         return super().settings() | shown
 
-    def fit(self, data: Dataset, training: Correlation, seed: int) -> Weights:
-        from sklearn import decomposition  # slow to import
-
+    def _sample(self, data: Dataset, training: Correlation) -> tuple[Array, Array]:
+        """The rows to fit on, and the unit of each of their values."""
         about = data.description
         count = max(1000, min(MOST_ROWS, MOST_VALUES // math.prod(about.shape)))
         rows = Sampler(data, training).draw(stream(0, "rows for components"), count)
         inputs = _flat(as_input(data.observations(rows)), self.log_counts).double().numpy()
-        mean, spread = inputs.mean(0), np.ones(inputs.shape[1]) if about.is_image else inputs.std(0)
-        spread = np.where(np.ptp(inputs, axis=0) > 0, spread, 1)
+        spread = np.ones(inputs.shape[1]) if about.is_image else inputs.std(0)
+        return inputs, np.where(np.ptp(inputs, axis=0) > 0, spread, 1)
+
+    def reconstruction(
+        self, weights: Weights, data: Dataset, training: Correlation
+    ) -> Callable[[Tensor], tuple[Array, Array]]:
+        """From inputs to their standardised values, and to what the components keep of those."""
+        spread = self._sample(data, training)[1]
+        basis = np.linalg.qr((weights["matrix"] * spread).T)[0]
+
+        def both(inputs: Tensor) -> tuple[Array, Array]:
+            values = (_flat(inputs, self.log_counts).double().numpy() - weights["mean"]) / spread
+            return values, values @ basis @ basis.T
+
+        return both
+
+    def fit(self, data: Dataset, training: Correlation, seed: int) -> Weights:
+        from sklearn import decomposition  # slow to import
+
+        inputs, spread = self._sample(data, training)
+        mean = inputs.mean(0)
         inputs = (inputs - mean) / spread
         found = decomposition.PCA(min(self.latents, *inputs.shape), random_state=0).fit(inputs)
         variance = found.explained_variance_

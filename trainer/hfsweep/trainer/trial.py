@@ -80,7 +80,8 @@ def objective(terms: Iterable[Term], image: bool = True) -> tuple[Term, ...]:
     kept = [term for term in terms if not term.is_zero()]
     if not any(term.reconstructs for term in kept):
         kept.append(Bernoulli() if image else Gaussian())
-    return tuple(sorted(kept, key=lambda term: (not term.reconstructs, term.short_name())))
+    kept.sort(key=lambda term: (not term.reconstructs, term.short_name()))
+    return tuple(term.beside(kept[0]) for term in kept)
 
 
 @dataclass(frozen=True)

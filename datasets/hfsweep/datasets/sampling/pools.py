@@ -27,12 +27,13 @@ def pools_of(data: Dataset) -> tuple[Array, Array]:
     return rows[fit], rows[test]
 
 
-def fit_and_test_rows(data: Dataset, distribution: Correlation) -> tuple[Array, Array]:
-    """Each pool under the distribution and in random order, so that any first part is a sample."""
-    fit, test = (
-        _systematic_sample(data, distribution, pool, stream(0, f"pool to {purpose}"))
-        for pool, purpose in zip(pools_of(data), ("fit", "test"), strict=True)
-    )
+def fit_and_test_rows(
+    data: Dataset, distribution: Correlation, fitted_on: Correlation | None = None
+) -> tuple[Array, Array]:
+    """Each pool under its distribution and in random order, so that any first part is a sample."""
+    fit, test = pools_of(data)
+    fit = _systematic_sample(data, fitted_on or distribution, fit, stream(0, "pool to fit"))
+    test = _systematic_sample(data, distribution, test, stream(0, "pool to test"))
     return fit, test
 
 

@@ -11,7 +11,7 @@ from hfsweep.datasets.sources.files import DataFile
 from hfsweep.datasets.sources.splits import Splitting
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.spec.grids import Around
-from hfsweep.orchestrator.spec.settings import Defaulting, Reporting, Resources, Searching, Tuning
+from hfsweep.orchestrator.spec.settings import FIT_ON, Defaulting, Reporting, Resources, Searching, Tuning
 from hfsweep.trainer import Model, Term, Training
 from hfsweep.trainer.features.source import Featuring
 
@@ -73,6 +73,11 @@ def spec_schema() -> Schema:
         "evaluate_on": _said(
             distribution, "The distributions to score on; the table shows the first."
         ),
+        "fit_on": _said(
+            {"enum": list(FIT_ON)},
+            "The distribution that metrics are fitted on. Default: `training` for `held-out`, "
+            "and else `evaluated`.",
+        ),
     }
     resources = _settings(Resources)
     for key in ("gpu", "pack_size"):
@@ -97,6 +102,7 @@ def spec_schema() -> Schema:
         "train": _said(train, "How each model is trained."),
         "metrics": _said(_one_or_list(metric), "What is scored."),
         "evaluate_on": entry["evaluate_on"],
+        "fit_on": entry["fit_on"],
         "resources": _said(_object(resources), "What a pack needs."),
         "report": _said(_object(report), "What the table shows."),
         "search": _said(

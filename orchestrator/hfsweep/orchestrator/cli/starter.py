@@ -112,7 +112,7 @@ def _report(about: Description, is_scored: bool) -> list[str]:
         return [
             "",
             "# These scores need no factors. Those that do also need ten rows or more.",
-            "metrics: [reconstruction, kl, active_units]",
+            "metrics: [reconstruction, variance_explained, kl, active_units]",
         ]
     metrics, scores = ["dci"], ["dci_disentanglement", "dci_informativeness"]
     if len(about.space.names) == 1:  # which DCI cannot score

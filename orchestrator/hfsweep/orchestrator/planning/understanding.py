@@ -65,7 +65,7 @@ def explained(spec: LoadedSpec) -> LoadedSpec:
             notes += [f"{label}: {note}." for note in understood(source)]
         recipes = (recipe for recipe in spec.examples if recipe.dataset is source)
         latents = max((int(r.parameters().get("model.latents", 0)) for r in recipes), default=0)
-        found = cautions(source, list(column.evaluations.values())[:1])
+        found = cautions(source, [column.fitted(next(iter(column.evaluations)))])
         found += latent_cautions(latents, len(source.describe().space.names))
         warnings += [f"{label}: warning: {each}." for each in dict.fromkeys(found)]
     return replace(spec, notes=(*notes, *spec.notes), cautions=(*spec.cautions, *warnings))

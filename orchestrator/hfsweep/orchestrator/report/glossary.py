@@ -32,6 +32,10 @@ TITLES = {
     "reconstruction_error": "Reconstruction error",
     "log_likelihood": "Log-likelihood",
     "elbo": "ELBO",
+    "unfairness": "Unfairness",
+    "variance_explained": "Variance explained",
+    "sparsity_l0": "L0",
+    "sparsity_dead": "Dead share",
 }
 SCORES = {
     "dci_disentanglement": "How far each latent matters for one factor only, by the importances of boosted trees",
@@ -57,10 +61,18 @@ SCORES = {
     "hfs_standardized": "The size of the holes in the joint support of pairs of latents, each scaled to unit variance",
     "udr": "How alike the latents of different seeds are, which needs no labels",
     "active_units": "How many latents vary from row to row",
+    "unfairness": "How far the prediction of a factor changes with the other factors",
+    "variance_explained": "The share of the squared distance from the training mean that a reconstruction removes",
+    "sparsity_l0": "How many latents fire in a row",
+    "sparsity_dead": "The share of the latents that fire on no row",
     "kl": "How far the posterior lies from the prior, in nats",
     "reconstruction_error": "How far a decoded observation lies from the given one",
     "log_likelihood": "A lower bound on the log-probability of an observation, by importance sampling",
     "elbo": "The evidence lower bound on the log-probability of an observation",
+}
+FITS = {
+    "training": "on the training distribution, and only tested on the scored one",
+    "evaluated": "on the scored distribution, so their probes meet no shift",
 }
 
 
@@ -116,6 +128,27 @@ def correlation_sentences(plan: Plan, dataset: str | None = None) -> list[str]:
     return sentences + (
         (["All scores are computed with no correlation imposed."]) if (is_plain) else []
     )
+
+
+def fit_sentences(plan: Plan, dataset: str | None = None) -> list[str]:
+    """On what the metrics were fitted, wherever they are scored on another distribution than training's."""
+    if not any(metric.needs_test and metric.min_factors for metric in plan.metrics.values()):
+        return []
+    columns = [column for column in plan.columns if dataset in (None, column.dataset)]
+    places: dict[str, dict[str, None]] = {"training": {}, "evaluated": {}, "": {}}
+    for column in columns:
+        for label in column.evaluations:
+            others = {c.fit_on(label) for c in columns if label in c.evaluations}
+            where = f" of {column.dataset}" if others >= {"training", "evaluated"} else ""
+            places[column.fit_on(label)][f"“{label}”{where}"] = None
+    sentences = []
+    for fit_on, how in FITS.items():
+        if labels := places[fit_on]:
+            start = f"For scores on {', '.join(labels)}, metrics" if all(map(places.get, FITS)) else "Metrics"
+            sentences.append(f"{start} are fitted {how} (fit_on: {fit_on}).")
+    if places["training"] and "dci" in plan.metrics:
+        sentences.append("DCI-D and DCI-C come from the fitted rows alone.")
+    return sentences
 
 
 def _in_words(correlation: Correlation) -> str:

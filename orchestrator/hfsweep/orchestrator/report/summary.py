@@ -182,4 +182,6 @@ def _table_scores(sweep: Sweep, names: list[str]) -> tuple[list[str], list[str]]
             scores.append(choose("score", wanted, names or [wanted]))
         except InputError as error:
             problems.append(f"report.score: {error}")
+    if not scores and default == "reconstruction_error" and "variance_explained" in names:
+        scores = [default, "variance_explained"]  # which gives the error a scale
     return list(dict.fromkeys(scores)) or [default], problems

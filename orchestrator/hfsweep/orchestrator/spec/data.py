@@ -1,11 +1,11 @@
 """The `data` entries of a spec: datasets, and distributions over their rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from hfsweep.core.component import find, installed
-from hfsweep.core.errors import InputError
+from hfsweep.core.errors import InputError, choose
 from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.prepared.cache import data_home
 from hfsweep.datasets.sources.derived import Subset, Subsetting
@@ -16,10 +16,10 @@ from hfsweep.orchestrator.spec.covariates import with_covariates
 from hfsweep.orchestrator.spec.defaults import Defaults, defaults_for
 from hfsweep.orchestrator.spec.distributions import read_distribution, read_evaluations, settings_in
 from hfsweep.orchestrator.spec.document import Item
-from hfsweep.orchestrator.spec.settings import Defaulting
+from hfsweep.orchestrator.spec.settings import FIT_ON, Defaulting
 from hfsweep.trainer.features.source import Features, Featuring
 
-OWN_KEYS = ("dataset", "name", "correlation", "evaluate_on")
+OWN_KEYS = ("dataset", "name", "correlation", "evaluate_on", "fit_on")
 DERIVING = (
     *Subsetting.model_fields,
     *Splitting.model_fields,
@@ -38,6 +38,31 @@ class Column:
     evaluations: dict[str, Correlation]
     item: Item
     defaults: Defaults
+    fit_on: str = ""  # as the spec has it
+
+    def fitted(self, evaluation: str) -> Correlation:
+        """Fitted again on held-out combinations, a metric would learn what the model was to have learned."""
+        scored = self.evaluations[evaluation]
+        on_training = self.fit_on == "training" if self.fit_on else scored.removed_part
+        return self.distribution if on_training else scored
+
+    def shifts(self) -> dict[str, float]:
+        """The total variation from the training distribution to each one that is scored with
+        metrics that were fitted on the former."""
+        space = self.source.describe().space
+
+        def distance(other: Correlation) -> float:
+            if other == self.distribution:
+                return 0.0
+            factors = self.source.factors()
+            before, after = (d.probabilities(space, factors) for d in (self.distribution, other))
+            return float(abs(before - after).sum() / 2)
+
+        return {
+            label: distance(scored)
+            for label, scored in self.evaluations.items()
+            if self.fitted(label) == self.distribution
+        }
 
 
 def entry_keys(item: Item) -> dict[str, Item]:
@@ -48,7 +73,7 @@ def entry_keys(item: Item) -> dict[str, Item]:
 
 
 def read_columns(
-    item: Item, evaluate_on: Item | None, choice: Defaulting, wanted: Sequence[Item]
+    item: Item, top: Mapping[str, Item], choice: Defaulting, wanted: Sequence[Item]
 ) -> list[Column]:
     entries = entry_keys(item)
     source = read_source(item, wanted)
@@ -56,12 +81,16 @@ def read_columns(
         source.describe()
     label = entries["name"].label() if "name" in entries else source.label()
     plain = Item("none", "none", item.file, item.line)
-    targets = entries.get("evaluate_on", evaluate_on or plain)
+    targets, fit_on = entries.get("evaluate_on", top.get("evaluate_on", plain)), ""
+    if (asked := entries.get("fit_on", top.get("fit_on"))) and asked.value is not None:
+        text = asked.label()
+        with asked.blamed():
+            fit_on = choose("value", text, FIT_ON)
     columns, defaults = [], defaults_for(source, choice)
     for setting in settings_in(entries.get("correlation", plain), source):
         name, distribution = read_distribution(setting, source)
         evaluations = read_evaluations(targets, source, distribution)
-        columns.append(Column(label, name, source, distribution, evaluations, setting, defaults))
+        columns.append(Column(label, name, source, distribution, evaluations, setting, defaults, fit_on))
     return columns
 
 

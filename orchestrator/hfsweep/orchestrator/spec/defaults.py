@@ -5,6 +5,7 @@ docs/defaults.md has the measurements behind the rule.
 """
 
 import math
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cache
 from typing import Any
@@ -16,9 +17,10 @@ from hfsweep.core.errors import InputError
 from hfsweep.datasets import Source
 from hfsweep.datasets.source import Shape, in_words, is_image
 from hfsweep.orchestrator.spec.settings import Defaulting
-from hfsweep.trainer import VAE, Model, Training
+from hfsweep.trainer import VAE, Model, Term, Training
 from hfsweep.trainer.models.base import input_shape
 from hfsweep.trainer.terms.gaussian import SIGMA
+from hfsweep.trainer.terms.top_k import TopK
 
 Settings = tuple[tuple[str, Any], ...]
 PAPER = Training()
@@ -27,6 +29,8 @@ PASSES = 50  # over the training rows; the paper's 300,000 steps are 40 over Sha
 FEWEST_VECTOR_STEPS, FEWEST_IMAGE_STEPS = 10_000, 2000
 ROWS_PER_FEATURE = 20  # with fewer, a hidden layer often lost to PCA, and a linear model did not
 REFERENCE_FEATURES = 32  # of toy-mixture, on which the docs' weights were found
+AUXILIARY = 1 / 32  # Gao et al.'s
+UNSCALED_HFS = ("hfs", "hfs_mean", "hfs_probabilistic", "hfs_soft", "hfs_subsampled")
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,17 @@ class Defaults:
     train: Settings = ()
     sigma: float | None = None  # of a Gaussian likelihood
     warmup: float = 0  # of the rate, as a share of the steps
+    gamma: float | None = None  # of the HFS terms that measure gaps in the latents' own units
+
+    def of_term(self, term: type[Term], likelihoods: Collection[str]) -> Settings:
+        """`likelihoods` are the reconstruction terms that its method names."""
+        if term.reconstructs and self.sigma:
+            return (("sigma", self.sigma),)
+        if term.short_name() in UNSCALED_HFS and self.gamma:
+            return (("gamma", self.gamma),)
+        if term is TopK and {*likelihoods} <= {"gaussian", "bernoulli"}:
+            return (("auxiliary", AUXILIARY),)
+        return ()
 
     def in_words(self) -> str:
         model, train = (

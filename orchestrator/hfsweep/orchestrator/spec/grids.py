@@ -256,9 +256,12 @@ def read_grid(item: Item, top: dict[str, Item], defaults: Defaults) -> Grid:
     replacing = [name for name, axes in terms.items() if getattr(axes.cls, "reconstructs", False)]
     if len(replacing) > 1:
         raise item.error(f"{' and '.join(replacing)} are both reconstruction terms; keep one")
-    if defaults.sigma:
-        name = replacing[0] if replacing else Gaussian.short_name()
-        terms[name] = _with_sigma(terms.get(name, Axes(Gaussian, item, {})), defaults.sigma)
+    if defaults.sigma and not replacing:
+        terms[Gaussian.short_name()] = Axes(Gaussian, item, {})
+    terms = {
+        name: _filled(axes, defaults.of_term(cast(type[Term], axes.cls), replacing))
+        for name, axes in terms.items()
+    }
     train = _as_items(defaults.train, item)
     for layer in (top, own):
         train |= layer["train"].entries(Training.model_fields) if "train" in layer else {}
@@ -275,12 +278,11 @@ def _as_items(settings: Settings, at: Item) -> dict[str, Item]:
     return {key: replace(at, value=value, text=str(value), key=key) for key, value in settings}
 
 
-def _with_sigma(likelihood: Axes, sigma: float) -> Axes:
-    """A plug-in's `sigma` may mean anything, so it is left alone."""
-    if "sigma" not in likelihood.cls.model_fields or not cast(Term, likelihood.cls).built_in():
-        return likelihood
-    default = {"sigma": [replace(likelihood.item, value=sigma, text=str(sigma))]}
-    return replace(likelihood, values=default | likelihood.values)
+def _filled(term: Axes, settings: Settings) -> Axes:
+    """A plug-in's `sigma` or `gamma` may mean anything, so it is left alone."""
+    own = _as_items(settings, term.item) if cast(Term, term.cls).built_in() else {}
+    given = {key: [each] for key, each in own.items() if key in term.cls.model_fields}
+    return replace(term, values=given | term.values)
 
 
 def read_models(layers: list[Item], default: Item, fitted: Settings = ()) -> list[Axes]:

@@ -33,6 +33,7 @@ from hfsweep.orchestrator.spec.document import (
 from hfsweep.orchestrator.spec.grids import Grid, Point, read_grid
 from hfsweep.orchestrator.spec.loaded import Configuration, LoadedSpec
 from hfsweep.orchestrator.spec.metrics import (
+    Measure,
     check_rows,
     inapplicable_notes,
     metrics_for,
@@ -161,7 +162,7 @@ def _resolve(document: Item, folder: Path, rules: Mapping[str, Rule]) -> LoadedS
     refuse_too_many(sum(len(entry_keys(item).get("correlation", empty).each()) for item in data))
     choice = document.build(Defaulting, {k: top[k] for k in Defaulting.model_fields if k in top})
     wanted = columns_given(top["methods"])
-    entries = [read_columns(item, top.get("evaluate_on"), choice, wanted) for item in data]
+    entries = [read_columns(item, top, choice, wanted) for item in data]
     columns = _distinct([column for entry in entries for column in entry])
     refuse_too_many(seed_count * sum(g.count() for c in columns for _, g in grids_for(c.defaults)))
     shown = tuple(dict.fromkeys(seeds.listed or range(seeds.count)))
@@ -304,6 +305,11 @@ def _distinct(columns: list[Column]) -> list[Column]:
         if by_observations.setdefault(digest(column.source.as_read()), identity) != identity:
             column.source.keep_apart()
         first = found.setdefault((column.dataset, column.correlation), column)
+        if first.fit_on != column.fit_on:
+            raise column.item.error(
+                f"{column.dataset} is given twice, with different `fit_on`. Give one of them "
+                "another `name`."
+            )
         if first.distribution != column.distribution:
             raise column.item.error(
                 f"two different correlations are named {column.correlation!r}. Give one of them "
@@ -372,12 +378,14 @@ def _fitted(
                 "a method is either trained or from outside (`encoder` or `codes`). Split this "
                 "one into two methods."
             )
-        if all(m.needs_model or not m.applies_to(column.source.describe().space) for m in metrics):
+        recipes = [recipe for item in method.each() for recipe in reader.recipes(item, column)]
+        space = column.source.describe().space
+        measures = [Measure(m, column.distribution) for m in metrics if m.applies_to(space)]
+        if not all(any(each.can_score(recipe) for each in measures) for recipe in recipes):
             raise method.error(
                 "each of the metrics needs a trained model, and this method has none. Add a "
                 "metric such as mcc or hfs."
             )
-        recipes = [recipe for item in method.each() for recipe in reader.recipes(item, column)]
         if len({recipe.outside.own_seeds() for recipe in recipes}) > 1:
             raise method.error(
                 "these entries differ in their seeds, so they cannot be compared as one method. "
@@ -449,6 +457,7 @@ def _search(
         statistic=rule.statistic(report.center),
         evaluation=evaluation,
         distribution=distribution,
+        fit_on=column.fitted(evaluation),
     )
     _ = search.examples  # every end and category is validated now
     return search

@@ -37,7 +37,7 @@ from hfsweep.orchestrator.spec.settings import Reporting, Resources, Tuning
 from hfsweep.trainer import Recipe, Term
 from hfsweep.trainer.fit import FITTED, AnyRecipe, FitRecipe
 
-CHANGES_OF_DEFAULTS = 2
+CHANGES_OF_DEFAULTS = 3
 
 
 @dataclass(frozen=True)
@@ -109,7 +109,7 @@ class LoadedSpec:
             own = wanted[column.dataset, column.correlation] = {}
             metrics = [m for m in self.metrics if m.applies_to(column.source.describe().space)]
             for (label, distribution), metric in product(column.evaluations.items(), metrics):
-                measure = Measure(metric, distribution)
+                measure = Measure(metric, distribution, column.fitted(label))
                 own[measure.request(0, label, column.source)] = measure
         return wanted
 
@@ -144,7 +144,7 @@ class LoadedSpec:
             spec=to_yaml(self.document),
             cells=tuple(map(self._entry, self.cells)),
             columns=tuple(
-                ColumnEntry(c.dataset, c.correlation, c.distribution, c.evaluations)
+                ColumnEntry(c.dataset, c.correlation, c.distribution, c.evaluations, c.shifts())
                 for c in self.columns
             ),
             datasets={label: _dataset_entry(source) for label, source in self.datasets.items()},

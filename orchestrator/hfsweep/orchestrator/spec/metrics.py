@@ -11,6 +11,7 @@ from hfsweep.orchestrator.spec.data import Column
 from hfsweep.orchestrator.spec.document import Item
 from hfsweep.orchestrator.spec.plan import Request
 from hfsweep.trainer.fit import AnyRecipe, FitRecipe
+from hfsweep.trainer.outside import PCA
 
 
 class Measure(NamedTuple):
@@ -18,10 +19,17 @@ class Measure(NamedTuple):
 
     metric: Metric
     distribution: Correlation
+    fit_on: Correlation | None = None  # by default, that same distribution
+
+    @property
+    def fitted(self) -> Correlation:
+        """The distribution of the rows that the metric is fitted on, if it fits anything."""
+        return self.fit_on if self.fit_on and self.metric.needs_test else self.distribution
 
     def can_score(self, recipe: AnyRecipe) -> bool:
-        lacks_model = self.metric.needs_model and isinstance(recipe, FitRecipe)
-        return not lacks_model and (recipe.has_posterior or not self.metric.needs_posterior)
+        if self.metric.needs_model and isinstance(recipe, FitRecipe):
+            return self.metric.only_decodes and isinstance(recipe.outside, PCA)
+        return recipe.has_posterior or not self.metric.needs_posterior
 
     def request(self, step: int, evaluation: str, source: Source) -> Request:
         """Its key hashes all that scoring reads beside the weights. The trial's id covers the observations."""
@@ -39,6 +47,8 @@ class Measure(NamedTuple):
             parts.append("regression")  # earlier scores took a real factor's quantiles for classes
         if left_out := source.testing().left_out:
             parts.append(left_out)
+        if self.fitted != self.distribution:
+            parts.append(["fitted on", self.fitted])
         return Request(step, evaluation, metric.short_name(), digest(parts))
 
 
@@ -52,7 +62,11 @@ def metrics_for(columns: list[Column], item: Item | None) -> tuple[Metric, ...]:
     factors = len(fewest.source.describe().space.names)
     if item is None:
         is_tiny = all(column.source.describe().rows < FEWEST_ROWS for column in columns)
-        names = LABEL_FREE if is_tiny else ("dci", *LABEL_FREE * (factors < 2))
+        names = [] if is_tiny else ["dci"]
+        if is_tiny or factors < 2:
+            names += LABEL_FREE
+        if any(column.defaults.train for column in columns):  # nobody has tuned for this data
+            names.append("variance_explained")
         return tuple(find(Metric, name)() for name in names)
     metrics = read_metrics(item)
     for column in columns:

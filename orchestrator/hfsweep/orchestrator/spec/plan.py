@@ -89,6 +89,15 @@ class ColumnEntry:
     correlation: str
     training: Correlation
     evaluations: dict[str, Correlation]  # the table shows the first
+    # The evaluations whose metrics are fitted on the training distribution, each with its total
+    # variation from that. Those of any other, and all of earlier releases, are fitted on itself.
+    shifts: dict[str, float] = field(default_factory=dict)
+
+    def fit_on(self, evaluation: str) -> str:
+        """Empty where the training and the evaluated distribution are the same."""
+        if self.evaluations[evaluation] == self.training:
+            return ""
+        return "training" if evaluation in self.shifts else "evaluated"
 
 
 @dataclass(frozen=True)

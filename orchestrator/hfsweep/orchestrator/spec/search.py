@@ -46,6 +46,7 @@ class Search:
     statistic: str
     evaluation: str
     distribution: Correlation  # on which it is scored
+    fit_on: Correlation
 
     @property
     def entry(self) -> SearchEntry:
@@ -53,7 +54,8 @@ class Search:
 
     @cached_property
     def measures(self) -> dict[Request, Measure]:
-        source, found = self.example.dataset, (Measure(m, self.distribution) for m in self.metrics)
+        source = self.example.dataset
+        found = (Measure(m, self.distribution, self.fit_on) for m in self.metrics)
         usable = (each for each in found if each.can_score(self.example))
         return {each.request(0, self.evaluation, source): each for each in usable}
 
@@ -136,6 +138,8 @@ class Search:
             settings["real factors"] = (
                 "regression"  # earlier attempts were scored on their quantiles
             )
+        if any(each.fitted != self.distribution for each in self.measures.values()):
+            settings["fitted on"] = self.fit_on
         # Its example lacks a term whose weight is 0 there, and may not read the labels that score it.
         code = {type(p): p.identity() for r in self.examples for p in r.terms}
         hidden = code.keys() - map(type, self.example.terms)

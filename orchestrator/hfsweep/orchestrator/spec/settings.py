@@ -10,7 +10,8 @@ from hfsweep.core.component import Config, Names
 
 FIRST_TUNING_SEED = 1000
 HEADLINE = "dci_disentanglement"  # the table's score, unless the spec names another
-Lead = Literal["supports", "traversals", "importance", "gallery", "factors", "weights", "overview"]
+Lead = Literal["supports", "traversals", "importance", "gallery", "factors", "weights", "overview", "shift", "firing"]
+FIT_ON = ("training", "evaluated")
 
 
 class Resources(Config):
@@ -173,5 +174,5 @@ KEYS = (
     *SECTIONS,
     *Tuning.model_fields,
     *Defaulting.model_fields,
-    *("seeds", "metrics", "evaluate_on", "extends", "cpu_sized", "tuned_on"),
+    *("seeds", "metrics", "evaluate_on", "fit_on", "extends", "cpu_sized", "tuned_on"),
 )

@@ -13,7 +13,7 @@ from hfsweep.orchestrator.store.store import Damaged, Store
 from hfsweep.orchestrator.store.trials import TrialRecord
 from hfsweep.orchestrator.work.faults import in_a_line, is_machines_fault
 from hfsweep.orchestrator.work.open_data import ScoredRows
-from hfsweep.orchestrator.work.probe import probe_of
+from hfsweep.orchestrator.work.probe import Sampling, probe_of
 from hfsweep.orchestrator.work.tasks import Update
 
 
@@ -21,13 +21,14 @@ def score_trial(store: Store, task: ScoreTask) -> Iterator[Update]:
     """Record each request's score, or the reason why there is none. It yields after each."""
     record = store.trial(task.trial.id)
     # The requests of a group share one encoding.
-    groups: dict[tuple[int, Correlation, bool, bool], list[Request]] = defaultdict(list)
+    groups: dict[tuple[int, bool, Correlation, Correlation, bool], list[Request]] = defaultdict(list)
     for request in task.requests:
-        metric, distribution = task.measures[request.key]
+        measure = task.measures[request.key]
+        metric, distributions = measure.metric, (measure.fitted, measure.distribution)
         # Seeds that are compared need the same rows, and the tuning fold is alike to them all.
         is_common = metric.compares() and task.trial.recipe.dataset.fold_count() > 0
-        groups[request.step, distribution, metric.needs_test, is_common].append(request)
-    for (step, _, _, is_common), requests in groups.items():
+        groups[request.step, metric.needs_test, *distributions, is_common].append(request)
+    for (step, *_, is_common), requests in groups.items():
         try:
             weights = record.weights(step)
         except Damaged:
@@ -44,12 +45,14 @@ def _score_group(
     is_common: bool,
 ) -> Iterator[Update]:
     metrics = [task.measures[request.key].metric for request in requests]
-    distribution, source = task.measures[requests[0].key].distribution, task.trial.recipe.dataset
+    first, source = task.measures[requests[0].key], task.trial.recipe.dataset
+    fitted, distribution = first.fitted, first.distribution
     data, labels = source.describe(), source.fingerprint.labels if source.fingerprint else ""
     train = max(metric.train_samples for metric in metrics)
     test = max(metric.test_samples if metric.needs_test else 0 for metric in metrics)
     scored = ScoredRows(source, task.trial.seed, task.trial.tuning or is_common)
-    probe, codes = probe_of(task.trial, weights, scored, distribution, (train, test)), None
+    probe = probe_of(task.trial, weights, scored, Sampling(fitted, distribution, train, test))
+    codes = None
     for request, metric in zip(requests, metrics, strict=True):
         try:
             result = metric.evaluate(probe.representation)
@@ -62,11 +65,13 @@ def _score_group(
             rows += ["test rows"] if data.training_rows and not test else []
             rows += ["tuning rows"] if is_common else []
             rows += filter(None, [source.testing().left_out])
+            rows += [fitted] if fitted != distribution else []
             codes = codes or record.save_codes(request.step, digest(rows), probe.arrays())
             score = {
                 "step": request.step,
                 "metric": metric.record() | {"revision": metric.revision},
                 "distribution": distribution.model_dump(mode="json"),
+                "fitted_on": fitted.model_dump(mode="json"),
                 "scores": result.scores,
                 "details": result.details,
                 "codes": codes,

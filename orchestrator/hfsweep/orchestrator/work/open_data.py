@@ -11,6 +11,7 @@ from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation, Dataset, Sampler, Source
 from hfsweep.datasets.sampling.pools import fit_and_test_rows
 from hfsweep.datasets.sampling.view import fold_of, view_of
+from hfsweep.trainer.vae import as_input
 
 T = TypeVar("T")
 MOST_KEPT = 64
@@ -37,19 +38,30 @@ class ScoredRows:
         self._source, self._fold = source, fold_of(whole, seed, tuning)
         self.data = self._remembered("view", lambda: view_of(whole, seed, tuning).data)
 
-    def pooled(self, distribution: Correlation) -> tuple[Array, Array]:
+    def pooled(self, scored: Correlation, fitted: Correlation) -> tuple[Array, Array]:
         """The rows to fit a metric on, and those to test it on."""
-        return self._remembered(distribution, lambda: fit_and_test_rows(self.data, distribution))
+        both = scored, fitted
+        return self._remembered(both, lambda: fit_and_test_rows(self.data, *both))
 
     def unfitted(self, distribution: Correlation, count: int) -> Array:
         """For a metric that fits nothing: the test rows if the trial has some, or else draws from all."""
         if self.data.has_test_rows():
-            return self.pooled(distribution)[1][:count]
+            return self.pooled(distribution, Correlation())[1][:count]
 
         def draw() -> Array:
             return Sampler(self.data, distribution).draw(stream(0, "rows to fit"), count)
 
         return self._remembered((distribution, count), draw)
+
+    def mean_image(self, training: Correlation) -> Array:
+        """Of a sample of the training distribution, in the form that a model takes."""
+
+        def mean() -> Array:
+            rows = Sampler(self.data, training).draw(stream(0, "rows for the mean"), (100, 100))
+            images = (as_input(self.data.observations(part)) for part in rows)
+            return np.asarray(np.mean([each.mean(0).numpy() for each in images], 0))
+
+        return self._remembered(("mean", training), mean)
 
     def _remembered(self, what: object, make: Callable[[], T]) -> T:
         return _remembered(self._source, (self._fold, what), make)

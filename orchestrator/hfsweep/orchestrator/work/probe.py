@@ -1,8 +1,8 @@
 """A checkpoint as the metrics see it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cached_property, partial
-from typing import cast
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -18,6 +18,8 @@ from hfsweep.trainer import VAE, Batch, Recipe
 from hfsweep.trainer.batch import relative_to
 from hfsweep.trainer.covariates import decoder_input, prior_of
 from hfsweep.trainer.fit import AnyRecipe, AnyTrial
+from hfsweep.trainer.outside import PCA
+from hfsweep.trainer.scaling import TOTAL
 from hfsweep.trainer.terms.bernoulli import cross_entropy
 from hfsweep.trainer.terms.counts import Poisson
 from hfsweep.trainer.terms.gaussian import log_likelihood
@@ -28,25 +30,32 @@ from hfsweep.trainer.vae import as_input
 IMAGE_CHUNK, VECTOR_CHUNK = 50, 1000
 
 
+class Sampling(NamedTuple):
+    """The distributions and the most rows to fit and to test on. `test` is 0 if nothing is fitted."""
+
+    fitted: Correlation
+    scored: Correlation
+    train: int
+    test: int
+
+
 def probe_of(
-    trial: AnyTrial,
-    weights: dict[str, Array],
-    rows: ScoredRows,
-    distribution: Correlation,
-    sizes: tuple[int, int],
+    trial: AnyTrial, weights: dict[str, Array], rows: ScoredRows, sampling: Sampling
 ) -> "Probe":
     recipe, shape = trial.recipe, trial.recipe.dataset.describe().shape
     if isinstance(recipe, Recipe):
         vae = VAE(recipe.model, shape).eval()
         vae.load_state_dict({name: torch.from_numpy(array) for name, array in weights.items()})
-        return VAEProbe(recipe, vae, rows, distribution, sizes)
+        return VAEProbe(recipe, vae, rows, sampling)
     encoder = recipe.outside.lookup(rows.data, trial.seed) or recipe.outside.module(weights, shape)
-    return Probe(recipe, encoder, rows, distribution, sizes)
+    if isinstance(pca := recipe.outside, PCA):
+        decode = partial(pca.reconstruction, weights, rows.data, recipe.correlation)
+        return Probe(recipe, encoder, rows, sampling, decode)
+    return Probe(recipe, encoder, rows, sampling)
 
 
 class Probe:
-    """`encoder` is a module, or gives the codes of row numbers. `sizes` are the most rows to fit and
-    to test on; the latter is 0 for a metric that fits nothing."""
+    """`encoder` is a module, or gives the codes of row numbers."""
 
     has_prior = False
 
@@ -55,18 +64,18 @@ class Probe:
         recipe: AnyRecipe,
         encoder: nn.Module | Callable[[Array], Array],
         rows: ScoredRows,
-        distribution: Correlation,
-        sizes: tuple[int, int],
+        sampling: Sampling,
+        reconstruction: Callable[[], Callable[[Tensor], tuple[Array, Array]]] | None = None,
     ) -> None:
-        self._recipe, self._encoder, self._distribution = recipe, encoder, distribution
-        self._scored, self._data, self._sizes = rows, rows.data, sizes
+        self._recipe, self._encoder, self._reconstruction = recipe, encoder, reconstruction
+        self._scored, self._data, self._sampling = rows, rows.data, sampling
 
     @cached_property
     def _rows(self) -> tuple[Array, Array]:
-        train, test = self._sizes
+        fitted, scored, train, test = self._sampling
         if not test:
-            return self._scored.unfitted(self._distribution, train), np.empty(0, int)
-        fit_pool, test_pool = self._scored.pooled(self._distribution)
+            return self._scored.unfitted(scored, train), np.empty(0, int)
+        fit_pool, test_pool = self._scored.pooled(scored, fitted)
         return fit_pool[:train], test_pool[:test]
 
     def _encode(self, rows: Array) -> Array:
@@ -103,6 +112,7 @@ class Probe:
             rows=fit,
             rows_test=test,
             held_out=data.has_test_rows(),
+            shifted=self._sampling.fitted != self._sampling.scored,
         )
 
     def arrays(self) -> dict[str, Array]:
@@ -123,9 +133,28 @@ class Probe:
 
     def training_codes(self, rows: int) -> Array:
         training = self._recipe.correlation
-        if training == self._distribution:
+        if training == self._sampling.fitted:
             return self._codes[:rows]
         return self._encode(self._scored.unfitted(training, rows))
+
+    def squared_errors(self, rows: int) -> tuple[float, float]:
+        error = distance = 0.0
+        for values, decoded in self._reconstructed(rows):
+            error += np.square(values - decoded).sum(dtype=float)
+            distance += np.square(values).sum(dtype=float)
+        return error, distance
+
+    def _reconstructed(self, rows: int) -> Iterator[tuple[Array, Array]]:
+        """Standardised rows or pixels with their reconstructions, both less the training mean."""
+        if self._reconstruction is None:
+            raise InputError("the method has no decoder")
+        return map(self._reconstruction(), (inputs for _, inputs in self._inputs(rows)))
+
+    def _inputs(self, rows: int) -> Iterator[tuple[slice, Tensor]]:
+        scored = self._rows[0][:rows]
+        for start in range(0, len(scored), IMAGE_CHUNK):
+            part = slice(start, min(start + IMAGE_CHUNK, len(scored)))
+            yield part, as_input(self._data.observations(scored[part]))
 
     def _map(self, function: Callable[[Tensor], Tensor], rows: Array) -> Array:
         """A row that recurs is computed once."""
@@ -143,15 +172,8 @@ class Probe:
 class VAEProbe(Probe):
     has_prior = True
 
-    def __init__(
-        self,
-        recipe: Recipe,
-        model: VAE,
-        rows: ScoredRows,
-        distribution: Correlation,
-        sizes: tuple[int, int],
-    ) -> None:
-        super().__init__(recipe, model, rows, distribution, sizes)
+    def __init__(self, recipe: Recipe, model: VAE, rows: ScoredRows, sampling: Sampling) -> None:
+        super().__init__(recipe, model, rows, sampling)
         self._recipe: Recipe = recipe
         self._model = model
 
@@ -189,19 +211,32 @@ class VAEProbe(Probe):
         return torch.cat(weights).numpy()
 
     def reconstruction_errors(self, rows: int) -> Array:
-        scored, errors = self._rows[0][:rows], []
-        with torch.inference_mode():
-            for start in range(0, len(scored), IMAGE_CHUNK):
-                part = slice(start, min(start + IMAGE_CHUNK, len(scored)))
-                batch = self._batch(part, as_input(self._data.observations(scored[part])))
-                decoded = batch.decode(batch.mean)
-                if batch.is_image:
-                    errors.append(cross_entropy(decoded, batch.pixels))
-                elif self._model.additions.count_likelihood:
-                    errors.append(-self._log_likelihood(decoded, batch))
-                else:
-                    errors.append(torch.sum((decoded - batch.pixels) ** 2, dim=-1))
-        return torch.cat(errors, 1)[0].numpy()
+        errors = []
+        for batch, decoded in self._decoded(rows):
+            if batch.is_image:
+                errors.append(cross_entropy(decoded, batch.pixels))
+            elif self._model.additions.count_likelihood:
+                errors.append(-self._log_likelihood(decoded, batch))
+            else:
+                errors.append(torch.sum((decoded - batch.pixels) ** 2, dim=-1))
+        return torch.cat(errors, 1)[0].detach().numpy()
+
+    def _reconstructed(self, rows: int) -> Iterator[tuple[Array, Array]]:
+        for batch, decoded in self._decoded(rows):
+            if batch.is_image:
+                mean = self._scored.mean_image(self._recipe.correlation)
+                yield batch.pixels.numpy() - mean, decoded.sigmoid().numpy() - mean
+            elif self._model.additions.count_likelihood:
+                expected = TOTAL * decoded.softmax(-1)
+                yield batch.pixels.numpy(), self._model.standardize(expected).numpy()
+            else:
+                yield batch.pixels.numpy(), decoded.numpy()
+
+    @torch.no_grad()
+    def _decoded(self, rows: int) -> Iterator[tuple[Batch, Tensor]]:
+        for part, inputs in self._inputs(rows):
+            batch = self._batch(part, inputs)
+            yield batch, batch.decode(batch.mean)
 
     def _require_posterior(self) -> None:
         if not self._recipe.has_posterior:

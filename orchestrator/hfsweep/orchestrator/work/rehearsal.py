@@ -16,7 +16,7 @@ from hfsweep.orchestrator.planning.goals import Goal
 from hfsweep.orchestrator.spec.metrics import Measure
 from hfsweep.orchestrator.work.faults import in_a_line, is_machines_fault
 from hfsweep.orchestrator.work.open_data import ScoredRows, opened, stand_in
-from hfsweep.orchestrator.work.probe import VAEProbe
+from hfsweep.orchestrator.work.probe import Sampling, VAEProbe
 from hfsweep.trainer import VAE, Pack, Recipe, Trial
 
 TRIES = 3  # configurations; a fault that spares one of them depends on its weights
@@ -33,7 +33,7 @@ def rehearsals(
 ) -> dict[str, list[Rehearsal]]:
     """By plug-in: a few ways to try it, of which one must work."""
     recipes: dict[type, dict[str, Recipe]] = {}
-    measured: dict[type, tuple[Recipe, Metric, Correlation]] = {}
+    measured: dict[type, tuple[Recipe, Measure]] = {}
     for goal in {goal.trial.recipe.id: goal for goal in goals}.values():
         if not isinstance(recipe := goal.trial.recipe, Recipe):  # reading the spec has tried it
             continue
@@ -41,19 +41,18 @@ def rehearsals(
             if not part.built_in():
                 recipes.setdefault(type(part), {})[recipe.id] = recipe
         for request in goal.target.requests:
-            metric, distribution = measures[request.key]
-            if not metric.built_in():
-                measured.setdefault(type(metric), (recipe, metric, distribution))
+            if not (measure := measures[request.key]).metric.built_in():
+                measured.setdefault(type(measure.metric), (recipe, measure))
     found: dict[str, list[Rehearsal]] = {}
     for cls, by_id in recipes.items():
         every = list(by_id.values())
         spread = dict.fromkeys(round(i * (len(every) - 1) / (TRIES - 1)) for i in range(TRIES))
         found[cls.__name__] = [partial(_step, every[index]) for index in spread]
-    for cls, (recipe, metric, distribution) in measured.items():
-        full = metric.train_samples, metric.test_samples
+    for cls, (recipe, measure) in measured.items():
+        full = measure.metric.train_samples, measure.metric.test_samples
         sizes = dict.fromkeys([(min(FEW_ROWS, full[0]), min(FEW_ROWS, full[1])), full])
         found[cls.__name__] = [
-            partial(_score, recipe, metric, distribution, *each) for each in sizes
+            partial(_score, recipe, measure, *each) for each in sizes
         ]
     return found
 
@@ -130,10 +129,11 @@ def _step(recipe: Recipe) -> None:
 
 
 def _score(
-    recipe: Recipe, metric: Metric, distribution: Correlation, train: int, test: int
+    recipe: Recipe, measure: Measure, train: int, test: int
 ) -> None:
     if recipe.dataset.is_ready():
         vae = VAE(recipe.model, recipe.dataset.describe().shape).eval()
         rows = ScoredRows(recipe.dataset, 0, tuning=False)
-        probe = VAEProbe(recipe, vae, rows, distribution, (train, test if metric.needs_test else 0))
-        metric.evaluate(probe.representation)
+        test = test if measure.metric.needs_test else 0
+        sampling = Sampling(measure.fitted, measure.distribution, train, test)
+        measure.metric.evaluate(VAEProbe(recipe, vae, rows, sampling).representation)

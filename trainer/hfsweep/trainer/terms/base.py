@@ -106,6 +106,10 @@ class Term(Component):
         """The model to train, if this term needs a setting of it."""
         return model
 
+    def beside(self, reconstruction: "Term") -> Self:
+        """This term in a method with that reconstruction term, if its units depend on it."""
+        return self
+
     def warmup(self) -> int:
         """A plug-in that declares `warmup_steps` itself also applies it itself."""
         own = [cls for cls in type(self).__mro__ if cls is not Term]

@@ -21,6 +21,7 @@ from hfsweep.orchestrator.report.figures import (
     by_setting,
     by_step,
     decoded,
+    firing,
     latents,
     overview,
     shifts,
@@ -29,6 +30,7 @@ from hfsweep.orchestrator.report.figures.drawing import Drawn, styled
 from hfsweep.orchestrator.report.figures.lettering import letter
 from hfsweep.orchestrator.report.figures.models import Winners
 from hfsweep.orchestrator.report.figures.winners import readable
+from hfsweep.orchestrator.report.glossary import fit_sentences
 from hfsweep.orchestrator.report.summary import Summary
 from hfsweep.orchestrator.report.tables import formats
 
@@ -41,6 +43,7 @@ NO_FONT = (
 )
 OF_SCORES = (
     by_step.steps,
+    shifts.shift,
     shifts.transfer,
     shifts.labels,
     by_setting.weights,
@@ -53,6 +56,7 @@ OF_MODELS = (
     latents.supports,
     decoded.traversals,
     decoded.gallery,
+    firing.firing,
 )
 
 
@@ -86,7 +90,7 @@ def illustrate(summary: Summary, winners: Winners) -> Iterator[Illustration]:
 def _jobs(
     summary: Summary, winners: Winners
 ) -> Iterator[tuple[str, str, Callable[[], Drawn | None]]]:
-    cells, stems = summary.cells, set[str]()
+    cells, plan, stems = summary.cells, summary.sweep.plan, set[str]()
     if not winners:
         return
     settings = [
@@ -97,11 +101,12 @@ def _jobs(
         cells.statistic,
         cells.baseline,
         list(cells.results.metrics),
+        [column.shifts for column in plan.columns],
     ]
     inputs = digest([settings, _hashed(cells.trials)])
     for score in summary.scores:
         name = "overview" + ((f"-{_stem(score)}") if (score != cells.score) else "")
-        yield name, inputs, partial(overview.overview, cells, score)
+        yield name, inputs, partial(_with_notes, partial(overview.overview, cells, score), fit_sentences(plan))
     for dataset, trials in cells.trials.groupby("dataset", sort=False):
         stem = _stem(dataset)
         while stem.lower() in stems:
@@ -112,11 +117,17 @@ def _jobs(
         scores = cells.results.scores[cells.results.scores["trial_id"].isin(trials["trial_id"])]
         inputs = digest([settings, _hashed(trials), _hashed(scores)])
         for of_scores in OF_SCORES:
-            yield _name(of_scores, stem), inputs, partial(of_scores, replace(cells, trials=trials))
+            draw = partial(of_scores, replace(cells, trials=trials))
+            yield _name(of_scores, stem), inputs, partial(_with_notes, draw, fit_sentences(plan, dataset))
         inputs = digest([_code(), [(key, winner.version) for key, winner in own.items()]])
         usable = cache(partial(readable, own))
         for of_models in OF_MODELS:
             yield _name(of_models, stem), inputs, partial(_of_readable, of_models, usable)
+
+
+def _with_notes(draw: Callable[[], Drawn | None], notes: list[str]) -> Drawn | None:
+    drawn = draw()
+    return drawn and drawn._replace(caption=" ".join([drawn.caption, *notes]))
 
 
 def _of_readable(

@@ -82,12 +82,7 @@ def _class_names(winner: BestTrial, column: int) -> dict[float, str]:
     levels = np.unique(values[~np.isnan(values)]).tolist()
     if len(levels) > MOST_LEVELS:
         return dict.fromkeys(levels, "") if name in scored.unordered else {}
-    space = winner.data.description.space if winner.data else None
-    own = space.values[space.names.index(name)] if space and name in space.names else (0,)
-    # A class with a name is stored as its index.
-    return {
-        v: short(str(own[int(v)]), 14) if isinstance(own[0], str) else f"{v:.3g}" for v in levels
-    }
+    return {v: short(winner.value_name(column, v), 14) for v in levels}
 
 
 def _slots(winner: BestTrial) -> Array:
@@ -167,7 +162,7 @@ def supports(winners: Winners) -> Drawn | None:
 
     plane = {key: winner for key, winner in winners.items() if winner.codes.shape[1] > 1}
     caption = (
-        "It shows two latents on the scored rows: those of the factors that training correlated, or "
+        "It shows two latents on the rows that metrics were fitted on: those of the factors that training correlated, or "
         "else the first two that hold a factor. If two factors are independent and the model has "
         "separated them, the dots fill an upright rectangle, or a grid for classes. If it has mixed "
         "them, the shape is turned or sheared."

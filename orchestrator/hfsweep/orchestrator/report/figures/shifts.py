@@ -1,5 +1,6 @@
-"""What HFS gains under a shift of distribution (Figures 2 and 10) and with few labels (3 and 8)."""
+"""Scores under a shift of distribution (as in Figures 2 and 10) and with few labels (3 and 8)."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -7,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from hfsweep.metrics.pictures import heatmap
-from hfsweep.orchestrator.report.figures.drawing import Drawn, legend, line_style, log_ticks, panels
+from hfsweep.orchestrator.report.figures.drawing import GREY, Drawn, legend, line_style, log_ticks, panels
 from hfsweep.orchestrator.report.statistics.cells import Cells
 
 TRANSFERRED = {"dci_disentanglement": "DCI-D", "dci_informativeness": "DCI-I"}
@@ -16,6 +17,63 @@ PROBES = {
     "single": "trees, best latent",
     "linear": "L1 linear probe",
 }
+
+
+def shift(cells: Cells) -> Drawn | None:
+    scores = cells.results.metrics
+    # Of several numbers of labels, the last is taken.
+    candidates = [n for n in reversed([*scores]) if n.startswith("downstream_trees_")]
+    score = next((n for n in ("dci_informativeness", *candidates, "r2") if n in scores), None)
+    if score is None:
+        return None
+    numbers = _under_shifts(cells, score)
+    if numbers.empty or not numbers["shift"].any():
+        return None
+    # The shift grows with either the scored distribution or the training one.
+    fixed, varied = "trained_on", "scored_on"
+    if numbers["scored_on"].nunique() == 1:
+        fixed, varied = varied, fixed
+    parts, methods = numbers.groupby(fixed, sort=False), list(numbers["method"].unique())
+    across = min(len(parts), 3)
+    figure, axes = panels(math.ceil(len(parts) / across), across, 3.4, 2.9, sharey=True)
+    for panel, (name, part) in zip(axes.flat, parts, strict=False):
+        for method, line in part.sort_values("shift").groupby("method", sort=False):
+            style = line_style(methods.index(method))
+            if method in cells.references:
+                style |= {"color": GREY, "linestyle": "--"}
+            panel.plot(line["shift"], line["value"], label=method, **style)
+            panel.vlines(line["shift"], line["lowest"], line["highest"], style["color"], alpha=0.4)
+        names = part.groupby(part["shift"].round(2))[varied].unique().map(", ".join)
+        top = panel.secondary_xaxis("top")
+        top.set_xticks(names.index, names, size=8, rotation=40, ha="left", rotation_mode="anchor")
+        panel.set(title=f"{fixed.replace('_', ' ')} {name}", xlim=(-0.04, 1.04))
+        panel.set(xlabel="shift (total variation)", ylabel=cells.results.label(score))
+    for panel in axes.flat:
+        panel.set_visible(panel.has_data())
+    legend(figure, "method")
+    caption = (
+        f"The {cells.statistic} accuracy on the factors, with the range of the seeds, for the table's "
+        "configurations. The shift is the share of the training distribution that must move to "
+        "give the scored one, and only scores whose metric was fitted on the former are shown."
+    )
+    if "raw" not in cells.references.values():
+        caption += " To see the raw input beside the methods, add the method `raw: {encoder: raw}`."
+    return Drawn(figure, numbers, caption)
+
+
+def _under_shifts(cells: Cells, score: str) -> pd.DataFrame:
+    plan, rows = cells.sweep.plan, []
+    shifts = {key: plan.column(*key[:2]).shifts for key in cells.groups}
+    for target in dict.fromkeys(label for each in shifts.values() for label in each):
+        on_target = replace(cells, trials=cells.results.on(target, cells.trials))
+        for key in (key for key in shifts if target in shifts[key]):
+            if (cell := on_target.cell(key, score)).seed_count:
+                rows.append(
+                    {"method": key.method, "trained_on": key.correlation, "scored_on": target}
+                    | {"shift": shifts[key][target], "score": score, "value": float(cell.center())}
+                    | {"lowest": np.nanmin(cell.shown()), "highest": np.nanmax(cell.shown())}
+                )
+    return pd.DataFrame(rows)
 
 
 def transfer(cells: Cells) -> Drawn | None:

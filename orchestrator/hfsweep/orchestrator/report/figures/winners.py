@@ -128,6 +128,13 @@ class BestTrial(TrainedModel):
             return self.dataset(download=False)
         return None
 
+    def value_name(self, column: int, value: float) -> str:
+        """Of a factor of `scored`. A class with a name is stored as its index."""
+        name = self.scored.factor_names[column]
+        space = self.data.description.space if self.data else None
+        own = space.values[space.names.index(name)] if space and name in space.names else (0,)
+        return str(own[int(value)]) if isinstance(own[0], str) else f"{value:.3g}"
+
     @cached_property
     def strengths(self) -> Array:
         return matching.strengths(self.codes, self.scored.factors)

@@ -17,6 +17,8 @@ from hfsweep.orchestrator.spec.plan import Cell
 
 MOST_DOUBTS = 3
 WIDE_GAP = 10  # between two groups of seeds, in points of a score times 100
+FAR_LESS = 20  # points of variance explained
+FAR_WORSE = 2  # times a rival's error of reconstruction
 
 
 class Margin(NamedTuple):
@@ -139,6 +141,10 @@ class _Standings:
             yield "the sweep is unfinished"
         if keys := [key for key in leaders if 2 * rows[key]["at_chance"] > rows[key]["n"]]:
             yield f"even the leader is at chance{where(keys)}"
+        if gaps := {key: gap for key in leaders if (gap := self._reconstructs_worse(key))}:
+            key, *others = gaps
+            too = f", and so does the leader{where(others)}" if others else ""
+            yield f"{key.method} reconstructs far worse than {gaps[key]}{where([key])}{too}"
         if keys := [key for key in leaders if rows[key]["near_repeats"]]:
             yield f"test rows nearly repeat fitted ones{where(keys)}, so the scores may be too high"
         choices = [c for c in cells.sweep.choices if any(ground.flatters for ground in c.grounds)]
@@ -163,6 +169,29 @@ class _Standings:
             yield f"{who(keys)} may improve if you extend the spec's lists or limits past the chosen end"
         if self._summary.warnings:
             yield "there are warnings under the table"
+
+    def _reconstructs_worse(self, leader: Cell) -> str:
+        """The rival that does far better, with both their scores. Empty if there is none."""
+        cells = self._cells
+        keys = cells.contenders(leader[:2])
+        if (score := "variance_explained") not in cells.results.metrics:
+            score, keys = "reconstruction_error", [k for k in keys if self._loss(k) == self._loss(leader)]
+        found = {k: cell for k in keys if (cell := cells.cell(k, score)).seed_count}
+        if leader not in found:
+            return ""
+        values = {key: float(cell.center()) for key, cell in found.items()}
+        rival = max(values, key=lambda key: cells.results.sign(score) * values[key])
+        own, best = values[leader], values[rival]
+        if score == "variance_explained":
+            is_far = own < best - FAR_LESS
+        else:
+            is_far = own > FAR_WORSE * best
+        return f"{rival.method} ({cells.results.label(score)} of {own:.1f} against {best:.1f})" if is_far else ""
+
+    def _loss(self, key: Cell) -> set[tuple[str, str]]:
+        """What the units of its `reconstruction_error` depend on."""
+        trials = self._cells.groups[key].reindex(columns=["terms", "model.log_counts"])
+        return {(str(terms).partition(" ")[0], str(logs)) for terms, logs in trials.to_numpy()}
 
     def _is_matched(self, leader: Cell, kind: str) -> bool:
         rows = [

@@ -26,9 +26,10 @@ def with_published(table: pd.DataFrame, sweep: Sweep) -> pd.DataFrame:
             figures |= {row[:3]: row[3:] for row in pd.read_csv(file).itertuples(index=False)}
     found: dict[tuple[str, ...], set[tuple[float, ...] | None]] = {}
     uniform = {
-        (column.dataset, column.correlation): next(iter(column.evaluations.values()))
-        == Correlation()
+        (column.dataset, column.correlation): scored == Correlation()
+        and column.fit_on(label) != "training"
         for column in sweep.plan.columns
+        for label, scored in [*column.evaluations.items()][:1]
     }
     for arm in sweep.arms:
         kind = sweep.plan.datasets[arm.cell.dataset].kind

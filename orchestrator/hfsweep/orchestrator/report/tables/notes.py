@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from hfsweep.orchestrator.report.glossary import title_of
+from hfsweep.orchestrator.report.glossary import fit_sentences, title_of
 from hfsweep.orchestrator.report.statistics.cells import REFERENCES, Cells
 from hfsweep.orchestrator.report.tables.layout import usual_seeds
 from hfsweep.orchestrator.store.choices import Ground, Sweep
@@ -44,6 +44,7 @@ def setup_notes(sweep: Sweep, cells: Cells, table: pd.DataFrame) -> Iterator[str
     shown = dict.fromkeys(next(iter(column.evaluations)) for column in sweep.plan.columns)
     if list(shown) != ["none"]:
         yield f"The columns name the training distribution, and the scores are on {' or '.join(shown)}."
+    yield from fit_sentences(sweep.plan)
     yield from _label_notes(cells.trials)
     yield from _covariate_notes(cells.trials)
     if cells.references:
