@@ -50,6 +50,7 @@ nav:
       - features.md
       - methods.md
       - metrics.md
+      - shifts.md
       - reports.md
       - python.md
       - extending.md

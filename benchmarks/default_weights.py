@@ -19,11 +19,15 @@ ON_VECTORS = {
     **{f"top_k, hfs {g}": SPARSE | {"hfs": {"gamma": g}} for g in GAMMAS},
     "vae, hfs_standardized 1": {"kl": {}, "hfs_standardized": {"gamma": 1}},
     **{
-        f"256 latents, auxiliary {a}": {"top_k": {"k": 4, "auxiliary": a}, "model": {"latents": 256}}
+        f"256 latents, auxiliary {a}": {
+            "top_k": {"k": 4, "auxiliary": a},
+            "model": {"latents": 256},
+        }
         for a in (0, 1 / 32)
     },
 }
-ON_IMAGES = {f"vae, hfs {g}": {"kl": {}, "hfs": {"gamma": g}} for g in (0, 4, 25, 100)}
+QUICK = {"kl": {}, "model": {"type": "dense", "layers": 1, "width": 64}}
+ON_IMAGES = {f"vae, hfs {g}": QUICK | {"hfs": {"gamma": g}} for g in (0, 1, 4, 25, 100)}
 SCORES = ["variance_explained", "sparsity_dead"]
 
 if __name__ == "__main__":

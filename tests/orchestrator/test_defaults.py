@@ -114,3 +114,14 @@ def test_plan_times_a_few_steps(monkeypatch):
     planned = json.loads(command("plan", write_tiny(train={"steps": 9000}), "--json").stdout)
     assert planned["hours"] == pytest.approx(4 * 9000 * 0.03 / 3600)
     assert clock[0] < 1
+
+
+def test_weights_are_filled_in_where_a_term_gives_none():
+    methods = {
+        "filled": {"hfs": {}, "hfs_standardized": {}, "top_k": {}},
+        "given": {"hfs": {"gamma": 100}, "hfs_standardized": {}, "top_k": {"auxiliary": 0}},
+    }
+    found = settings([own(200, 8), own(200, 32, 32), "toy-mixture"], methods=methods)
+    assert [each["hfs.gamma"] for each in found] == [0.2, 100, 1, 100, 100, 100]
+    assert [each["top_k.auxiliary"] for each in found] == [1 / 32, 0] * 3
+    assert {each["hfs_standardized.gamma"] for each in found} == {1}

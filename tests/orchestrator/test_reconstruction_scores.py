@@ -55,7 +55,12 @@ def test_images_are_measured_from_the_mean_image():
     images = (RNG.random((60, 8, 8, 3)) * np.linspace(20, 255, 8)[:, None]).astype("u1")
     np.savez("own.npz", images=images)
     spec = small(
-        *("data=[own.npz]", "seeds=1", "model={type: dense, latents: 2}", "methods={vae: {kl: {}}}"),
+        *(
+            "data=[own.npz]",
+            "seeds=1",
+            "model={type: dense, latents: 2}",
+            "methods={vae: {kl: {}}}",
+        ),
         "metrics=[variance_explained]",
     )
     results = SweepResults(summary_of(spec))

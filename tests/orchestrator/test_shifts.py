@@ -65,7 +65,9 @@ def test_only_the_keys_of_scores_that_are_fitted_on_other_rows_change():
     assert training["mig"] == evaluated["mig"] and training["dci"] != evaluated["dci"]
     training, evaluated, _ = both("evaluate_on=training")
     assert training == evaluated
-    assert keys(case("data.0.fit_on=evaluated", "fit_on=training")) == keys(case("fit_on=evaluated"))
+    assert keys(case("data.0.fit_on=evaluated", "fit_on=training")) == keys(
+        case("fit_on=evaluated")
+    )
 
 
 def test_a_search_does_not_take_over_attempts_that_were_fitted_otherwise():

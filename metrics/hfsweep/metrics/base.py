@@ -184,7 +184,9 @@ class Metric(Component):
             column
             for column, values in enumerate(data.numbers()[1].T)
             if np.nanmin(values) < np.nanmax(values)
-            or (self.counts_hits and not (self.regresses and data.factor_names[column] in data.real))
+            or (
+                self.counts_hits and not (self.regresses and data.factor_names[column] in data.real)
+            )
         ]
 
 

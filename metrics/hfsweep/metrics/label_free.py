@@ -116,7 +116,9 @@ class VarianceExplained(LabelFree):
     def compute(self, data: Representation) -> Result:
         error, distance = data.probe().squared_errors(len(data.codes))
         if not distance:
-            raise InputError("the scored rows all equal the training mean, so nothing is to explain")
+            raise InputError(
+                "the scored rows all equal the training mean, so nothing is to explain"
+            )
         return Result({"variance_explained": 1 - error / distance})
 
 

@@ -43,7 +43,9 @@ def total_variation(predicted: Array, target: Array, sensitive: Array) -> float 
     independent of the target, or else a perfect predictor of a correlated target would be unfair.
     None if no class of the target occurs with two sensitive classes.
     """
-    index = tuple(np.unique(each, return_inverse=True)[1] for each in (sensitive, target, predicted))
+    index = tuple(
+        np.unique(each, return_inverse=True)[1] for each in (sensitive, target, predicted)
+    )
     counts = np.zeros([each.max() + 1 for each in index])
     np.add.at(counts, index, 1)
     counts = counts[:, np.count_nonzero(counts.sum(2), axis=0) > 1]

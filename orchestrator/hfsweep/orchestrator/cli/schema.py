@@ -11,7 +11,14 @@ from hfsweep.datasets.sources.files import DataFile
 from hfsweep.datasets.sources.splits import Splitting
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.spec.grids import Around
-from hfsweep.orchestrator.spec.settings import FIT_ON, Defaulting, Reporting, Resources, Searching, Tuning
+from hfsweep.orchestrator.spec.settings import (
+    FIT_ON,
+    Defaulting,
+    Reporting,
+    Resources,
+    Searching,
+    Tuning,
+)
 from hfsweep.trainer import Model, Term, Training
 from hfsweep.trainer.features.source import Featuring
 

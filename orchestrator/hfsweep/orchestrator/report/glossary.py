@@ -144,7 +144,11 @@ def fit_sentences(plan: Plan, dataset: str | None = None) -> list[str]:
     sentences = []
     for fit_on, how in FITS.items():
         if labels := places[fit_on]:
-            start = f"For scores on {', '.join(labels)}, metrics" if all(map(places.get, FITS)) else "Metrics"
+            start = (
+                f"For scores on {', '.join(labels)}, metrics"
+                if all(map(places.get, FITS))
+                else "Metrics"
+            )
             sentences.append(f"{start} are fitted {how} (fit_on: {fit_on}).")
     if places["training"] and "dci" in plan.metrics:
         sentences.append("DCI-D and DCI-C come from the fitted rows alone.")

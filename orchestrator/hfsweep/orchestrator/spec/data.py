@@ -90,7 +90,9 @@ def read_columns(
     for setting in settings_in(entries.get("correlation", plain), source):
         name, distribution = read_distribution(setting, source)
         evaluations = read_evaluations(targets, source, distribution)
-        columns.append(Column(label, name, source, distribution, evaluations, setting, defaults, fit_on))
+        columns.append(
+            Column(label, name, source, distribution, evaluations, setting, defaults, fit_on)
+        )
     return columns
 
 

@@ -29,6 +29,8 @@ PASSES = 50  # over the training rows; the paper's 300,000 steps are 40 over Sha
 FEWEST_VECTOR_STEPS, FEWEST_IMAGE_STEPS = 10_000, 2000
 ROWS_PER_FEATURE = 20  # with fewer, a hidden layer often lost to PCA, and a linear model did not
 REFERENCE_FEATURES = 32  # of toy-mixture, on which the docs' weights were found
+VECTOR_GAMMA = 0.2
+PIXELS_PER_GAMMA = 1024  # an image's error is a sum over its pixels
 AUXILIARY = 1 / 32  # Gao et al.'s
 UNSCALED_HFS = ("hfs", "hfs_mean", "hfs_probabilistic", "hfs_soft", "hfs_subsampled")
 
@@ -61,7 +63,10 @@ class Defaults:
         if self.warmup:
             train += f", warmup_steps: {self.warmup:.0%} of the steps"
         likelihood = (f"; gaussian: {{sigma: {self.sigma}}}") if (self.sigma) else ""
-        return f"model: {{type: {self.model_type}, {model}}}; train: {{{train}}}{likelihood}"
+        weight = f"; hfs: {{gamma: {self.gamma:g}}}" if self.gamma else ""
+        return (
+            f"model: {{type: {self.model_type}, {model}}}; train: {{{train}}}{likelihood}{weight}"
+        )
 
 
 def defaults_for(source: Source, choice: Defaulting) -> Defaults:
@@ -72,7 +77,8 @@ def defaults_for(source: Source, choice: Defaulting) -> Defaults:
     steps = min(PAPER.steps, 1000 * math.ceil(PASSES * rows / PAPER.batch_size / 1000))
     if about.is_image:
         train = ("steps", max(steps, FEWEST_IMAGE_STEPS)), ("lr", 1e-3)
-        return Defaults(model, (("latents", LATENTS),), train)
+        gamma = float(f"{about.shape[0] * about.shape[1] / PIXELS_PER_GAMMA:.2g}")
+        return Defaults(model, (("latents", LATENTS),), train, gamma=gamma)
     (features,) = about.shape
     layers = int(rows >= ROWS_PER_FEATURE * features)
     # Adam moves every weight by the rate, so over many features it must be lower, for longer.
@@ -87,6 +93,7 @@ def defaults_for(source: Source, choice: Defaulting) -> Defaults:
         # The squared error is summed over features. This makes it weigh the same at any number.
         sigma=float(f"{SIGMA * math.sqrt(features / REFERENCE_FEATURES):.2g}"),
         warmup=0.02,
+        gamma=VECTOR_GAMMA,
     )
 
 

@@ -10,7 +10,17 @@ from hfsweep.core.component import Config, Names
 
 FIRST_TUNING_SEED = 1000
 HEADLINE = "dci_disentanglement"  # the table's score, unless the spec names another
-Lead = Literal["supports", "traversals", "importance", "gallery", "factors", "weights", "overview", "shift", "firing"]
+Lead = Literal[
+    "supports",
+    "traversals",
+    "importance",
+    "gallery",
+    "factors",
+    "weights",
+    "overview",
+    "shift",
+    "firing",
+]
 FIT_ON = ("training", "evaluated")
 
 

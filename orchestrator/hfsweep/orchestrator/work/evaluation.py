@@ -21,7 +21,9 @@ def score_trial(store: Store, task: ScoreTask) -> Iterator[Update]:
     """Record each request's score, or the reason why there is none. It yields after each."""
     record = store.trial(task.trial.id)
     # The requests of a group share one encoding.
-    groups: dict[tuple[int, bool, Correlation, Correlation, bool], list[Request]] = defaultdict(list)
+    groups: dict[tuple[int, bool, Correlation, Correlation, bool], list[Request]] = defaultdict(
+        list
+    )
     for request in task.requests:
         measure = task.measures[request.key]
         metric, distributions = measure.metric, (measure.fitted, measure.distribution)

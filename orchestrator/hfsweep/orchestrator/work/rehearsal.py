@@ -10,8 +10,6 @@ from multiprocessing.connection import Connection
 import torch
 
 from hfsweep.core.errors import InputError
-from hfsweep.datasets import Correlation
-from hfsweep.metrics import Metric
 from hfsweep.orchestrator.planning.goals import Goal
 from hfsweep.orchestrator.spec.metrics import Measure
 from hfsweep.orchestrator.work.faults import in_a_line, is_machines_fault
@@ -51,9 +49,7 @@ def rehearsals(
     for cls, (recipe, measure) in measured.items():
         full = measure.metric.train_samples, measure.metric.test_samples
         sizes = dict.fromkeys([(min(FEW_ROWS, full[0]), min(FEW_ROWS, full[1])), full])
-        found[cls.__name__] = [
-            partial(_score, recipe, measure, *each) for each in sizes
-        ]
+        found[cls.__name__] = [partial(_score, recipe, measure, *each) for each in sizes]
     return found
 
 
@@ -128,9 +124,7 @@ def _step(recipe: Recipe) -> None:
     Pack([Trial(recipe, 0)], data=data, compile=False).advance(1)
 
 
-def _score(
-    recipe: Recipe, measure: Measure, train: int, test: int
-) -> None:
+def _score(recipe: Recipe, measure: Measure, train: int, test: int) -> None:
     if recipe.dataset.is_ready():
         vae = VAE(recipe.model, recipe.dataset.describe().shape).eval()
         rows = ScoredRows(recipe.dataset, 0, tuning=False)

@@ -13,11 +13,7 @@ LATENTS, EXAMPLES = 8, 6
 
 
 def firing(winners: Winners) -> Drawn | None:
-    sparse = {
-        key: winner
-        for key, winner in winners.items()
-        if winner.scored.rows is not None and is_sparse(winner.codes)
-    }
+    sparse = {key: winner for key, winner in winners.items() if _fires(winner)}
     caption = (
         "For latents of a sparse code, it shows the rows on which each fires most, strongest first, "
         "and in brackets how often it fires. Rows are the dataset's, counted from 0. The figure's "
@@ -29,6 +25,13 @@ def firing(winners: Winners) -> Drawn | None:
             "and darker is stronger."
         )
     return each_model(sparse, (5.6, 0.5 + 0.45 * LATENTS), _draw, caption)
+
+
+def _fires(winner: BestTrial) -> bool:
+    """Codes from elsewhere can be sparse too. So can raw pixels, but those are no latents."""
+    if winner.scored.rows is None or winner.parameters.get("encoder") == "raw":
+        return False
+    return bool(winner.codes.any()) and ("top_k.k" in winner.parameters or is_sparse(winner.codes))
 
 
 def _has_images(winner: BestTrial) -> bool:

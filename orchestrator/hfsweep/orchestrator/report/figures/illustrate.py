@@ -106,7 +106,11 @@ def _jobs(
     inputs = digest([settings, _hashed(cells.trials)])
     for score in summary.scores:
         name = "overview" + ((f"-{_stem(score)}") if (score != cells.score) else "")
-        yield name, inputs, partial(_with_notes, partial(overview.overview, cells, score), fit_sentences(plan))
+        yield (
+            name,
+            inputs,
+            partial(_with_notes, partial(overview.overview, cells, score), fit_sentences(plan)),
+        )
     for dataset, trials in cells.trials.groupby("dataset", sort=False):
         stem = _stem(dataset)
         while stem.lower() in stems:
@@ -118,7 +122,11 @@ def _jobs(
         inputs = digest([settings, _hashed(trials), _hashed(scores)])
         for of_scores in OF_SCORES:
             draw = partial(of_scores, replace(cells, trials=trials))
-            yield _name(of_scores, stem), inputs, partial(_with_notes, draw, fit_sentences(plan, dataset))
+            yield (
+                _name(of_scores, stem),
+                inputs,
+                partial(_with_notes, draw, fit_sentences(plan, dataset)),
+            )
         inputs = digest([_code(), [(key, winner.version) for key, winner in own.items()]])
         usable = cache(partial(readable, own))
         for of_models in OF_MODELS:

@@ -8,7 +8,14 @@ import numpy as np
 import pandas as pd
 
 from hfsweep.metrics.pictures import heatmap
-from hfsweep.orchestrator.report.figures.drawing import GREY, Drawn, legend, line_style, log_ticks, panels
+from hfsweep.orchestrator.report.figures.drawing import (
+    GREY,
+    Drawn,
+    legend,
+    line_style,
+    log_ticks,
+    panels,
+)
 from hfsweep.orchestrator.report.statistics.cells import Cells
 
 TRANSFERRED = {"dci_disentanglement": "DCI-D", "dci_informativeness": "DCI-I"}

@@ -175,7 +175,10 @@ class _Standings:
         cells = self._cells
         keys = cells.contenders(leader[:2])
         if (score := "variance_explained") not in cells.results.metrics:
-            score, keys = "reconstruction_error", [k for k in keys if self._loss(k) == self._loss(leader)]
+            score, keys = (
+                "reconstruction_error",
+                [k for k in keys if self._loss(k) == self._loss(leader)],
+            )
         found = {k: cell for k in keys if (cell := cells.cell(k, score)).seed_count}
         if leader not in found:
             return ""
@@ -186,7 +189,11 @@ class _Standings:
             is_far = own < best - FAR_LESS
         else:
             is_far = own > FAR_WORSE * best
-        return f"{rival.method} ({cells.results.label(score)} of {own:.1f} against {best:.1f})" if is_far else ""
+        return (
+            f"{rival.method} ({cells.results.label(score)} of {own:.1f} against {best:.1f})"
+            if is_far
+            else ""
+        )
 
     def _loss(self, key: Cell) -> set[tuple[str, str]]:
         """What the units of its `reconstruction_error` depend on."""
