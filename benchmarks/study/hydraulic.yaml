@@ -18,7 +18,7 @@ methods:
   QLAE: {qlae: {weight: [0.02, 0.4, 8]}, train: {optimizer: adamw, weight_decay: [0.03, 0.3]}}
   # A linear decoder has no Hessian to penalise.
   Tripod: {tripod: {multiinformation: {logspace: [3.2e-5, 0.1, 6]}, hessian: 0}}
-  sparse autoencoder: {top_k: {k: [2, 8]}, model: {latents: [16, 64, 256]}}
+  sparse autoencoder: {top_k: {k: [2, 8], auxiliary: 0}, model: {latents: [16, 64, 256]}}
   PCA: {encoder: pca, model: {latents: &components [3, 4, 6, 8, 10, 16]}}
   ICA: {encoder: ica, model: {latents: *components}}
 metrics: [mcc, probing]

@@ -1,8 +1,9 @@
 """`fit_on`: metrics that are fitted on the training distribution, and tested on another."""
 
 import io
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,8 @@ from hfsweep.datasets import InputError
 from hfsweep.orchestrator.report.figures import shifts
 from hfsweep.orchestrator.report.glossary import fit_sentences
 from hfsweep.orchestrator.spec.plan import Plan
-from support.sweeps import report_of, summary_of
+from hfsweep.orchestrator.store.migration.former_defaults import defaults_notice
+from support.sweeps import report_of, summary_of, sweep_of
 from support.vectors import on_vectors
 
 RNG = np.random.default_rng(0)
@@ -110,3 +112,15 @@ def test_the_figure_has_accuracy_against_the_total_variation():
     assert numbers["shift"].tolist() == pytest.approx([0, unequal, 1])
     assert numbers["value"].tolist() == pytest.approx([100, 100 - 50 * unequal, 50], abs=5)
     assert shifts.shift(summary_of(case("fit_on=evaluated")).cells) is None
+
+
+@pytest.mark.parametrize(
+    ("method", "line"),
+    [("{encoder: raw}", "fit_on: evaluated"), ("{top_k: {k: 1}}", "top_k: {auxiliary: 0}")],
+)
+def test_a_sweep_of_the_former_defaults_is_told_the_line_that_keeps_it(method, line):
+    former = case(f"methods.raw={method.replace('k: 1', 'k: 1, auxiliary: 0')}", "fit_on=evaluated")
+    earlier = replace(sweep_of(former), plan=replace(former.plan, defaults=2))
+    record, now = SimpleNamespace(load=lambda: earlier), case(f"methods.raw={method}")
+    assert line in defaults_notice(now, sweep_of(now), record)
+    assert defaults_notice(former, sweep_of(former), record) is None

@@ -59,7 +59,7 @@ def test_compiled_it_is_the_same_and_resumes_exactly_in_another_pack():
 
 
 def test_it_keeps_the_contract_of_a_term_on_images():
-    check_term(TERM.model_copy(update={"dead_after": 6}), Sparse(latents=20))
+    check_term(TERM.model_copy(update={"dead_after": 6}), Sparse(latents=8))
 
 
 def test_it_is_refused_beside_a_likelihood_of_counts():

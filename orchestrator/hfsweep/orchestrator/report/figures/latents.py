@@ -162,7 +162,8 @@ def supports(winners: Winners) -> Drawn | None:
 
     plane = {key: winner for key, winner in winners.items() if winner.codes.shape[1] > 1}
     caption = (
-        "It shows two latents on the rows that metrics were fitted on: those of the factors that training correlated, or "
+        "It shows two latents on the rows that metrics were fitted on: those of the factors that "
+        "training correlated, or "
         "else the first two that hold a factor. If two factors are independent and the model has "
         "separated them, the dots fill an upright rectangle, or a grid for classes. If it has mixed "
         "them, the shape is turned or sheared."

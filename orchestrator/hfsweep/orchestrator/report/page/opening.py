@@ -185,15 +185,9 @@ class _Standings:
         values = {key: float(cell.center()) for key, cell in found.items()}
         rival = max(values, key=lambda key: cells.results.sign(score) * values[key])
         own, best = values[leader], values[rival]
-        if score == "variance_explained":
-            is_far = own < best - FAR_LESS
-        else:
-            is_far = own > FAR_WORSE * best
-        return (
-            f"{rival.method} ({cells.results.label(score)} of {own:.1f} against {best:.1f})"
-            if is_far
-            else ""
-        )
+        if own >= best - FAR_LESS if score == "variance_explained" else own <= FAR_WORSE * best:
+            return ""
+        return f"{rival.method} ({cells.results.label(score)} of {own:.1f} against {best:.1f})"
 
     def _loss(self, key: Cell) -> set[tuple[str, str]]:
         """What the units of its `reconstruction_error` depend on."""

@@ -100,7 +100,8 @@ def _former_keys(measure: Measure, source: Source) -> list[str]:
     metric, about = measure.metric, source.describe()
     reads_values = metric.uses_values or about.space.real or about.space.periods
     has_other_rows = (about.training_rows and not metric.needs_test) or source.testing().left_out
-    has_other_rows = has_other_rows or measure.fitted != measure.distribution
+    if measure.fitted != measure.distribution:
+        return []
     source = former_data.as_trained_on(source)
     if not (isinstance(source, DataFile) and source.fingerprint) or reads_values or has_other_rows:
         return []
