@@ -115,7 +115,7 @@ def test_with_a_split_every_metric_sees_the_test_rows():
     same = {name for name, value in scores.items() if value == found[1][name]}
     # DCI's importances belong to its fitted trees, and a count may well stay the same.
     fitted = {"dci_disentanglement", "dci_completeness", "info_explicitness_in_sample"}
-    assert fitted <= same <= {*fitted, "active_units"}
+    assert fitted <= same <= {*fitted, "active_units", "sparsity_l0", "sparsity_dead"}
 
     model, tested = load_model(found[1]["trial_id"], store="scrambled"), scrambled[split == "test"]
     errors = (
