@@ -51,6 +51,7 @@ nav:
       - text.md
       - methods.md
       - metrics.md
+      - shifts.md
       - reports.md
       - python.md
       - extending.md
