@@ -89,6 +89,7 @@ def spec_with(base, name, settings):
     if base is Term:
         model = {"type": "vq"} if find(Term, name).discrete else SPEC["model"] | {"latents": 20}
         vectors = {"gaussian": SPEC["data"], "poisson": counts(), "negative_binomial": counts()}
+        vectors["slow_vae"] = [{"dataset": "toy-mixture", "motion": 0.05}]
         data = vectors.get(name, [{"dataset": "toy-sprites"}])
         train = {"steps": 10**6, "labels": 10}
         return SPEC | {
@@ -128,6 +129,8 @@ def test_every_setting_counts(base, name):
         if base in (Correlation, Model) and key in built:
             continue
         if key == "log_counts" and spec["data"] != counts():  # it is refused for images
+            continue
+        if key == "shuffled":  # it is refused without `motion`
             continue
         if key != "steps" and (base, key) != (Model, "type"):
             assert work(spec_with(base, name, {field.alias or key: field.default})) == before, key

@@ -5,7 +5,10 @@ import numpy as np
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
 from hfsweep.datasets.sampling.correlation import Correlation
+from hfsweep.datasets.sampling.sequences import stretches
 from hfsweep.datasets.source import TEST, Dataset
+
+STRETCHES = 12  # that a single sequence is cut into, as neighbours would give each other away
 
 
 def seeded_split(rows: int, seed: int = 0, groups: Array | None = None) -> tuple[Array, Array]:
@@ -23,16 +26,20 @@ def pools_of(data: Dataset) -> tuple[Array, Array]:
     rows = data.rows_to_train_on()
     if data.has_test_rows():
         return rows, np.flatnonzero(data.split == TEST)
-    fit, test = seeded_split(len(rows), groups=None if data.groups is None else data.groups[rows])
+    groups = None if data.groups is None else data.groups[rows]
+    if groups is None and data.times is not None:
+        groups = stretches(data, rows, STRETCHES)
+    fit, test = seeded_split(len(rows), groups=groups)
     return rows[fit], rows[test]
 
 
-def fit_and_test_rows(data: Dataset, distribution: Correlation) -> tuple[Array, Array]:
-    """Each pool under the distribution and in random order, so that any first part is a sample."""
-    fit, test = (
-        _systematic_sample(data, distribution, pool, stream(0, f"pool to {purpose}"))
-        for pool, purpose in zip(pools_of(data), ("fit", "test"), strict=True)
-    )
+def fit_and_test_rows(
+    data: Dataset, distribution: Correlation, fitted_on: Correlation | None = None
+) -> tuple[Array, Array]:
+    """Each pool under its distribution and in random order, so that any first part is a sample."""
+    fit, test = pools_of(data)
+    fit = _systematic_sample(data, fitted_on or distribution, fit, stream(0, "pool to fit"))
+    test = _systematic_sample(data, distribution, test, stream(0, "pool to test"))
     return fit, test
 
 

@@ -1,6 +1,6 @@
 """The spec's JSON Schema. It is for editors, so it has the usual spelling of each key only."""
 
-from typing import Any
+from typing import Any, get_args
 
 from pydantic import BaseModel
 
@@ -11,8 +11,16 @@ from hfsweep.datasets.sources.files import DataFile
 from hfsweep.datasets.sources.splits import Splitting
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.spec.grids import Around
-from hfsweep.orchestrator.spec.settings import Defaulting, Reporting, Resources, Searching, Tuning
+from hfsweep.orchestrator.spec.settings import (
+    FIT_ON,
+    Defaulting,
+    Reporting,
+    Resources,
+    Searching,
+    Tuning,
+)
 from hfsweep.trainer import Model, Term, Training
+from hfsweep.trainer.covariates import Receiver
 from hfsweep.trainer.features.source import Featuring
 
 Schema = dict[str, Any]
@@ -54,8 +62,8 @@ def spec_schema() -> Schema:
         ),
     }
     given = _said(
-        _any(_one_or_list(TEXT), _object(dict.fromkeys(("decoder", "prior"), _one_or_list(TEXT)))),
-        "Known columns for the decoder to see; or {decoder: [...], prior: [...]}.",
+        _any(_one_or_list(TEXT), _object(dict.fromkeys(get_args(Receiver), _one_or_list(TEXT)))),
+        "Known columns for the decoder to see; or {decoder: [...], prior: [...], terms: [...]}.",
     )
     own = {"model": model, "train": train, "given": given}
     grid = _object(_each_with_settings(terms, axes=True) | own | outside, plugins=True)
@@ -72,6 +80,11 @@ def spec_schema() -> Schema:
         "correlation": _said(distribution, "The training distributions."),
         "evaluate_on": _said(
             distribution, "The distributions to score on; the table shows the first."
+        ),
+        "fit_on": _said(
+            {"enum": list(FIT_ON)},
+            "The distribution that metrics are fitted on. Default: `training` for `held-out`, "
+            "and else `evaluated`.",
         ),
     }
     resources = _settings(Resources)
@@ -97,6 +110,7 @@ def spec_schema() -> Schema:
         "train": _said(train, "How each model is trained."),
         "metrics": _said(_one_or_list(metric), "What is scored."),
         "evaluate_on": entry["evaluate_on"],
+        "fit_on": entry["fit_on"],
         "resources": _said(_object(resources), "What a pack needs."),
         "report": _said(_object(report), "What the table shows."),
         "search": _said(
