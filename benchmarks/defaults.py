@@ -14,12 +14,15 @@ from tempfile import TemporaryDirectory
 from hfsweep.orchestrator import open_sweep, run
 
 METHODS = {"vae": {"kl": {}}, "pca": {"encoder": "pca"}}
-COMPARED = {"report": {"score": "dci_informativeness", "baseline": "pca"}}
+COMPARED = {
+    "report": {"score": "dci_informativeness", "baseline": "pca", "statistic": "median-quartiles"}
+}
 
 
 def measure(argument: str, in_process: bool) -> str:
     file, _, group = argument.partition(":")
-    data = {"dataset": str(Path(file).absolute())} | ({"group": group} if group else {})
+    data = {"dataset": str(Path(file).absolute()), "split": False}
+    data |= {"group": group} if group else {}
     spec = {"sweep": "first", "seeds": 5, "data": [data], "methods": METHODS}
     with TemporaryDirectory() as store:
         began, cpu = time.monotonic(), time.process_time()

@@ -34,7 +34,7 @@ def correlation_cautions(data: Representation, metrics: Sequence[Metric]) -> lis
     best = ", ".join(f"{name} {value:.2f}" for name, value in scores.items())
     return [
         f"factors are correlated in the scored rows ({in_brief(pairs)}), so a latent of one also "
-        "scores for the other" + f"; the true factors would score {best}" * bool(best)
+        "scores for the other" + (f"; the true factors would score {best}" if best else "")
     ]
 
 

@@ -133,7 +133,7 @@ def _explain_bad_row(path: Path, layout: Layout) -> None:
 def _find_layout(path: Path, hints: Hints) -> Layout:
     """The header is the first row that the hints accept, or else the first with a name for each column."""
     hinted, full = list[Layout](), list[Layout]()
-    for separator in ",;\t|" + " " * (".txt" in map(str.lower, path.suffixes)):
+    for separator in ",;\t|" + (" " if ".txt" in map(str.lower, path.suffixes) else ""):
         # Cells of another kind of file may hold spaces, so spaces separate only where nothing else does.
         if separator == " " and any(len(each.names) > 1 for each in (*hinted, *full)):
             break
@@ -174,7 +174,7 @@ def _find_layout(path: Path, hints: Hints) -> Layout:
 def _header(names: list[str], below: list[list[str]], separator: str) -> list[str]:
     """A name for each cell of the rows below."""
     if names[0].startswith("# ") or (names[0] == "#" and separator == " "):  # as np.savetxt writes
-        names = [names[0][2:]] * (names[0] != "#") + names[1:]
+        names = names[1:] if names[0] == "#" else [names[0][2:], *names[1:]]
     if not (below and any(names)):
         return names or ["#"]
     first = [row[0] for row in below]

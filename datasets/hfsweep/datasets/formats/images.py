@@ -114,7 +114,8 @@ def pictures(count: int, opener: Opener, place: Callable[[int], str]) -> Picture
             grey &= Image.getmodebase(image.mode) == "L"
             clear |= image.has_transparency_data
             deep |= image.mode.startswith(("I", "F")) or _has_low_bytes(image)
-            stacks += [row] * (image.format != "MPO" and getattr(image, "is_animated", False))
+            if image.format != "MPO" and getattr(image, "is_animated", False):
+                stacks.append(row)
     mode = "L" if grey else "RGB"
 
     def pixels(row: int) -> Array:
@@ -123,7 +124,7 @@ def pictures(count: int, opener: Opener, place: Callable[[int], str]) -> Picture
             ImageOps.exif_transpose(image, in_place=True)
             if image.mode.startswith(("I", "F")):
                 return np.stack([np.asarray(image)] * len(mode), -1)
-            own = mode + "A" * image.has_transparency_data
+            own = mode + "A" if image.has_transparency_data else mode
             high = np.atleast_3d(np.asarray(image if image.mode == own else image.convert(own)))
         if not has_low_bytes:
             return high

@@ -90,7 +90,7 @@ def tidy_names(names: Sequence[str]) -> list[str]:
     tidy = [normalize("NFC", " ".join(name.split())) for name in names]
     given = {*tidy}  # a table that pandas saved twice has such a name already
     return [
-        name or f"Unnamed: {at}" + ".1" * (f"Unnamed: {at}" in given)
+        name or f"Unnamed: {at}" + (".1" if f"Unnamed: {at}" in given else "")
         for at, name in enumerate(tidy)
     ]
 

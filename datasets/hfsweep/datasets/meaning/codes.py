@@ -83,7 +83,7 @@ def codes_of_rows(source: Source, path: Path, array: str | None = None) -> Array
         theirs = {
             at: given[key]
             for at, name in enumerate(about.space.names)
-            for key in (name.casefold(), f"factor{at}" * by_place)
+            for key in (name.casefold(), f"factor{at}" if by_place else "")
             if key in given and not given[key].is_empty
         }
         factors = source.raw.load().factors if theirs and source.raw.is_ready() else None
@@ -149,7 +149,7 @@ def _of_arrays(contents: Contents, codes: Sequence[str], labels: Collection[str]
         tuple(rest[name].whole().ravel().tolist()) if name in rest else ()
         for name in ("unordered", "periods")
     )
-    notes = [f"these arrays are not read: {in_brief(unread)}"] * bool(unread)
+    notes = [f"these arrays are not read: {in_brief(unread)}"] if unread else []
     return CodeFile(values, columns, notes, training, tuple(map(str, unordered)), periods)
 
 
@@ -160,7 +160,8 @@ def _of_table(table: Table, codes: Sequence[str], factors: Sequence[str]) -> Cod
         exact = {name.strip().casefold() for name in codes}
         chosen = matching("column", codes, table.names)
         names = [name for name in chosen if name.casefold() in exact or not SPREAD.fullmatch(name)]
-        notes += [f"the codes are the columns {in_brief(names)}"] * any("*" in p for p in codes)
+        if any("*" in p for p in codes):
+            notes.append(f"the codes are the columns {in_brief(names)}")
     else:
         names = _code_columns(table, matching("column", factors, table.names))
     values = table.matrix(names).whole()

@@ -57,7 +57,8 @@ def list_images(folder: Path, table: Path | None, pattern: str | None, notes: li
     read = {path.resolve() for path, _ in tables}
     if unread := [name for name in rest if (folder / name).resolve() not in read]:
         are_tables = any(format_of(Path(name)) in TABLES for name in unread)
-        notes.append(f"not read: {in_brief(unread)}" + "; `labels` can name a table" * are_tables)
+        hint = "; `labels` can name a table" if are_tables else ""
+        notes.append(f"not read: {in_brief(unread)}{hint}")
     listing = listing or _by_subfolder(images, notes, with_classes=not pattern)
     return _by_pattern(listing, pattern, notes) if pattern else listing
 
@@ -79,16 +80,17 @@ def _by_subfolder(paths: list[str], notes: list[str], with_classes: bool) -> Lis
     # A competition's test images have no labels, and so lie less deep.
     trained = [PARTS[word.casefold()] == PARTS["train"] for word in columns.get("split", ())]
     flat = [row for row, parts in enumerate(parents) if len(parts) < depth]
-    if odd := [row for row in flat if not trained or trained[row]]:
-        notes += [
+    odd = [row for row in flat if not trained or trained[row]]
+    if odd and with_classes:
+        notes.append(
             "its subfolders are not taken for classes, "
             f"because {paths[odd[0]]} is in fewer subfolders than other images"
-        ] * with_classes
+        )
     for level in range(depth if with_classes and not odd else 0):
         names = [parts[level] if len(parts) == depth else "" for parts in parents]
         if 1 < len({*names} - {""}) < len(paths):
             count = len(columns.keys() - {"split"})
-            columns["class" + f"{count + 1}" * bool(count)] = names
+            columns[f"class{count + 1}" if count else "class"] = names
     typed = {
         name: Column(name, pa.array(cells), paths.__getitem__, may_mix=True)
         for name, cells in columns.items()

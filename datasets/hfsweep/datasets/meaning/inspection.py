@@ -50,9 +50,9 @@ def factors_in_words(space: FactorSpace, values: Array | None = None) -> str:
             return "real"
         words = [each if isinstance(each, str) else f"{each:g}" for each in classes]
         shown = words if len(words) <= 4 else [*words[:2], "...", words[-1]]
-        order = "unordered " if name in space.unordered else "ordered " * (len(words) > 2)
+        order = "unordered " if name in space.unordered else "ordered " if len(words) > 2 else ""
         order = "cyclic " if name in dict(space.periods) else order
-        return f"{len(words):,} {order}class{'es' * (len(words) > 1)}: {', '.join(shown)}"
+        return f"{len(words):,} {order}class{'es' if len(words) > 1 else ''}: {', '.join(shown)}"
 
     listed = "; ".join(f"{name} ({kind(column)})" for column, name in enumerate(space.names))
     return f"factors: {listed or 'none'}"
@@ -121,14 +121,16 @@ def conflicts(data: Dataset, what: str) -> list[str]:
 def _range_cautions(about: Description, low: Array, high: Array) -> list[str]:
     if about.is_image:
         faint = f"no pixel is over {high.max()} of 255, so the images are nearly black; set `pixel_range`"
-        return [faint] * bool(high.max() < 32)
+        return [faint] if high.max() < 32 else []
     size = np.maximum(abs(low), abs(high))
     coarse = np.flatnonzero((high - low < 256 * np.spacing(size)) & ((high > low) | (size > 1e6)))
     names = in_brief([about.features[at] if about.features else f"feature {at}" for at in coarse])
+    if not names:
+        return []
     return [
         f"float32 keeps little of how {names} varies, as the values are large and their spread is small; "
         "subtract the mean in your file"
-    ] * bool(names)
+    ]
 
 
 def correlated_pairs(names: Sequence[str], classes: Array, ordered: Sequence[bool]) -> list[str]:

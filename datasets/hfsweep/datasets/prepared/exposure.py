@@ -51,7 +51,7 @@ class Values:
     def notes(self, scale: Range, is_given: bool) -> list[str]:
         note = f"its pixels run from {in_words(self.ends)}, and {in_words(scale)} is taken for black to white"
         if is_given:
-            return [note + "; the rest is cut off" * self.exceed(scale)]
+            return [f"{note}; the rest is cut off" if self.exceed(scale) else note]
         notes = [f"{note}; `pixel_range` gives another scale"]
         if 0 < self.most[1] - self.most[0] < FAINT * (scale[1] - scale[0]):
             notes.append(

@@ -164,7 +164,8 @@ class Subset(Derived):
                     f"a `subset` of {self.count:,} rows leaves a part of the split empty; make it larger"
                 )
         note = f"these are a random subset of its {about.rows:,} rows"
-        note += ", and the following notes count all of those" * bool(about.notes)
+        if about.notes:
+            note += ", and the following notes count all of those"
         return replace(about, rows=self.count, training_rows=training, notes=(note, *about.notes))
 
 

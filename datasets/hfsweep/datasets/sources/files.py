@@ -174,5 +174,7 @@ class DataFile(Source, Reading):
 
     @cached_property
     def _benchmark(self) -> Benchmark | None:
-        changes = {*self.given(*Reading.model_fields)} - {"size" * (self.size in (64, "keep"))}
+        changes = {*self.given(*Reading.model_fields)}
+        if self.size in (64, "keep"):
+            changes.discard("size")
         return None if changes or not self.path.is_file() else official_benchmark(self.path)

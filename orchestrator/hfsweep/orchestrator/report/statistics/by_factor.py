@@ -19,9 +19,8 @@ def factor_scores(cells: Cells) -> pd.DataFrame:
                 for factor, value in values.items():
                     seeds[score, factor].append(value * results.scale(score))
         for place, found in seeds.items():
-            found += [min(0, *found)] * cells.failed_shown(
-                key, place[0]
-            )  # each counts as the worst
+            # Each failed seed counts as the worst.
+            found += [min(0, *found)] * cells.failed_shown(key, place[0])
             spread = np.std(found, ddof=1) if len(found) > 1 else np.nan
             quartiles = np.percentile(found, [50, 25, 75])
             rows.append([*key, *place, len(found), *quartiles, np.mean(found), spread])
