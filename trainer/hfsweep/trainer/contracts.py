@@ -69,7 +69,7 @@ def check_model(model: Model, data: Source | None = None) -> None:
         decoded = vae.decoder(torch.zeros(2, model.latents))
         require(decoded.shape == rows.shape, "the decoder must give the images' or vectors' shape")
     _check_training(
-        Recipe(source, Correlation(), model, (((VQ(),)) if (model.discrete) else ()), TRAINING)
+        Recipe(source, Correlation(), model, (((VQ(),)) if model.discrete else ()), TRAINING)
     )
 
 

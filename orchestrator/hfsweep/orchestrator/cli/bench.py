@@ -48,7 +48,7 @@ def bench(
     )
 
     parts = [choose("part", part, SUMMARIES) for part in listed(only)]
-    devices = ["cpu", *((["cuda"]) if (torch.cuda.is_available()) else [])]
+    devices = ["cpu", *(["cuda"] if torch.cuda.is_available() else [])]
     device = devices[-1] if device == "auto" else choose("device", device, devices)
     chosen = [choose("method", name, plain.METHODS) for name in listed(methods)] or plain.METHODS
     precision = choose("precision", precision, ("float32", "tf32", "bf16"))

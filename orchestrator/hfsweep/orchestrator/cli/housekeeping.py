@@ -63,7 +63,7 @@ def ls(as_json: AsJson = False) -> None:
         return
     cells = [
         [
-            row["sweep"] + ((" (running)") if (row["running"]) else ""),
+            row["sweep"] + (" (running)" if row["running"] else ""),
             row["last_run"] or "",
             f"{row['done'] or 0:,}/{row['trials']:,}",
             _size(row["bytes"]),

@@ -73,8 +73,8 @@ def _steps(source: Source) -> list[str]:
     most = FEWEST_IMAGE_STEPS if source.describe().is_image else 2 * FEWEST_VECTOR_STEPS
     usual = dict(defaults_for(source, Defaulting()).train).get("steps", math.inf)
     return (
-        (["", f"train: {{steps: {most}}}  # a first look; remove this line to train in full"])
-        if (usual > most)
+        ["", f"train: {{steps: {most}}}  # a first look; remove this line to train in full"]
+        if usual > most
         else []
     )
 

@@ -80,12 +80,10 @@ def _floats(summary: Summary, section: Section) -> list[Float]:
     ]
     for number, table in enumerate(section.tables, 1):
         columns = correlation_sentences(sweep.plan, table.dataset)
-        label = stem + ((f"-{number}") if (number > 1) else "")
+        label = stem + (f"-{number}" if number > 1 else "")
         floats.append(Float(table, label, [section.note, *meanings, *columns, *summary.setup]))
     for number, table in enumerate(choice_tables(summary.table) * (section.name == "table"), 1):
         floats.append(
-            Float(
-                table, f"{stem}-settings" + ((f"-{number}") if (number > 1) else ""), [CHOICE_NOTE]
-            )
+            Float(table, f"{stem}-settings" + (f"-{number}" if number > 1 else ""), [CHOICE_NOTE])
         )
     return floats

@@ -94,9 +94,7 @@ def score_sentences(name: str, metric: MetricEntry) -> str:
         text = meaning_of(name)
     has_direction = metric.fractions or metric.lower_is_better
     better = (
-        (f" {'Lower' if metric.lower_is_better else 'Higher'} is better.")
-        if (has_direction)
-        else ""
+        f" {'Lower' if metric.lower_is_better else 'Higher'} is better." if has_direction else ""
     )
     return f"{text}.{better}"
 
@@ -123,10 +121,10 @@ def correlation_sentences(plan: Plan, dataset: str | None = None) -> list[str]:
     everywhere = len({column.dataset for column in columns})
     sentences = []
     for (name, text), datasets in places.items():
-        where = (f" on {', '.join(datasets)}") if (len(datasets) < everywhere) else ""
+        where = f" on {', '.join(datasets)}" if len(datasets) < everywhere else ""
         sentences.append(f"Under “{name}”{where}, training {text}.")
     return sentences + (
-        (["All scores are computed with no correlation imposed."]) if (is_plain) else []
+        ["All scores are computed with no correlation imposed."] if is_plain else []
     )
 
 
@@ -162,8 +160,8 @@ def _in_words(correlation: Correlation) -> str:
             f"{a} {'inversely with' if inverted else 'with'} {b}"
             for a, b, inverted in correlation.pairs
         )
-        floor = (f", floor = {correlation.floor:g}") if (correlation.floor) else ""
+        floor = f", floor = {correlation.floor:g}" if correlation.floor else ""
         text = f"correlates {pairs} (sigma = {correlation.sigma:g}{floor})"
     return text + (
-        (", except that it never sees the held-out combinations") if (correlation.holdout) else ""
+        ", except that it never sees the held-out combinations" if correlation.holdout else ""
     )

@@ -62,7 +62,7 @@ class Defaults:
         )
         if self.warmup:
             train += f", warmup_steps: {self.warmup:.0%} of the steps"
-        likelihood = (f"; gaussian: {{sigma: {self.sigma}}}") if (self.sigma) else ""
+        likelihood = f"; gaussian: {{sigma: {self.sigma}}}" if self.sigma else ""
         weight = f"; hfs: {{gamma: {self.gamma:g}}}" if self.gamma else ""
         return (
             f"model: {{type: {self.model_type}, {model}}}; train: {{{train}}}{likelihood}{weight}"

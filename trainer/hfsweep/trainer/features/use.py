@@ -45,7 +45,7 @@ def _as_batch(image: Any) -> Any:
     if isinstance(image, str | PathLike):
         return next(pictures_at([Path(image)]).blocks())
     if isinstance(image, Image.Image) and not image.mode.startswith(("I", "F")):
-        image = image.convert("RGB" + (("A") if (image.has_transparency_data) else ""))
+        image = image.convert("RGB" + ("A" if image.has_transparency_data else ""))
     return image[None] if hasattr(image, "ndim") else np.asarray(image)[None]
 
 

@@ -105,7 +105,7 @@ def _jobs(
     ]
     inputs = digest([settings, _hashed(cells.trials)])
     for score in summary.scores:
-        name = "overview" + ((f"-{_stem(score)}") if (score != cells.score) else "")
+        name = "overview" + (f"-{_stem(score)}" if score != cells.score else "")
         yield (
             name,
             inputs,

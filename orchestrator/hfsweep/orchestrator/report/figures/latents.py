@@ -119,7 +119,7 @@ def _draw_factors(panel: Axes, winner: BestTrial, names_classes: bool) -> Rows:
             rows += [about | {"value": a, "code": b} for a, b in zip(x, y, strict=True)]
         found = f"z{match.latent}: {match.strength:.2f}"
         text = f"{short(match.factor)}\n{found}" + (
-            ("\nno latent holds it") if (not match.holds) else ""
+            "\nno latent holds it" if not match.holds else ""
         )
         ink = "black" if match.holds else WARNING
         panel.text((left + right) / 2, 1.6, text, ha="center", va="top", size=8.5, color=ink)

@@ -47,7 +47,7 @@ def each_model(
         about = {"correlation": correlation, "method": method, "trial_id": winner.trial_id}
         rows += [about | row for row in draw(panel, winner)]
         panel.set_title(
-            method + ((f" ({correlation})") if (several) else ""), weight="bold", loc="left"
+            method + (f" ({correlation})" if several else ""), weight="bold", loc="left"
         )
     for panel in unused:
         panel.set_visible(False)

@@ -56,5 +56,5 @@ def overview(cells: Cells, score: str) -> Drawn | None:
     return Drawn(
         figure,
         numbers,
-        caption + ((" Each panel has its own scale.") if (len(columns) > 1) else ""),
+        caption + (" Each panel has its own scale." if len(columns) > 1 else ""),
     )

@@ -71,7 +71,7 @@ def cell_details(summary: Summary) -> Iterator[dict[str, Any]]:
 
 def _choice(row: Any) -> str:
     chosen = f"The configuration is {row.configuration}"
-    among = (f", chosen from {row.configurations}") if (row.configurations > 1) else ""
+    among = f", chosen from {row.configurations}" if row.configurations > 1 else ""
     failed = f"{row.failed_in_cell} failed, and {row.failed} of those are among the seeds below."
     sentences = {
         f"{chosen}{among}.": row.configuration,
@@ -84,8 +84,8 @@ def _choice(row: Any) -> str:
 def _flags(flags: frozenset[str]) -> str:
     at_chance = sorted(map(title_of, flags - {COLLAPSED}))
     return "; ".join(
-        ((["collapsed"]) if (COLLAPSED in flags) else [])
-        + (([f"at chance in {', '.join(at_chance)}"]) if (at_chance) else [])
+        (["collapsed"] if COLLAPSED in flags else [])
+        + ([f"at chance in {', '.join(at_chance)}"] if at_chance else [])
     )
 
 

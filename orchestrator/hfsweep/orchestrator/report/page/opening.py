@@ -36,7 +36,7 @@ def opening(summary: Summary) -> list[str]:
     ranked = standings.ranked
     found = [*map(standings.of_column, ranked)] if len(ranked) <= 2 else [*standings.of_all()]
     if doubts := list(standings.doubts()):
-        more = ("; the notes under the table say more") if (len(doubts) > MOST_DOUBTS) else ""
+        more = "; the notes under the table say more" if len(doubts) > MOST_DOUBTS else ""
         found.append(f"Read this with care: {'; '.join(doubts[:MOST_DOUBTS])}{more}.")
     return found
 
@@ -132,7 +132,7 @@ class _Standings:
 
         def where(keys: list[Cell]) -> str:
             names = listed([*dict.fromkeys(column_name(*key[:2]) for key in keys)], 3)
-            return (f" on {names}") if (len(self.ranked) > 1) else ""
+            return f" on {names}" if len(self.ranked) > 1 else ""
 
         def who(keys: list[Cell]) -> str:
             return listed([*dict.fromkeys(key[2] for key in keys)], 3)

@@ -44,7 +44,7 @@ class Results:
         return 100 if score not in self.metrics or self.metrics[score].fractions else 1
 
     def label(self, score: str) -> str:
-        return title_of(score) + ((" × 100") if (self.scale(score) == 100) else "")  # noqa: RUF001
+        return title_of(score) + (" × 100" if self.scale(score) == 100 else "")  # noqa: RUF001
 
     def sign(self, score: str) -> int:
         return -1 if score in self.metrics and self.metrics[score].lower_is_better else 1
@@ -150,7 +150,7 @@ class _Reader:
                 self.scores[trial_id][request] = file["scores"] | more
                 flags = [
                     *file["details"].get("at_chance", ()),
-                    *(([COLLAPSED]) if (file["details"].get("collapsed", False)) else []),
+                    *([COLLAPSED] if file["details"].get("collapsed", False) else []),
                 ]
                 if is_shown and flags:
                     self.flags[trial_id] = self.flags.get(trial_id, frozenset()).union(flags)

@@ -41,7 +41,7 @@ def _environments(whole: Float) -> Iterator[list[str]]:
     remarks = dict.fromkeys(r for text in entries if isinstance(text, Entry) for r in text.remarks)
     marks = dict(zip(remarks, MARKS, strict=False))
     title = f"Results on {table.title}" if table.title == table.dataset else table.title
-    caption = [f"{title}.", *whole.caption, *(([BOLD]) if (any(map(is_bold, entries))) else [])]
+    caption = [f"{title}.", *whole.caption, *([BOLD] if any(map(is_bold, entries)) else [])]
     pages: list[list[str]] = [[]]
     used = 0
     for height, lines in _tabulars(table, marks):
@@ -99,7 +99,7 @@ def _tabulars(table: Table, marks: dict[Remark, str]) -> Iterator[tuple[int, lis
             rf"p{{{limits[at] / 2:g}em}}" if widths[at] > limits[at] else "l" for at in columns
         )
         rows = [
-            ((r"\midrule ") if (0 < index == first_reference) else "")
+            (r"\midrule " if 0 < index == first_reference else "")
             + " & ".join(_entry(row[at], marks, digits[at]) for at in columns)
             + r" \\"
             for index, row in enumerate(table.rows)
@@ -132,7 +132,7 @@ def _whole_digits(text: str) -> int:
 
 def _entry(text: str, marks: dict[Remark, str], digits: int) -> str:
     if not isinstance(text, Entry):
-        return ((r"\quad ") if (text.startswith(" ")) else "") + escape(text.strip())
+        return (r"\quad " if text.startswith(" ") else "") + escape(text.strip())
     value, spread = (re.sub(r"(?<!e)-(?=\d)", "$-$", escape(t)) for t in (text.value, text.spread))
     padding = "0" * (digits - (_whole_digits(text) or digits))  # lines the decimal points up
     letters = ",".join(sorted(marks[remark] for remark in text.remarks))

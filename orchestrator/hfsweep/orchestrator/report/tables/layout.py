@@ -150,7 +150,7 @@ def choice_tables(cells: pd.DataFrame) -> list[Table]:
     """The configuration that each method is shown with, for those that had a choice."""
 
     def lines(cell: Any) -> dict[str, str]:
-        among = (f"(best of {cell.configurations})") if (cell.configurations > 1) else ""
+        among = f"(best of {cell.configurations})" if cell.configurations > 1 else ""
         return {cell.method: f"{cell.configuration} {among}".strip()}
 
     chosen = cells[cells["configuration"] != ""].drop_duplicates(
@@ -207,7 +207,7 @@ def pooled_tables(
 ) -> list[Table]:
     def lines(row: Any) -> dict[str, str]:
         label = f"{row.method} minus {row.base}" if row.base else row.method
-        form = (("+z") if (row.base) else "") + forms[row.score]
+        form = ("+z" if row.base else "") + forms[row.score]
         edge = Remark(f"edge in {row.at_edge}", f"{EDGE.sentence[:-1]}, in {row.at_edge} columns.")
         return {
             label: _ranged(

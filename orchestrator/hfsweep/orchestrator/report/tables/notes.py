@@ -23,7 +23,7 @@ def units(cells: Cells, scores: list[str]) -> str:
     results, kinds = cells.results, dict[str, list[str]]()
     for score in scores:
         scale = "times 100" if results.scale(score) == 100 else "as computed"
-        lower = (", and lower is better") if (results.sign(score) < 0) else ""
+        lower = ", and lower is better" if results.sign(score) < 0 else ""
         kinds.setdefault(f"{scale}{lower}", []).append(title_of(score))
     return " ".join(
         f"{listed(names, len(names))} {'are' if len(names) > 1 else 'is'} shown {how}."

@@ -82,4 +82,4 @@ def race_tables(race: pd.DataFrame) -> list[Table]:
 
 def _few(configurations: list[str], most: int = 2) -> str:
     hidden = len(configurations) - most
-    return "; ".join(configurations[:most]) + ((f"; {hidden} more") if (hidden > 0) else "")
+    return "; ".join(configurations[:most]) + (f"; {hidden} more" if hidden > 0 else "")

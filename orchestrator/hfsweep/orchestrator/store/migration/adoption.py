@@ -105,7 +105,7 @@ def _former_keys(measure: Measure, source: Source) -> list[str]:
     source = former_data.as_trained_on(source)
     if not (isinstance(source, DataFile) and source.fingerprint) or reads_values or has_other_rows:
         return []
-    pools = (["disjoint pools"]) if (metric.needs_test) else []
+    pools = ["disjoint pools"] if metric.needs_test else []
     keys = [digest([distribution, metric, *pools]) for distribution in _cases(measure.distribution)]
     return keys if source.load().groups is None else []
 

@@ -46,7 +46,7 @@ def former_identities(source: Source) -> list[dict[str, Any]]:
     # Format 1 took an array's last channel for transparency unasked, and chose its background.
     unasked = {key: value for key, value in settings.items() if key != "background"}
     chosen = [BACKGROUNDS[about.intake.background]] if about.intake.background else []
-    forms = [(unasked, chosen), *(([(settings, [])]) if (source.background) else [])]
+    forms = [(unasked, chosen), *([(settings, [])] if source.background else [])]
     is_folder = source.path.is_dir()
     hashes_labels = about.training_rows or about.space.partial or (source.labels and not is_folder)
     for lower, (own, reading), own_labels in product((True, False), forms, ([], ["own labels"])):
