@@ -73,6 +73,9 @@ class _AnyModel:
     def reconstruction_errors(self, rows: int) -> Array:
         return np.ones(len(self._codes[:rows]))
 
+    def squared_errors(self, rows: int) -> tuple[float, float]:
+        return 1, 2
+
     def log_weights(self, rows: int, samples: int) -> Array:
         return np.zeros((len(self._codes[:rows]), samples))
 

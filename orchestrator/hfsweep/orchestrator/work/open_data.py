@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+import numpy as np
+
 from hfsweep.core.hashing import digest
 from hfsweep.core.streams import stream
 from hfsweep.core.types import Array
