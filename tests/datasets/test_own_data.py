@@ -172,7 +172,7 @@ def test_data_without_factors_gets_the_label_free_metrics():
     summary = summary_of(sweep)
     assert summary.complete
     assert "traversals-pictures.png" in report_of(sweep, summary.store).files
-    assert summary.scores == ["reconstruction_error"]
+    assert summary.scores == ["reconstruction_error", "variance_explained"]
 
 
 def test_held_out_combinations():
