@@ -48,8 +48,10 @@ nav:
       - specs.md
       - data.md
       - features.md
+      - text.md
       - methods.md
       - metrics.md
+      - shifts.md
       - reports.md
       - python.md
       - extending.md

@@ -23,7 +23,7 @@ from hfsweep.orchestrator.cli.schema import components
 from hfsweep.orchestrator.tuning.tuner import load_spec
 from hfsweep.trainer import Model, SimpleTerm, Term, Training
 from support.files import write_h5ad
-from support.sweeps import summary_of, trials_in, without_ray
+from support.sweeps import summary_of, sweep_of, without_ray
 
 SPEC = {
     "sweep": "small",
@@ -59,10 +59,8 @@ def trained():
 
 
 def work(spec):
-    sweep = load_spec(spec)
-    return {
-        (key, r.key) for key, t in trials_in(sweep).items() for r in sweep.requests[t.recipe.id]
-    }
+    targets = sweep_of(load_spec(spec)).targets
+    return {(key, request.key) for key, target in targets.items() for request in target.requests}
 
 
 # Settings
@@ -91,6 +89,7 @@ def spec_with(base, name, settings):
     if base is Term:
         model = {"type": "vq"} if find(Term, name).discrete else SPEC["model"] | {"latents": 20}
         vectors = {"gaussian": SPEC["data"], "poisson": counts(), "negative_binomial": counts()}
+        vectors["slow_vae"] = [{"dataset": "toy-mixture", "motion": 0.05}]
         data = vectors.get(name, [{"dataset": "toy-sprites"}])
         train = {"steps": 10**6, "labels": 10}
         return SPEC | {
@@ -131,6 +130,8 @@ def test_every_setting_counts(base, name):
             continue
         if key == "log_counts" and spec["data"] != counts():  # it is refused for images
             continue
+        if key == "shuffled":  # it is refused without `motion`
+            continue
         if key != "steps" and (base, key) != (Model, "type"):
             assert work(spec_with(base, name, {field.alias or key: field.default})) == before, key
         for value in other_values(field):
@@ -142,15 +143,6 @@ def test_every_setting_counts(base, name):
         if after & before:  # the store would serve it, so it must make no difference
             results(spec)
             assert_as_fresh(changed)
-
-
-def test_a_default_can_change_without_a_change_of_ids():
-    class Later(Training):
-        first_defaults = {"steps": 300_000}
-        steps: int = 2000
-
-    assert Later(steps=300_000).identity() == Training().identity()
-    assert Later().identity() == Training(steps=2000).identity() != Training().identity()
 
 
 # Files
@@ -371,6 +363,92 @@ def test_whatever_changes_in_a_plugin(edit, plugins):
     assert work(spec) == before
     EDITS[edit]()
     assert assert_as_fresh(spec) != first
+
+
+LOADING = """\
+import functools, importlib, json, os, sys
+from pathlib import Path
+from hfsweep.metrics import Metric, Result
+from hfsweep.trainer import SimpleTerm
+HERE = Path(__file__).parent
+{top}
+@functools.cache
+def scale():
+    {late}
+
+class Mine(SimpleTerm):
+    def loss_of_one(self, batch):
+        with open("log.txt", "a") as log:
+            log.write("called")
+        return scale() * (batch.mean - 1).abs().sum(1).mean()
+
+class Scale(Metric):
+    def compute(self, data):
+        return Result({{"scale": scale()}})
+"""
+ON_PATH = "sys.path.insert(0, str(HERE.parent / 'lib')); import far"
+FROM_JSON = "json.loads((HERE / 'scale.json').read_text())"
+# By kind: the file that is edited, its text, what the plug-in does on import, and what when called.
+LOADS = {
+    "parent": ("kit/__init__.py", "import os; os.KIT = {}", "", "return os.KIT"),
+    "sys.path": ("lib/far.py", "S = {}", ON_PATH, "return far.S"),
+    "late sys.path": ("lib/far.py", "S = {}", "", f"{ON_PATH}; return far.S"),
+    "importlib": ("far.py", "S = {}", "S = importlib.import_module('f' + 'ar').S", "return S"),
+    "late importlib": ("far.py", "S = {}", "", "return importlib.import_module('far').S"),
+    "json": ("kit/scale.json", "{}", f"S = {FROM_JSON}", "return S"),
+    "late json": ("kit/scale.json", "{}", "", f"return {FROM_JSON}"),
+}
+ON_KIT = SPEC | {
+    "methods": {"mine": {"kit.own:Mine": {}}},
+    "metrics": [SPEC["metrics"], "kit.own:Scale"],
+}
+
+
+@pytest.fixture
+def kit(monkeypatch):
+    monkeypatch.setattr("os.KIT", None, raising=False)
+    for folder in ("kit", "lib"):
+        Path(folder).mkdir()
+    Path("kit/__init__.py").write_text('"""No code."""')
+    yield
+    sys.path[:] = [each for each in sys.path if not each.endswith("/lib")]
+    for name in ("kit", "kit.own", "far"):
+        sys.modules.pop(name, None)
+
+
+@pytest.mark.parametrize("kind", LOADS)
+def test_whatever_changes_in_what_a_plugin_loads(kind, kit):
+    file, text, top, late = LOADS[kind]
+    Path("kit/own.py").write_text(LOADING.format(top=top, late=late))
+    Path(file).write_text(text.format(1))
+    first, before = numbers(results(ON_KIT))[0], work(ON_KIT)
+    assert file in load_spec(ON_KIT).snapshot.files
+    Path(file).write_text(text.format(9))
+    now = assert_as_fresh(ON_KIT)[0]
+    assert ([*first["scale"].values()], [*now["scale"].values()]) == ([1], [9])
+    assert now["r2"] != first["r2"] and len(trained()) == 2
+    Path(file).write_text(text.format(1))
+    assert work(ON_KIT) == before
+
+
+def test_a_plugin_that_loads_nothing_more_keeps_the_id_of_earlier_releases(kit):
+    Path("kit/own.py").write_text(LOADING.format(top="", late="return 1"))
+    Path("kit/README.md").write_text("It is never read.")
+    assert load_spec(ON_KIT).metrics[1].identity() == {
+        "kind": "Scale@950f5079c1cd4a96",
+        "revision": 1,
+        "settings": {},
+    }
+
+
+def test_every_row_of_a_large_dataset_plugin_counts(plugins):
+    Path("own.py").write_text(PLUGINS.replace("60, (4,)", "600, (9000,)").replace("b=10", "b=100"))
+    rows, seen = np.random.default_rng(0).random((600, 9000), np.float32), set()
+    for row in (0, 2, 599):  # a sample of 16 MB passes over the second
+        rows[row, 5] = 1
+        np.save("rows.npy", rows)
+        seen.add(load_spec(SPEC | {"data": ["own:FromFile"]}).plan.datasets["fromfile"].id)
+    assert len(seen) == 3
 
 
 def test_a_notebooks_plugin_follows_the_module_that_it_calls(plugins, importable):

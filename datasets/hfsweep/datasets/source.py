@@ -1,5 +1,6 @@
 """A `Source` names a dataset and is cheap to pass around; a `Dataset` is the data, opened."""
 
+import hashlib
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -19,7 +20,7 @@ from hfsweep.datasets.factors import FactorSpace
 Shape = tuple[int, ...]  # of one observation: (height, width, channels), or (features,)
 TRAIN, TEST, UNUSED = range(3)  # a row's part in a split; validation rows are among the last
 TUNING, NO_FOLD = -1, -2  # beside the folds that shown seeds are tested on, which count from 0
-SAMPLED_BYTES, FEWEST_SAMPLED = 16 << 20, 256  # of a plug-in's observations, for its fingerprint
+BLOCK_BYTES, FEWEST_IN_BLOCK = 16 << 20, 256  # a plug-in's observations are hashed in blocks
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class Description:
     near_repeats: bool = field(default=False, compare=False)  # between rows to fit and to test on
     cautions: tuple[str, ...] = field(default=(), compare=False)  # on what may make scores mislead
     covariates: FactorSpace = field(default_factory=FactorSpace)  # known, but not scored
+    has_time: bool = False  # whether its `Dataset` has `times`
 
     @property
     def shape(self) -> Shape:
@@ -101,6 +103,7 @@ class Dataset:
     folds: Array | None = None  # [rows] of a fold's number, TUNING or NO_FOLD
     gaps: Array | None = None  # [rows, bytes] of packed bits, set where a measurement was filled in
     hashes: Array | None = None  # [rows] numbers, which are equal where the observations are
+    times: Array | None = None  # [rows] whole numbers; neighbours in a group differ by 1
 
     def rows_to_train_on(self) -> Array:
         """Return the numbers of its split's training rows, or of all rows if it has no split."""
@@ -135,6 +138,7 @@ class Fingerprint:
     split: str
     classes: dict[str, str]  # of each factor alone, as a correlation reads it
     labels: str  # of all factors, with their names, exact values and kinds; and of groups and covariates
+    times: str = ""  # with the groups, as pairs of neighbours read them
 
     @classmethod
     def of(cls, data: Dataset, values: str) -> "Fingerprint":
@@ -154,11 +158,17 @@ class Fingerprint:
         labels = [classes, exact, space.names, space.real, space.unordered, hash_of(data.groups)]
         if data.covariates is not None:
             labels += [about.covariates.names, hash_of(data.covariates)]
+        times = (
+            "" if data.times is None else digest([hash_of(data.times), hash_of(data.groups)], 32)
+        )
+        if times and data.groups is None:  # stretches of time then stand in for the groups
+            labels.append(times)
         return cls(
             digest([values, about.rows, about.shape, features, asdict(about.intake)], 32),
             hash_of(data.split),
             classes,
             digest(labels, 32),
+            times,
         )
 
 
@@ -198,25 +208,39 @@ class Source(Component):
     def fingerprint(self) -> Fingerprint | None:
         """Hashes of the data, from which trial ids are made.
 
-        A plug-in may read files, so its labels and a fixed sample of its rows are hashed. A dataset
+        A plug-in may read files, so all its labels and rows are hashed. A dataset
         that comes with hfsweep has None, because its name, revision and settings fix its content.
         """
         if self.built_in():
             return None
         data, about = self.load(), self.describe()
-        count = min(about.rows, max(FEWEST_SAMPLED, SAMPLED_BYTES * about.rows // about.nbytes))
-        rows = np.linspace(0, about.rows - 1, count).astype(int)
-        return Fingerprint.of(data, hash_of(data.observations(rows)))
+        count = max(FEWEST_IN_BLOCK, BLOCK_BYTES * about.rows // about.nbytes)
+        if count >= about.rows:
+            return Fingerprint.of(data, hash_of(data.observations(np.arange(about.rows))))
+        total = hashlib.sha256()  # of the bytes, since `hash_of` would make eight of each pixel
+        for start in range(0, about.rows, count):
+            block = data.observations(np.arange(start, min(start + count, about.rows)))
+            total.update(np.ascontiguousarray(block).data)
+        return Fingerprint.of(data, total.hexdigest()[:32])
+
+    @classmethod
+    def _counts_by_output(cls) -> bool:
+        return True
 
     def declared(self) -> dict[str, Any]:
         """Return the part of its identity that needs no look at the data."""
         return super().identity()
 
     def identity(self) -> dict[str, Any]:
-        return self.as_read(labels=True) | self._scored_rows()
+        return self.as_read(labels=True, times=True) | self._scored_rows()
 
-    def as_read(self, classes: Collection[str] = (), labels: bool = False) -> dict[str, Any]:
-        """Return the identity of the observations and the split, with these factors' classes or all labels."""
+    def as_read(
+        self, classes: Collection[str] = (), labels: bool = False, times: bool = False
+    ) -> dict[str, Any]:
+        """Return the identity of the observations and the split, with these factors' classes or all labels.
+
+        With `times`, the order of the rows in time counts too.
+        """
         if not (content := self.fingerprint):
             return self.declared()
         of_factors = {
@@ -224,6 +248,8 @@ class Source(Component):
         }
         read = content.labels if labels or self._is_kept_apart else of_factors
         found = self.declared() | {"content": [content.observations, content.split, read]}
+        if content.times and (times or self._is_kept_apart):
+            found["times"] = content.times
         return found | self._scored_rows() if self._is_kept_apart else found
 
     def _scored_rows(self) -> dict[str, list[str]]:
@@ -294,3 +320,14 @@ class Source(Component):
     def originals_id(self) -> str:
         """A hash of all that `originals` can give."""
         return digest([self.declared(), self.fingerprint and self.fingerprint.observations], 32)
+
+
+def stand_in(source: Source) -> Dataset:
+    """Blank observations with the source's factors, for a benchmark that is not downloaded yet."""
+    about = source.describe()
+    return Dataset(
+        about,
+        source.factors(),
+        lambda rows: np.zeros((len(rows), *about.shape), about.dtype),
+        times=np.arange(about.rows) if about.has_time else None,
+    )

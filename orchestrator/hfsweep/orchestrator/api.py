@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,7 +21,8 @@ from hfsweep.orchestrator.report.statistics.results import read_results
 from hfsweep.orchestrator.report.summary import Summary, summarize
 from hfsweep.orchestrator.report.sweep_results import SweepResults
 from hfsweep.orchestrator.settings import pull_hint
-from hfsweep.orchestrator.spec.load import Spec, restyled
+from hfsweep.orchestrator.spec.document import bundled_names
+from hfsweep.orchestrator.spec.load import Spec, StoredSpec, restyled
 from hfsweep.orchestrator.spec.loaded import LoadedSpec
 from hfsweep.orchestrator.store.choices import Sweep
 from hfsweep.orchestrator.store.migration.adoption import adopt_earlier_trials
@@ -62,8 +64,8 @@ def run(
     """Train and score what the store lacks of a sweep, write its report, and bring MLflow up to date.
 
     Args:
-        spec: A dict, a YAML file, or the name of a bundled spec. In a dict, a class may stand
-            wherever a component's name does.
+        spec: A dict, a YAML file, or the name of a bundled spec or of a stored sweep. In a dict,
+            a class may stand wherever a component's name does.
         overrides: Changes to it, such as "train.steps=100".
         store: A folder or an s3:// address. Default: `HFSWEEP_STORE`, or `runs`.
         in_process: Work without Ray, where a debugger and a notebook's own classes can be used.
@@ -93,7 +95,8 @@ def open_sweep(name: Spec, store: object = None) -> SweepResults:
     """
     with surroundings_kept():
         opened = Store(store).check()
-        return SweepResults(summarize(find_sweep(name, (), opened), opened))
+        sweep = find_sweep(name, (), opened)
+        return SweepResults(opened.undisturbed(partial(summarize, store=opened), sweep))
 
 
 def drive(
@@ -129,7 +132,7 @@ def load_results(spec: Spec, overrides: Sequence[str] = (), store: object = None
 
 def _load(spec: Spec, overrides: Sequence[str], store: Store, say: Callable[[str], None]) -> Tuner:
     store.check()
-    require_memory(loaded := load_spec(spec, overrides))
+    require_memory(loaded := load_spec(_stored(spec, store, say) or spec, overrides))
     tuner = _tuner(loaded := explained(loaded), store)
     for note in filter(
         None,
@@ -141,6 +144,21 @@ def _load(spec: Spec, overrides: Sequence[str], store: Store, say: Callable[[str
     ):
         say(note)
     return tuner
+
+
+def _stored(spec: Spec, store: Store, say: Callable[[str], None]) -> StoredSpec | None:
+    """If `spec` names a sweep in the store. A file or a bundled spec of that name goes first."""
+    if isinstance(spec, Mapping) or os.path.isfile(spec):
+        return None
+    if not (sweep := store.sweep(str(spec)).load()):
+        return None
+    plan = sweep.plan
+    if str(spec) in bundled_names():
+        if not plan.trusted:
+            say(f"This is the bundled spec {spec}. To run the imported one, import it with --name.")
+        return None
+    has_plugins = plan.plugins and plan.trusted
+    return StoredSpec(plan, Path(store.snapshot(plan.plugins).folder()) if has_plugins else None)
 
 
 def _tuner(spec: LoadedSpec, store: Store) -> Tuner:
@@ -168,7 +186,7 @@ def find_sweep(target: Spec, overrides: Sequence[str], store: Store) -> Sweep:
     is_name = not (isinstance(target, Mapping) or os.path.isfile(target))
     stored = store.sweep(str(target)).load() if is_name else None
     if stored and (sweep := _restyled(stored, overrides) if overrides else stored):
-        return settled(sweep, store)
+        return store.undisturbed(partial(settled, store=store), sweep)
     try:
         tuner = _tuner(load_spec(target, overrides), store)
         if notice := defaults_notice(tuner.spec, tuner.sweep, store.sweep(tuner.spec.name)):
@@ -187,7 +205,7 @@ def find_sweep(target: Spec, overrides: Sequence[str], store: Store) -> Sweep:
             raise InputError(
                 f"{target} is a stored sweep, in which --set can only change how results are shown, "
                 "as in report.statistic=mean-sd. This change could affect which trials are needed "
-                "or chosen, so give the sweep's YAML file instead of its name."
+                "or chosen, so pass it to `hfsweep run`, or give the sweep's YAML file."
             ) from None
         if target in names:
             raise InputError(
@@ -202,13 +220,12 @@ def report(sweep: Sweep, store: Store, out: Path | None, force: bool = False) ->
     """Into the folder `out`, or else into the store."""
     from hfsweep.orchestrator.report.build import build_report  # slow to import
 
-    summary = summarize(sweep, store)
-    built = build_report(summary)
+    sweep, built = store.undisturbed(lambda now: (now, build_report(summarize(now, store))), sweep)
     if out:
         Outputs("report", store.identity.id, sweep.name, force=force).write_all(out, built.files)
     else:
         _save(built, sweep, store)
-    return summary
+    return built.summary
 
 
 def _save(built: "Report", sweep: Sweep, store: Store) -> None:

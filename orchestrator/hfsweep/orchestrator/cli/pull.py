@@ -89,7 +89,13 @@ def _admit(sweep: "Sweep", store: "Store", trusts: Callable[[str], bool]) -> "Sw
     from hfsweep.orchestrator.planning.changes import set_aside
 
     present, plugins = store.sweep(sweep.name).load(), sweep.plan.plugins
-    was_trusted = bool(present and present.plan.trusted and present.plan.plugins == plugins)
+    # Without plug-ins of its own, another spec could still name any function on this machine.
+    was_trusted = bool(
+        present
+        and present.plan.trusted
+        and present.plan.plugins == plugins
+        and (plugins or present.plan.spec == sweep.plan.spec)
+    )
     if earlier := set_aside(sweep, store):
         earlier.keep(store)
         say(earlier.notice())

@@ -73,8 +73,8 @@ def _steps(source: Source) -> list[str]:
     most = FEWEST_IMAGE_STEPS if source.describe().is_image else 2 * FEWEST_VECTOR_STEPS
     usual = dict(defaults_for(source, Defaulting()).train).get("steps", math.inf)
     return (
-        (["", f"train: {{steps: {most}}}  # a first look; remove this line to train in full"])
-        if (usual > most)
+        ["", f"train: {{steps: {most}}}  # a first look; remove this line to train in full"]
+        if usual > most
         else []
     )
 
@@ -112,7 +112,7 @@ def _report(about: Description, is_scored: bool) -> list[str]:
         return [
             "",
             "# These scores need no factors. Those that do also need ten rows or more.",
-            "metrics: [reconstruction, kl, active_units]",
+            "metrics: [reconstruction, variance_explained, kl, active_units]",
         ]
     metrics, scores = ["dci"], ["dci_disentanglement", "dci_informativeness"]
     if len(about.space.names) == 1:  # which DCI cannot score

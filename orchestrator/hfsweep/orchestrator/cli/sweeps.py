@@ -13,7 +13,6 @@ from hfsweep.orchestrator.cli.common import (
     AsJson,
     Force,
     Overrides,
-    Spec,
     default_store,
     print_json,
     print_table,
@@ -27,13 +26,20 @@ app = typer.Typer()
 RetryFailed = Annotated[
     bool, typer.Option("--retry-failed", help="Try failed trials and scores again.")
 ]
+ToRun = Annotated[
+    str,
+    typer.Argument(
+        help="A sweep's YAML file, the name of a bundled one such as `quickstart`, or the name of "
+        "a sweep in the store."
+    ),
+]
 SpecOrName = Annotated[
     str, typer.Argument(help="A sweep's YAML file, or the name of a sweep in the store.")
 ]
 
 
 @app.command()
-def plan(spec: Spec, overrides: Overrides = None, as_json: AsJson = False) -> None:
+def plan(spec: ToRun, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Check a spec, and estimate its trials, disk space and time.
 
     Nothing is trained or downloaded, and Ray is not started.
@@ -46,7 +52,7 @@ def plan(spec: Spec, overrides: Overrides = None, as_json: AsJson = False) -> No
 
 @app.command()
 def run(
-    spec: Spec,
+    spec: ToRun,
     overrides: Overrides = None,
     retry_failed: RetryFailed = False,
     verbose: Annotated[
@@ -77,7 +83,7 @@ def run(
     else:
         show(f"\nReport: {store.sweep(status.sweep).report_location}")
     show("\n".join([status.line(), *status.failure_lines()]))
-    if status.waiting or status.scoring or status.to_search:
+    if status.has_work_left:
         show("The sweep is not finished. Run it again to continue.")
     uri, page = server.public_uri(store), server.sweep_page(status.sweep, store)
     if server.is_server(uri):

@@ -3,20 +3,21 @@
 import json
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, reduce
 from pathlib import Path
 from typing import Any, Protocol
 
 from pydantic import NonNegativeInt, PositiveInt
 
-from hfsweep.core.component import Config, forget_redefinable
+from hfsweep.core.component import Config, forget_redefinable, trusting
 from hfsweep.core.errors import InputError, choose, prefixed
 from hfsweep.core.hashing import digest
+from hfsweep.core.loads import forget_changed
 from hfsweep.datasets.sampling.labelled import check_labels
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.metrics.base import Metric
-from hfsweep.orchestrator.spec.covariates import check_prior_is_used, columns_given, read_given
+from hfsweep.orchestrator.spec.covariates import check_given_is_used, columns_given, read_given
 from hfsweep.orchestrator.spec.cpu_sized import shrink
 from hfsweep.orchestrator.spec.data import Column, entry_keys, find_file, read_columns, read_source
 from hfsweep.orchestrator.spec.defaults import Defaults, check_model_fits
@@ -30,9 +31,11 @@ from hfsweep.orchestrator.spec.document import (
     read_document,
     to_yaml,
 )
+from hfsweep.orchestrator.spec.files import relocated
 from hfsweep.orchestrator.spec.grids import Grid, Point, read_grid
 from hfsweep.orchestrator.spec.loaded import Configuration, LoadedSpec
 from hfsweep.orchestrator.spec.metrics import (
+    Measure,
     check_rows,
     inapplicable_notes,
     metrics_for,
@@ -52,6 +55,7 @@ from hfsweep.orchestrator.spec.settings import (
     Tuning,
     tuning_seeds,
 )
+from hfsweep.orchestrator.spec.watching import watch_plugins
 from hfsweep.trainer import Recipe
 from hfsweep.trainer.features.source import Features
 from hfsweep.trainer.scaling import check_counts
@@ -72,6 +76,14 @@ class Seeds(Config):
 Spec = str | Path | Mapping[Any, Any]
 
 
+@dataclass(frozen=True)
+class StoredSpec:
+    """The spec of a sweep in the store, which may have come from another machine."""
+
+    plan: Plan
+    plugins: Path | None  # the folder with their stored source
+
+
 class Rule(Protocol):
     """What a selection rule asks of a spec."""
 
@@ -85,13 +97,32 @@ class Rule(Protocol):
     def statistic(self, of_table: str) -> str: ...
 
 
-def read_spec(spec: Spec, overrides: Sequence[str], rules: Mapping[str, Rule]) -> LoadedSpec:
+def read_spec(
+    spec: Spec | StoredSpec, overrides: Sequence[str], rules: Mapping[str, Rule]
+) -> LoadedSpec:
     forget_redefinable()
-    if isinstance(spec, Mapping):
+    forget_changed()
+    stored = spec if isinstance(spec, StoredSpec) else None
+    if isinstance(spec, StoredSpec):
+        plan, folder = spec.plan, spec.plugins or Path.cwd()
+        name = Item(plan.name, plan.name, "spec", 0, "sweep")  # an import may have renamed it
+        document = parse(plan.spec, "spec").with_value(["sweep"], name)
+    elif isinstance(spec, Mapping):
         document, folder = from_python(spec), Path.cwd()
     else:
         document, folder = read_document(path := locate(spec)), path.parent.absolute()
     document = reduce(overridden, overrides, extended(document, folder))
+    if stored:
+        document = relocated(document, stored.plan.files)
+    _look_for_plugins_in(folder, first=bool(stored and stored.plugins))
+    with trusting(not stored or stored.plan.trusted):
+        sweep = _sized(document, folder, overrides, rules)
+        return _sized(document, folder, overrides, rules) if watch_plugins(sweep) else sweep
+
+
+def _sized(
+    document: Item, folder: Path, overrides: Sequence[str], rules: Mapping[str, Rule]
+) -> LoadedSpec:
     sweep = _resolve(document, folder, rules)
     if (asked := document.entries(KEYS).get("cpu_sized")) and asked.build(Switch, {"on": asked}).on:
         metrics = {
@@ -130,7 +161,6 @@ def _resolve(document: Item, folder: Path, rules: Mapping[str, Rule]) -> LoadedS
         raise document.error(
             f"`{missing[0]}` is missing or empty. A spec needs `sweep`, `data` and `methods`."
         )
-    _look_for_plugins_in(folder)
 
     empty = replace(document, value=None)
     seeds = _read_seeds(top.get("seeds", empty))
@@ -161,7 +191,7 @@ def _resolve(document: Item, folder: Path, rules: Mapping[str, Rule]) -> LoadedS
     refuse_too_many(sum(len(entry_keys(item).get("correlation", empty).each()) for item in data))
     choice = document.build(Defaulting, {k: top[k] for k in Defaulting.model_fields if k in top})
     wanted = columns_given(top["methods"])
-    entries = [read_columns(item, top.get("evaluate_on"), choice, wanted) for item in data]
+    entries = [read_columns(item, top, choice, wanted) for item in data]
     columns = _distinct([column for entry in entries for column in entry])
     refuse_too_many(seed_count * sum(g.count() for c in columns for _, g in grids_for(c.defaults)))
     shown = tuple(dict.fromkeys(seeds.listed or range(seeds.count)))
@@ -216,13 +246,13 @@ def _resolve(document: Item, folder: Path, rules: Mapping[str, Rule]) -> LoadedS
     return loaded
 
 
-def _look_for_plugins_in(folder: Path) -> None:
-    """After what is installed, and in place of an earlier spec's folder."""
+def _look_for_plugins_in(folder: Path, first: bool) -> None:
+    """In place of an earlier spec's folder. Only stored source goes before what is installed."""
     while _added:
         if (earlier := _added.pop()) in sys.path:
             sys.path.remove(earlier)
     if str(folder) not in sys.path:
-        sys.path.append(str(folder))
+        sys.path.insert(0 if first else len(sys.path), str(folder))
         _added.append(str(folder))
 
 
@@ -304,6 +334,11 @@ def _distinct(columns: list[Column]) -> list[Column]:
         if by_observations.setdefault(digest(column.source.as_read()), identity) != identity:
             column.source.keep_apart()
         first = found.setdefault((column.dataset, column.correlation), column)
+        if first.fit_on != column.fit_on:
+            raise column.item.error(
+                f"{column.dataset} is given twice, with different `fit_on`. Give one of them "
+                "another `name`."
+            )
         if first.distribution != column.distribution:
             raise column.item.error(
                 f"two different correlations are named {column.correlation!r}. Give one of them "
@@ -338,7 +373,7 @@ def _recipe(column: Column, point: Point) -> Recipe:
         model = model.adding(given=read_given(point.given, column.source.describe()))
     recipe = Recipe(column.source, column.distribution, model, point.terms, point.train)
     if point.given:
-        check_prior_is_used(point.given, recipe)
+        check_given_is_used(point.given, recipe, point.terms)
     if recipe.train.labels:
         with point.labels_item.blamed():
             check_labels(column.source.describe(), recipe.train.labels)
@@ -372,12 +407,14 @@ def _fitted(
                 "a method is either trained or from outside (`encoder` or `codes`). Split this "
                 "one into two methods."
             )
-        if all(m.needs_model or not m.applies_to(column.source.describe().space) for m in metrics):
+        recipes = [recipe for item in method.each() for recipe in reader.recipes(item, column)]
+        space = column.source.describe().space
+        measures = [Measure(m, column.distribution) for m in metrics if m.applies_to(space)]
+        if not all(any(each.can_score(recipe) for each in measures) for recipe in recipes):
             raise method.error(
                 "each of the metrics needs a trained model, and this method has none. Add a "
                 "metric such as mcc or hfs."
             )
-        recipes = [recipe for item in method.each() for recipe in reader.recipes(item, column)]
         if len({recipe.outside.own_seeds() for recipe in recipes}) > 1:
             raise method.error(
                 "these entries differ in their seeds, so they cannot be compared as one method. "
@@ -449,6 +486,7 @@ def _search(
         statistic=rule.statistic(report.center),
         evaluation=evaluation,
         distribution=distribution,
+        fit_on=column.fitted(evaluation),
     )
     _ = search.examples  # every end and category is validated now
     return search

@@ -89,6 +89,15 @@ class ColumnEntry:
     correlation: str
     training: Correlation
     evaluations: dict[str, Correlation]  # the table shows the first
+    # The evaluations whose metrics are fitted on the training distribution, each with its total
+    # variation from that. Those of any other, and all of earlier releases, are fitted on itself.
+    shifts: dict[str, float] = field(default_factory=dict)
+
+    def fit_on(self, evaluation: str) -> str:
+        """Empty where the training and the evaluated distribution are the same."""
+        if self.evaluations[evaluation] == self.training:
+            return ""
+        return "training" if evaluation in self.shifts else "evaluated"
 
 
 @dataclass(frozen=True)
@@ -134,6 +143,7 @@ class Plan:
     trusted: bool = True  # an imported sweep's plug-ins do not run until the user says so
     cautions: tuple[str, ...] = ()  # what in its data may make scores mislead
     defaults: int = 0  # how often the defaults had changed when it was made
+    files: dict[str, str] = field(default_factory=dict)  # the user's data: path -> fingerprint
 
     @cached_property
     def entry_of(self) -> dict[Cell, CellEntry]:

@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from urllib.parse import quote, unquote
 
+from hfsweep.core.component import untrusted
 from hfsweep.core.errors import InputError, unknown
 from hfsweep.core.hashing import digest
 from hfsweep.core.snapshot import Snapshot, is_users
@@ -25,10 +26,16 @@ from hfsweep.orchestrator.store.partials import remove_abandoned
 from hfsweep.orchestrator.store.permits import Permit, PermittedFiles
 from hfsweep.orchestrator.store.searches import SearchRecord
 from hfsweep.orchestrator.store.status import Status
-from hfsweep.orchestrator.store.sweeps import SweepRecord, is_same_run
+from hfsweep.orchestrator.store.sweeps import (
+    SweepRecord,
+    is_same_run,
+    sweep_from_bytes,
+    sweep_to_bytes,
+)
 from hfsweep.orchestrator.store.trials import State, TrialRecord, state_of
 
 __all__ = ["FORMAT", "Damaged", "Store"]
+T = TypeVar("T")
 SMALL_FOLDERS = (
     "sweeps",
     "searches",
@@ -79,9 +86,12 @@ class Store:
                     f"the store {self.location} has format {version}, which a newer release "
                     "wrote. Please upgrade hfsweep to open it."
                 )
-            elif version and (version < FORMAT or (create and isinstance(self.files, Overlay))):
-                self.files = upgrade.upgraded(self._backend(), self.location, create)
-            renaming.finish_renaming(self.files)
+            if create and isinstance(self.files, Overlay):
+                self.files = self._backend()  # what was migrated in memory must now be written
+                return self.check(create)
+            if version and version < FORMAT:
+                self.files = upgrade.upgraded(self.files, self.location, create)
+            self.files = renaming.finished(self.files, create)
         except OSError as error:
             raise InputError(
                 f"cannot use the store {self.location}: {error}. Check that path, or set "
@@ -128,6 +138,22 @@ class Store:
 
     def renamed(self) -> dict[str, str]:
         return renaming.current_ids(self.files)
+
+    def undisturbed(self, read: Callable[[Sweep], T], sweep: Sweep) -> T:
+        """`read(sweep)`, and again with the new ids if another command renames trials meanwhile."""
+        while True:
+            known = self.renamed()
+            self.files = renaming.finished(self.files)
+            present = self.trial_ids() | self.files.list("searches") if known else set()
+            if moved := {old: new for old, new in known.items() if old not in present}:
+                sweep = sweep_from_bytes(renaming.with_new_ids(sweep_to_bytes(sweep), moved))
+            try:
+                result = read(sweep)
+                if self.renamed() == known:
+                    return result
+            except Exception:
+                if self.renamed() == known:
+                    raise
 
     def trial_ids(self) -> set[str]:
         return {name for name in self.files.list("trials") if name.isalnum()}
@@ -252,10 +278,7 @@ class Store:
         """Inside, these components can be restored as they were when the sweep ran."""
         own = list(filter(is_users, references))
         if own and not plan.trusted:
-            raise InputError(
-                f"this needs the imported plug-in {own[0]}, which is someone else's code. "
-                "Read it, and if you trust it, import or pull it again with --trust-plugins."
-            )
+            raise untrusted(own[0])
         if own and plan.plugins:
             with suppress(FileNotFoundError):  # a spec that has not run has none stored
                 return self.snapshot(plan.plugins).importable()

@@ -29,6 +29,7 @@ from hfsweep.orchestrator.store.sweeps import (
 from hfsweep.orchestrator.store.trials import DONE, FAILED, FINAL_STATE
 
 PARCEL_BYTES = 1 << 29  # about the most that a killed pull has to fetch again
+FOLDERS = ("trials/", "searches/", "plugins")  # a parcel adds to no other
 
 
 @dataclass(frozen=True)
@@ -111,7 +112,7 @@ def add_parcel(file: Path, name: str, store: Store, admit: Callable[[Sweep], Swe
             record.save(sweep := admit(sweep.with_plan(name=name)))
             record.forget_status()
             report = read(REPORT)
-            for path in [path for path in folders if not path.startswith(archive.PILOT)]:
+            for path in [path for path in folders if path.startswith(FOLDERS)]:
                 archive.add_files(path, read(path), store)
             if report:
                 record.save_report(report)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hfsweep.orchestrator.spec.document import Item
 from hfsweep.orchestrator.spec.labels import label_of
-from hfsweep.orchestrator.spec.load import Spec, read_spec
+from hfsweep.orchestrator.spec.load import Spec, StoredSpec, read_spec
 from hfsweep.orchestrator.spec.loaded import LoadedSpec
 from hfsweep.orchestrator.spec.plan import Candidate, Cell, CellEntry, Plan
 from hfsweep.orchestrator.store.choices import Choice, Former, Ground, Sweep
@@ -19,7 +19,7 @@ from hfsweep.orchestrator.tuning.rules import RULES
 from hfsweep.orchestrator.tuning.searching import Searched
 
 
-def load_spec(spec: Spec, overrides: Sequence[str] = ()) -> LoadedSpec:
+def load_spec(spec: Spec | StoredSpec, overrides: Sequence[str] = ()) -> LoadedSpec:
     """`spec` is a dict, a path, or the name of a spec that comes with hfsweep."""
     return read_spec(spec, overrides, RULES)
 
@@ -152,8 +152,17 @@ def _taken_over(contest: Contest, entry: CellEntry, pilot: Sweep, item: Item) ->
             "one of this spec's configurations"
         )
     choice = contest.decide([replace(matches[0], place={})])
-    grounds = tuple(replace(ground, seeds="pilot") for ground in theirs.grounds[-1:])
-    return replace(choice, grounds=grounds or (Ground("", "", "pilot"),), tried=theirs.tried)
+    ground = theirs.grounds[-1] if theirs.grounds else Ground("", "", "pilot")
+    ground = replace(ground, seeds="pilot", trials=ground.trials or _deciding_trials(theirs))
+    return replace(choice, grounds=(ground,), tried=theirs.tried)
+
+
+def _deciding_trials(choice: Choice) -> tuple[str, ...]:
+    """Those of its winner."""
+    seeds = choice.rounds[-1].seeds if choice.rounds else ()
+    seeds = seeds[: RULES[choice.rule].shown_from(len(seeds)) or None]
+    won = (each for each in choice.entrants if each.recipe in choice.winners.values())
+    return tuple(key for each in won for s, key in (each.tuning | each.shown).items() if s in seeds)
 
 
 def _has(candidate: Candidate, label: str) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from hfsweep.orchestrator.report.glossary import title_of
+from hfsweep.orchestrator.report.glossary import fit_sentences, title_of
 from hfsweep.orchestrator.report.statistics.cells import REFERENCES, Cells
 from hfsweep.orchestrator.report.tables.layout import usual_seeds
 from hfsweep.orchestrator.store.choices import Ground, Sweep
@@ -23,7 +23,7 @@ def units(cells: Cells, scores: list[str]) -> str:
     results, kinds = cells.results, dict[str, list[str]]()
     for score in scores:
         scale = "times 100" if results.scale(score) == 100 else "as computed"
-        lower = (", and lower is better") if (results.sign(score) < 0) else ""
+        lower = ", and lower is better" if results.sign(score) < 0 else ""
         kinds.setdefault(f"{scale}{lower}", []).append(title_of(score))
     return " ".join(
         f"{listed(names, len(names))} {'are' if len(names) > 1 else 'is'} shown {how}."
@@ -44,6 +44,7 @@ def setup_notes(sweep: Sweep, cells: Cells, table: pd.DataFrame) -> Iterator[str
     shown = dict.fromkeys(next(iter(column.evaluations)) for column in sweep.plan.columns)
     if list(shown) != ["none"]:
         yield f"The columns name the training distribution, and the scores are on {' or '.join(shown)}."
+    yield from fit_sentences(sweep.plan)
     yield from _label_notes(cells.trials)
     yield from _covariate_notes(cells.trials)
     if cells.references:
@@ -88,7 +89,13 @@ def _choice_notes(sweep: Sweep) -> Iterator[str]:
             else f"{listed([*names], 99)} {'are' if len(names) > 1 else 'is'}"
         )
         yield f"{who} shown with {how}."
-    if any(choice.rule == "held-out-seeds" and not choice.grounds for choice in sweep.choices):
+    if reused := {key for choice in sweep.choices for key in choice.reused}:
+        yield (
+            f"Warning: {sweep.plan.tuned_on} chose on {len(reused):,} of the very trials shown here, "
+            "so give this spec other seeds."
+        )
+    halved = (choice for choice in sweep.choices if choice.rule == "held-out-seeds")
+    if any(all(ground.seeds != "first half" for ground in each.grounds) for each in halved):
         yield "Only the second half of the seeds is shown."
 
 

@@ -36,14 +36,17 @@ def former_identities(source: Source) -> list[dict[str, Any]]:
     if not (isinstance(source, DataFile) and source.fingerprint):
         return [source.declared()]
     about = source.describe()
-    if source.given("observations", "rows", "missing", "names") or not about.intake.is_8_bit:
+    if (
+        source.given("observations", "rows", "missing", "names", "time")
+        or not about.intake.is_8_bit
+    ):
         return []  # it could not be read so, or its pixels were cut to bytes
     data, found = source.load(), []
     settings = source.model_dump(mode="json", exclude_defaults=True, include=SETTINGS)
     # Format 1 took an array's last channel for transparency unasked, and chose its background.
     unasked = {key: value for key, value in settings.items() if key != "background"}
     chosen = [BACKGROUNDS[about.intake.background]] if about.intake.background else []
-    forms = [(unasked, chosen), *(([(settings, [])]) if (source.background) else [])]
+    forms = [(unasked, chosen), *([(settings, [])] if source.background else [])]
     is_folder = source.path.is_dir()
     hashes_labels = about.training_rows or about.space.partial or (source.labels and not is_folder)
     for lower, (own, reading), own_labels in product((True, False), forms, ([], ["own labels"])):
