@@ -69,7 +69,7 @@ def test_each_factor_is_scored_on_the_rows_that_have_it():
     codes = classes + RNG.normal(0, 0.05, classes.shape)
     holes = np.where(np.arange(1800)[:, None] % 3 == np.arange(3), np.nan, classes)  # in every row
     whole, partial = (score(codes, factors, metrics="all") for factors in (classes, holes))
-    assert not partial.errors
+    assert partial.errors.keys() == {"unfairness"}  # it compares factors within a row
     assert partial.values.pop("downstream_trees_10") > 0.4  # the ten labelled rows differ
     for name, value in partial.values.items():
         assert name.endswith("_10") or value == pytest.approx(whole[name], abs=0.08), name

@@ -195,7 +195,7 @@ def require_trust(reference: str) -> None:
 def untrusted(reference: str) -> InputError:
     return InputError(
         f"this needs the imported plug-in {reference}, which is someone else's code. "
-        "Read it, and if you trust it, import the archive again with --trust-plugins."
+        "Read it, and if you trust it, import or pull it again with --trust-plugins."
     )
 
 
