@@ -133,7 +133,8 @@ def test_every_setting_counts(base, name):
         if key == "shuffled":  # it is refused without `motion`
             continue
         if key != "steps" and (base, key) != (Model, "type"):
-            assert work(spec_with(base, name, {field.alias or key: field.default})) == before, key
+            default = 1 / 32 if key == "auxiliary" else field.default  # a spec fills it in
+            assert work(spec_with(base, name, {field.alias or key: default})) == before, key
         for value in other_values(field):
             with suppress(InputError):
                 after = work(changed := spec_with(base, name, {field.alias or key: value}))
@@ -272,6 +273,7 @@ def test_every_setting_of_a_file_counts(data_home):
         "order": (own, {"a": [1, 0, 2, 3]}),
         "cyclic": (own, {"a": 4}),
         "group": (own, "cage"),
+        "time": (own, "row"),
         "size": (own, 3),
         "fit": (own, "crop"),
         "channels": (own, "grey"),

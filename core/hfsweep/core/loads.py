@@ -178,9 +178,8 @@ class _Watcher:
         folders = getattr(sys.modules.get(self._package), "__path__", ())
         self._folders = tuple(f"{folder}{os.sep}" for folder in folders)  # even if it is installed
         self._read, self._written = set[str](), set[str]()
-        self._code = {
-            str(file.path) for file in sources_of(plugin.__module__)[:1] if not self._is_interactive
-        }
+        own = [] if self._is_interactive else sources_of(plugin.__module__)[:1]
+        self._code = {str(file.path) for file in own}
         members = [each for base in getattr(plugin, "__mro__", ()) for each in vars(base).values()]
         names = (f.__code__.co_filename for f in (plugin, *members) if hasattr(f, "__code__"))
         self._code |= {name for name in names if self._is_users(name)}

@@ -1,5 +1,6 @@
 """The state of every goal, kept current from the workers' updates."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
@@ -87,7 +88,7 @@ class Progress:
             compiling=len(self._compiling.intersection(running)),
             steps_left=sum(steps for _, steps, _ in packs.values()),
             steps_per_second=self._pace.steps_per_second,
-            seconds_left=round(self._pace.seconds_left(packs)) or None,
+            seconds_left=math.ceil(self._pace.seconds_left(packs)) or None,
         )
 
     def _reason(self, trial_id: str) -> str:
