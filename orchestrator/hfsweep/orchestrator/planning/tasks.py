@@ -2,11 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from hfsweep.orchestrator.spec.metrics import Measure
 from hfsweep.orchestrator.spec.plan import Request
 from hfsweep.trainer import Trial
 from hfsweep.trainer.fit import AnyTrial, Fit
+
+T = TypeVar("T")
+
+
+def _halves(items: tuple[T, ...]) -> list[tuple[T, ...]]:
+    """Empty if there is nothing to divide."""
+    half = len(items) // 2
+    return [items[:half], items[half:]] if half else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,9 +25,7 @@ class TrainTask:
     suspect: bool = False  # it has ended a process
 
     def halves(self) -> list["TrainTask"]:
-        half = len(self.trials) // 2
-        parts = (self.trials[:half], self.trials[half:]) if half else ()
-        return [replace(self, trials=part) for part in parts]
+        return [replace(self, trials=part) for part in _halves(self.trials)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +34,7 @@ class FitTask:
     suspect: bool = False
 
     def halves(self) -> list["FitTask"]:
-        half = len(self.trials) // 2
-        parts = (self.trials[:half], self.trials[half:]) if half else ()
-        return [replace(self, trials=part) for part in parts]
+        return [replace(self, trials=part) for part in _halves(self.trials)]
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,9 +49,7 @@ class ScoreTask:
         return (self.trial,)
 
     def halves(self) -> list["ScoreTask"]:
-        half = len(self.requests) // 2
-        parts = (self.requests[:half], self.requests[half:]) if half else ()
-        return [replace(self, requests=part) for part in parts]
+        return [replace(self, requests=part) for part in _halves(self.requests)]
 
 
 Task = TrainTask | FitTask | ScoreTask

@@ -79,17 +79,6 @@ class Search:
         asked = self.settings.budget
         return min(asked, math.prod(map(len, self.choices))) if self.choices else asked
 
-    def point_at(self, share: float) -> dict[str, Any]:
-        """So far along every axis."""
-        point = {}
-        for name, axis in self.space.items():
-            if isinstance(axis, Range):
-                value = (1 - share) * axis.low + share * axis.high
-                point[name] = round(value) if axis.whole else value
-            else:
-                point[name] = axis[round(share * (len(axis) - 1))]
-        return point
-
     @cached_property
     def example(self) -> Recipe:
         point = {
