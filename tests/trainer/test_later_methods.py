@@ -59,9 +59,9 @@ def test_qlae():
     assert head.values.grad[0].tolist() == pytest.approx([0] * 7 + [-pull, 0, 0], rel=1e-4)
 
 
-def plain_tripod(z, decoder, directions):
+def plain_tripod(z, unrounded, decoder, directions):
     """Multi-information and the Hessian penalty, row by row."""
-    spread, differences = z.std(0, correction=0), z[:, None] - z
+    spread, differences = unrounded.std(0, correction=0), z[:, None] - z
 
     def density(width):
         return torch.distributions.Normal(0, width).log_prob(differences).exp()
@@ -82,9 +82,9 @@ def value_and_gradient(loss, z):
     return loss.item(), *torch.autograd.grad(loss, z, retain_graph=True)
 
 
-def batch_of(term, z, drawn, **more):
+def batch_of(term, z, drawn, logvar=None, **more):
     pixels, draws = torch.zeros(1, len(z), FEATURES), {f"terms.{term.name}": drawn[None]}
-    return Batch(pixels, z[None], None, None, 300, None, draws, {}, **more)
+    return Batch(pixels, z[None], logvar, None, 300, None, draws, {}, **more)
 
 
 @pytest.mark.parametrize("levels", [12, 0])
@@ -92,19 +92,22 @@ def batch_of(term, z, drawn, **more):
 def test_tripod(levels, part):
     term = Tripod(levels=levels, multiinformation=1 - part, hessian=part)
     value, vae, rows, directions = first_step(term)
-    z, decoder = vae.encoder[0](rows)[:, :3].tanh().double(), vae.decoder.double()
+    z = unrounded = vae.encoder[0](rows)[:, :3].tanh().double().requires_grad_()
+    decoder = vae.decoder.double()
     if levels:
         grid = torch.linspace(-1, 1, 12).double()
-        z = grid[abs(z[..., None] - grid).argmin(-1)]
+        z = z + (grid[abs(z[..., None] - grid).argmin(-1)] - z).detach()
     assert directions[:2].abs().unique() == 1
-    expected = FEATURES * plain_tripod(z.requires_grad_(), decoder, directions)[part]
+    expected = FEATURES * plain_tripod(z, unrounded, decoder, directions)[part]
     assert value == pytest.approx(expected.item(), rel=0.02)
 
     def layers(codes):
         return [decoder[:end](codes) for end in (2, 4)]
 
-    found = term.loss(batch_of(term, z, directions, quantized=True, hidden_layers=layers))
-    torch.testing.assert_close(value_and_gradient(found, z), value_and_gradient(expected, z))
+    batch = batch_of(term, z, directions, unrounded[None], quantized=True, hidden_layers=layers)
+    torch.testing.assert_close(
+        value_and_gradient(term.loss(batch), unrounded), value_and_gradient(expected, unrounded)
+    )
 
 
 def test_a_row_whose_directions_meet_no_kink_does_not_blow_up_tripods_penalty():

@@ -36,16 +36,21 @@ class IOSS(Term):
     def loss(self, batch: Batch) -> Tensor:
         low, high = batch.mean.amin(1, keepdim=True), batch.mean.amax(1, keepdim=True)
         rows = (batch.mean - low) / (high - low + 1e-12)
-        first, second = batch.drawn(self).unbind(1)
-        uniform = (first[:, :, None] + second[:, None]).flatten(1, 2)[:, : self.points].frac()
+        first, second = batch.drawn(self).mT.unbind(1)  # with the points last, as loops like them
+        uniform = (first[..., None] + second[:, :, None]).flatten(2)[..., : self.points].frac()
         ranked = rows.sort(1).values  # the box leaves out each latent's two extreme rows
         start, extent = ranked[:, 1:2], ranked[:, -2:-1] - ranked[:, 1:2]
-        points = start.detach() + extent.detach() * uniform
+        points = start.detach().mT + extent.detach().mT * uniform
         # One pair of a point and a row decides, so only that one is computed with a gradient.
-        distances, nearest = torch.cdist(points, rows.detach()).min(-1)
         beyond = self.points - math.ceil(QUANTILE * self.points)
-        at = distances.topk(beyond + 1).indices[:, -1:]
-        row = rows.take_along_dim(nearest.gather(1, at)[..., None], 1)
-        point = start + extent * uniform.take_along_dim(at[..., None], 1)
-        gap: Tensor = (point - row).norm(dim=-1)[:, 0]
+        at = _squared_gaps(points, rows.detach()).topk(beyond + 1).indices[:, None, -1:]
+        point = start + extent * uniform.take_along_dim(at, 2).mT
+        nearest = (point - rows).detach().pow(2).sum(-1, keepdim=True).argmin(1, keepdim=True)
+        gap: Tensor = (point - rows.take_along_dim(nearest, 1)).norm(dim=-1)[:, 0]
         return self.gamma * gap
+
+
+def _squared_gaps(points: Tensor, rows: Tensor) -> Tensor:
+    """From each of `points` [members, latents, points] to the nearest row, by one matrix product."""
+    lengths = rows.pow(2).sum(-1, keepdim=True)
+    return (lengths - 2 * rows @ points).amin(1) + points.pow(2).sum(1)

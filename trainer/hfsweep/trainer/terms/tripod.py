@@ -21,7 +21,7 @@ class Tripod(Term):
     """For any model. Each of its three parts is off at 0."""
 
     name = "tripod"
-    revision = 2
+    revision = 3
     levels: int = Field(12, ge=0, le=256, description="To which each latent is rounded after tanh.")
     multiinformation: PerMember = Field(1e-4, description="Its weight, against a mean over pixels.")
     hessian: PerMember = Field(
@@ -57,7 +57,8 @@ class Tripod(Term):
         return 4 * sizes.batch**2 * sizes.latents
 
     def loss(self, batch: Batch) -> Tensor:
-        spread = (batch.z.var(1, correction=0, keepdim=True) + 1e-12).sqrt()
+        unrounded = batch.logvar  # as the quantiser gives them
+        spread = (unrounded.var(1, correction=0, keepdim=True) + 1e-12).sqrt()
         total = self.multiinformation * multiinformation(batch.z, spread)
         if isinstance(self.hessian, Tensor) or self.hessian:
             total = total + self.hessian * self._hessian_penalty(batch, spread)
