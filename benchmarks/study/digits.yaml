@@ -4,7 +4,6 @@ sweep: study-digits
 data:
   - dataset: digits.npz
     unordered: digit
-    split: true
     correlation: {name: tied, pairs: [[thickness, slant]], sigma: 0.05, floor: 0.01}
 model: {layers: 1}
 train: {lr: 3e-3}
@@ -15,7 +14,10 @@ methods:
   - beta-TCVAE
   - IOSS
   - QLAE
-  - Tripod: {tripod: {multiinformation: [1e-4, 1e-3, 1e-2], hessian: [1e-4, 1e-2]}}
+  - Tripod:
+      tripod:
+        multiinformation: {around: 1e-3, factor: 10, limits: [1e-7, 10]}
+        hessian: {around: 1e-3, factor: 10, limits: [1e-7, 10]}
   - sparse autoencoder
   - PCA
   - ICA

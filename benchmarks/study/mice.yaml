@@ -2,5 +2,4 @@ extends: hydraulic.yaml
 sweep: study-mice
 data:
   - dataset: mice-proteins
-    split: true
     correlation: {name: tied, pairs: [[genotype, behavior]], sigma: 0.2, floor: 0.1}

@@ -3,7 +3,6 @@ extends: digits.yaml
 sweep: study-spoken-digits
 data:
   - dataset: spoken-digits.npz
-    split: true
     order:
       digit: [zero, one, two, three, four, five, six, seven, eight, nine]
       speaker: [speaker1, speaker2, speaker3, speaker4, speaker5, speaker6]
