@@ -97,3 +97,25 @@ def test_weights_that_transformers_leaves_random_are_never_used(files):
     Path("vit/config.json").write_text(json.dumps(config | {"num_hidden_layers": 2}))
     with pytest.raises(InputError, match="would be random"):
         sweep_of("vit")
+
+
+@pytest.mark.parametrize("kind", ["ViTMAE", "ViTMSN", "IJepa"])
+def test_models_without_a_pooler(kind, files):
+    import transformers
+
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2, "image_size": 32}
+    config = getattr(transformers, f"{kind}Config")(num_hidden_layers=1, patch_size=8, **sizes)
+    model = transformers.AutoModel.from_config(config).eval()
+    processor = transformers.ViTImageProcessor(size={"height": 32, "width": 32})
+    for part in (model, processor):
+        part.save_pretrained("net")
+    model.config.mask_ratio = 0  # MAE's features are of the whole image
+    pictures = [Image.open(file) for file in files]
+    with torch.inference_mode():
+        tokens = model(**processor(pictures, return_tensors="pt")).last_hidden_state.numpy()
+    expected = tokens.mean(1) if kind == "IJepa" else tokens[:, 0]
+    assert features_of("net") == pytest.approx(expected, abs=1e-5)
+    best = SweepResults(summary_of(sweep_of("net"))).best()
+    best.export("encoder.pt2")
+    codes = torch.export.load("encoder.pt2").module()(torch.tensor(np.asarray(pictures[0]))[None])
+    assert codes.numpy() == pytest.approx(best.encode(expected[:1]), abs=0.05)

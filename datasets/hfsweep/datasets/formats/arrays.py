@@ -14,6 +14,10 @@ BLOCK_BYTES = 32 << 20
 MOST_VALUES = 250_000_000  # of what is read at once: one image, or codes or factors
 
 
+def row_number(row: int) -> str:
+    return f"row {row} (from 0)"
+
+
 @dataclass(frozen=True)
 class StoredArray:
     name: str
@@ -21,9 +25,16 @@ class StoredArray:
     dtype: np.dtype
     blocks: Callable[[], Iterator[Array]]
     columns: tuple[str, ...] = ()  # the names along its second axis, if the file gives them
-    place: Callable[[int], str] = "row {} (from 0)".format
+    place: Callable[[int], str] = row_number
+    of_cells: bool = False  # its format is one for sequenced cells, whose whole numbers are counts
+    problem: str = ""  # why it cannot be read
+
+    def require_readable(self) -> None:
+        if self.problem:
+            raise InputError(f"{self.name!r} {self.problem}")
 
     def whole(self) -> Array:
+        self.require_readable()
         if math.prod(self.shape) > MOST_VALUES:  # a header can declare more than its file holds
             sides = " x ".join(f"{side:,}" for side in self.shape)
             raise InputError(
@@ -32,6 +43,11 @@ class StoredArray:
         if 0 in self.shape:
             return np.empty(self.shape, self.dtype)
         return np.concatenate(list(self.blocks()))
+
+
+def unreadable(name: str, problem: str) -> StoredArray:
+    """It keeps its name, so that no other array is taken in its place."""
+    return StoredArray(name, (0,), np.dtype(object), lambda: iter(()), problem=problem)
 
 
 def rows_at_once(shape: tuple[int, ...], dtype: np.dtype) -> int:

@@ -11,6 +11,7 @@ import pyarrow as pa
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import NO_LABEL, NO_NUMBER, tells_apart
+from hfsweep.datasets.formats.arrays import row_number
 from hfsweep.datasets.formats.numerals import Ambiguous, decimal_mark, is_number, number
 
 LARGEST = 1e30  # differences and sums of such values still fit in float32
@@ -30,7 +31,7 @@ def as_floats(cells: pa.Array) -> Array:
 class Column:
     name: str
     cells: pa.Array
-    place: Callable[[int], str] = "row {} (from 0)".format
+    place: Callable[[int], str] = row_number
     decimal: str | None = "."  # the mark in the rest of its file; None if that does not show
     is_index: bool = False  # the file says that it names the rows
     is_categorical: bool = False  # the file says that its values are classes

@@ -10,3 +10,4 @@ from hfsweep.datasets.formats.table import Table
 class Contents:
     arrays: dict[str, StoredArray] = field(default_factory=dict)
     table: Table | None = None  # beside arrays, it has a row for each of theirs
+    notes: tuple[str, ...] = ()

@@ -5,10 +5,11 @@ import csv
 import gzip
 import io
 import lzma
+import shutil
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
@@ -44,15 +45,37 @@ COMPRESSIONS: dict[str, Callable[[Path], Any]] = {
 }
 
 
+class Text(NamedTuple):
+    path: Path
+    name: str  # in messages
+    separators: str  # those that it may have
+
+
 class Layout(NamedTuple):
     line: int  # of the header
     separator: str
     names: list[str]
     below: list[list[str]]  # the first rows
+    is_short: bool = False  # the header has no cell for the first column
+
+
+def format_of(path: Path) -> str:
+    """Its suffix, or the one before that of a compression."""
+    return (Path(path.stem) if path.suffix.lower() in COMPRESSIONS else path).suffix.lower()
+
+
+def open_bytes(path: Path) -> Any:
+    unpack = COMPRESSIONS.get(path.suffix.lower())
+    return unpack(path) if unpack else path.open("rb")
 
 
 def read(path: Path, hints: Hints, stack: ExitStack) -> Contents:
-    layout = _find_layout(path, hints)
+    separators = ",;\t|" + (" " if ".txt" in map(str.lower, path.suffixes) else "")
+    return read_text(Text(path, str(path), separators), hints, stack)
+
+
+def read_text(text: Text, hints: Hints, stack: ExitStack) -> Contents:
+    layout = _find_layout(text, hints)
     names, separator = tidy_names(layout.names), layout.separator
     cells = (cell for row in layout.below for cell in row[:200])
     decimal = (
@@ -60,47 +83,53 @@ def read(path: Path, hints: Hints, stack: ExitStack) -> Contents:
     )
 
     def place(row: int) -> str:
-        return f"{path}:{next(islice(_body(path, layout), row, None))[0]}"
+        return f"{text.name}:{next(islice(_body(text.path, layout), row, None))[0]}"
 
     def batches() -> Iterator[Sequence[pa.Array]]:
-        try:
-            yield from _batches(path, layout, hints)
-        except pa.ArrowInvalid:
-            _explain_bad_row(path, layout)
-            raise
+        done = 0
+        # PyArrow has no `skipinitialspace`, and stops at a blank row with too few separators.
+        if separator != " " and not _is_padded(text.path, layout):
+            with suppress(pa.ArrowInvalid), _unpacked(text.path, hints) as plain:
+                for batch in _batches(plain, layout):
+                    done += len(batch[0])
+                    yield batch
+                return
+        with hints.scratch_path() as rest:
+            with rest.open("w", encoding="utf-8", newline="") as file:
+                csv.writer(file).writerows(islice(_whole_rows(text, layout), done, None))
+            if rest.stat().st_size:
+                yield from _batches(rest, layout._replace(line=0, separator=","))
 
     if not layout.below:
         raise InputError("it has no rows below its header; check that it was saved whole")
     return Contents(table=read_table(names, batches, hints, stack, place, decimal))
 
 
-def _batches(path: Path, layout: Layout, hints: Hints) -> Iterator[Sequence[pa.Array]]:
+@contextmanager
+def _unpacked(path: Path, hints: Hints) -> Iterator[Path]:
+    if path.suffix.lower() not in COMPRESSIONS:
+        yield path
+        return
+    with hints.scratch_path() as copy:
+        with open_bytes(path) as source, copy.open("wb") as file:
+            shutil.copyfileobj(source, file)
+        yield copy
+
+
+def _batches(path: Path, layout: Layout) -> Iterator[Sequence[pa.Array]]:
+    """PyArrow gets no Python file or callback. Its thread that reads ahead outlives an error, and
+    would abort or hang the process by calling into Python as that exits."""
     keys = [str(at) for at in range(len(layout.names))]
-    with ExitStack() as stack:
-        source, separator, skipped = (
-            stack.enter_context(_bytes(path)),
-            layout.separator,
-            layout.line,
-        )
-        if separator == " " or _is_padded(path, layout):  # PyArrow has no `skipinitialspace`
-            source, separator, skipped = stack.enter_context(hints.scratch_file()), ",", 0
-            text = io.TextIOWrapper(source, "utf-8", newline="", write_through=True)
-            csv.writer(text).writerows(cells for _, cells in _body(path, layout))
-            source.seek(0)
-        block_size = max(BLOCK_BYTES, 50 * sum(len(cell) + 3 for cell in layout.below[0]))
-        reader = arrow_csv.open_csv(
-            source,
-            arrow_csv.ReadOptions(
-                use_threads=False, block_size=block_size, skip_rows=skipped, column_names=keys
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=separator,
-                newlines_in_values=True,
-                invalid_row_handler=lambda row: "error" if row.text.strip(',;|" \t') else "skip",
-            ),
-            arrow_csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
-        )
-        for batch in stack.enter_context(reader):
+    block_size = max(BLOCK_BYTES, 50 * sum(len(cell) + 3 for cell in layout.below[0]))
+    with arrow_csv.open_csv(
+        path,
+        arrow_csv.ReadOptions(
+            use_threads=False, block_size=block_size, skip_rows=layout.line, column_names=keys
+        ),
+        arrow_csv.ParseOptions(delimiter=layout.separator, newlines_in_values=True),
+        arrow_csv.ConvertOptions(column_types=dict.fromkeys(keys, pa.string())),
+    ) as reader:
+        for batch in reader:
             # In a file of one column, an empty cell in quotes is a missing value.
             if len(batch := _without_empty_rows(batch) if keys[1:] else batch):
                 yield batch.columns
@@ -120,20 +149,22 @@ def _is_padded(path: Path, layout: Layout) -> bool:
         return any(f'{layout.separator} "' in line for line in islice(file, HEADER_WITHIN))
 
 
-def _explain_bad_row(path: Path, layout: Layout) -> None:
-    for line, cells in _body(path, layout):
-        if len(cells) != len(layout.names):
+def _whole_rows(text: Text, layout: Layout) -> Iterator[list[str]]:
+    for line, cells in _body(text.path, layout):
+        if len(cells) == len(layout.names):
+            yield cells
+        elif "".join(cells).strip(',;|" \t'):
             count = "fewer" if len(cells) < len(layout.names) else "more"
             raise InputError(
-                f"{path}:{line}: this row has {count} cells than the header has names; "
+                f"{text.name}:{line}: this row has {count} cells than the header has names; "
                 "look for a missing or a stray separator"
             )
 
 
-def _find_layout(path: Path, hints: Hints) -> Layout:
+def _find_layout(text: Text, hints: Hints) -> Layout:
     """The header is the first row that the hints accept, or else the first with a name for each column."""
-    hinted, full = list[Layout](), list[Layout]()
-    for separator in ",;\t|" + (" " if ".txt" in map(str.lower, path.suffixes) else ""):
+    path, hinted, full = text.path, list[Layout](), list[Layout]()
+    for separator in text.separators:
         # Cells of another kind of file may hold spaces, so spaces separate only where nothing else does.
         if separator == " " and any(len(each.names) > 1 for each in (*hinted, *full)):
             break
@@ -144,11 +175,15 @@ def _find_layout(path: Path, hints: Hints) -> Layout:
         usual = max(widths, key=lambda width: (widths[width], width), default=0)
         for index, (line, names) in enumerate(top):
             below = [cells for _, cells in top[index + 1 :]]
-            layout = Layout(line, separator, _header(names, below, separator), below)
+            layout = _layout(line, separator, names, below)
             if hints.is_header([" ".join(name.split()).casefold() for name in layout.names]):
                 hinted.append(layout)
                 break
-            if 1 < usual <= min(_width(layout.names), sum(map(bool, layout.names)) + 1):
+            if (
+                1
+                < usual
+                <= min(_width(layout.names), sum(map(bool, layout.names)) + 1 + _margin(layout))
+            ):
                 full.append(layout)
     if not hinted and not full:
         with _text(path) as file:
@@ -160,33 +195,62 @@ def _find_layout(path: Path, hints: Hints) -> Layout:
                 )
         (line, names), *rows = islice(_rows(path, ","), HEADER_WITHIN)  # a single column
         full.append(Layout(line, ",", names, [cells for _, cells in rows]))
-    layout = min(hinted or full, key=lambda each: (each.line, -len(each.names)))
+    layout = min(hinted or full, key=lambda each: (each.line, -len(each.names), each.is_short))
+    if layout.is_short and not _has_row_names(path, layout):
+        raise InputError(
+            f"{text.name}:{layout.line}: this header has one name fewer than the rows have cells. If the "
+            f"first column holds row names, begin the header with id{layout.separator} and otherwise "
+            "look for a missing name or a stray separator"
+        )
     given = [name for name in layout.names if name]
     numbers = [name for name in given if is_number(name)]
     counts = numbers == list(map(str, range(len(numbers))))  # as pandas names columns
-    if not hinted and 2 * len(numbers) > len(given) and not counts and layout.names[0]:
+    if (
+        not hinted
+        and 2 * len(numbers) > len(given)
+        and not counts
+        and layout.names[_margin(layout)]
+    ):
         raise InputError(
-            f"{path}:{layout.line}: this row holds numbers; put a row of column names above it"
+            f"{text.name}:{layout.line}: this row holds numbers; put a row of column names above it"
         )
     return layout
 
 
-def _header(names: list[str], below: list[list[str]], separator: str) -> list[str]:
-    """A name for each cell of the rows below."""
+def _layout(line: int, separator: str, names: list[str], below: list[list[str]]) -> Layout:
+    """With a name for each cell of the rows below."""
     if names[0].startswith("# ") or (names[0] == "#" and separator == " "):  # as np.savetxt writes
         names = names[1:] if names[0] == "#" else [names[0][2:], *names[1:]]
     if not (below and any(names)):
-        return names or ["#"]
+        return Layout(line, separator, names or ["#"], below)
     first = [row[0] for row in below]
     # As in CelebA's lists and R's tables, the column of row names may have no name.
     is_one_short = {*map(_width, below)} == {_width(names) + 1} and len({*first}) == len(first)
-    if is_one_short and not any(map(is_number, names)):
-        has_values = any(map(is_number, below[0])) or "." in first[0]
-        counts = first == [str(row + 1) for row in range(len(first))]
-        if has_values and (separator in " \t" or counts or not is_number(first[0])):
-            names = ["", *names]
+    has_values = any(map(is_number, below[0])) or "." in first[0]
+    is_short = is_one_short and has_values and not any(map(is_number, names))
+    names = ["", *names] if is_short else names
     width = _width(names)
-    return names[:width] + [""] * (len(below[0]) - width if _width(below[0]) <= width else 0)
+    names = names[:width] + [""] * (len(below[0]) - width if _width(below[0]) <= width else 0)
+    return Layout(line, separator, names, below, is_short)
+
+
+def _has_row_names(path: Path, layout: Layout) -> bool:
+    """Under a short header, numbers may also be a measurement, or what precedes a decimal comma."""
+    first = [row[0] for row in layout.below]
+    counts = first == [str(row + 1) for row in range(len(first))]
+    if layout.separator in " \t" or counts or not is_number(first[0]):
+        return True
+    with _text(path) as file:
+        is_quoted = next(islice(file, layout.line - 1, None)).startswith('"')  # as R writes it
+    may_be_fractions = layout.separator == "," and len(layout.names) == 2
+    may_be_fractions &= all(row[1].isdecimal() for row in layout.below)
+    return is_quoted and all(map(str.isdecimal, first)) and not may_be_fractions
+
+
+def _margin(layout: Layout) -> int:
+    """The number of empty columns to the left of the table."""
+    rows = layout.names, *layout.below
+    return min(next(at for at, cell in enumerate(row) if cell) for row in rows)
 
 
 def _width(cells: list[str]) -> int:
@@ -206,10 +270,5 @@ def _rows(path: Path, separator: str) -> Iterator[Row]:
                 yield reader.line_num, cells
 
 
-def _bytes(path: Path) -> Any:
-    unpack = COMPRESSIONS.get(path.suffix.lower())
-    return unpack(path) if unpack else path.open("rb")
-
-
 def _text(path: Path) -> IO[str]:
-    return io.TextIOWrapper(_bytes(path), "utf-8-sig")
+    return io.TextIOWrapper(open_bytes(path), "utf-8-sig")

@@ -1,23 +1,47 @@
-"""Opening a file of any format."""
+"""Opening a file of any format, or a folder that stands for one."""
 
 import csv
 import lzma
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import h5py
 import pyarrow as pa
 
+from hfsweep.core.component import installed
 from hfsweep.core.errors import InputError, prefixed
-from hfsweep.datasets.formats import anndata, delimited, hdf5, matlab, npz, parquet
+from hfsweep.datasets.formats import (
+    anndata,
+    delimited,
+    hdf5,
+    matlab,
+    npz,
+    parquet,
+    shards,
+    tenx,
+    workbook,
+)
 from hfsweep.datasets.formats.contents import Contents
+from hfsweep.datasets.formats.delimited import format_of
+from hfsweep.datasets.formats.images import files_below, is_image_name
 from hfsweep.datasets.formats.table import Hints
 
-TABLES = {
+__all__ = ["TABLES", "folder_adapter", "format_of", "open_file"]
+Adapter = Callable[[Path, Hints, ExitStack], Contents]
+
+
+def _read_hdf5(path: Path, hints: Hints, stack: ExitStack) -> Contents:
+    file = stack.enter_context(h5py.File(path))
+    return (tenx.read_hdf5 if tenx.groups_in(file) else hdf5.read)(file, hints)
+
+
+TABLES: dict[str, Adapter] = {
     **dict.fromkeys((".csv", ".tsv", ".txt", ".tab"), delimited.read),
-    **dict.fromkeys((".parquet", ".pq"), parquet.read),
+    **dict.fromkeys(shards.SUFFIXES, parquet.read),
+    **dict.fromkeys(workbook.SUFFIXES, workbook.read),
     ".jsonl": parquet.read_json_lines,
 }
 ADAPTERS = TABLES | {
@@ -25,35 +49,50 @@ ADAPTERS = TABLES | {
     ".npy": npz.read_one,
     ".h5ad": anndata.read,
     ".mat": matlab.read,
-    **dict.fromkeys((".h5", ".hdf5", ".hdf"), hdf5.read),
+    **dict.fromkeys((".h5", ".hdf5", ".hdf"), _read_hdf5),
 }
+GROUP = "hfsweep.formats"  # of entry points, for the adapters that need torch
 DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, csv.Error, pa.ArrowException),
     *(EOFError, OSError, ValueError),
 )
 
 
-def format_of(path: Path) -> str:
-    """Its suffix, or the one before that of a compression."""
-    is_compressed = path.suffix.lower() in delimited.COMPRESSIONS
-    return (Path(path.stem) if is_compressed else path).suffix.lower()
+def folder_adapter(folder: Path) -> Adapter | None:
+    """None for a folder of images, which may have tables too."""
+    if tenx.matrices_in(folder):
+        return tenx.read_folder
+    files = files_below(folder)
+    if shards.files_in(folder, files) and not any(is_image_name(file.name) for file in files):
+        return parquet.read_folder
+    return None
+
+
+def _file_adapter(path: Path) -> Adapter:
+    if not path.is_file():
+        raise InputError(f"{path}: no such file; check the path")
+    suffix, others = format_of(path), {f".{n}": point for n, point in installed(GROUP).items()}
+    if suffix == ".mtx":
+        raise InputError(f"{path} is one of 10x Genomics' three files; give the path of its folder")
+    adapter: Adapter | None = others[suffix].load() if suffix in others else ADAPTERS.get(suffix)
+    if not (adapter := adapter or (_read_hdf5 if h5py.is_hdf5(path) else None)):
+        raise InputError(
+            f"{path}: this kind of file is not supported; hfsweep reads {', '.join([*ADAPTERS, *others])}, "
+            "and folders of images, of Parquet files or from 10x Genomics"
+        )
+    if suffix != path.suffix.lower() and adapter is not delimited.read:
+        raise InputError(f"{path} is compressed; unpack it first")
+    return adapter
 
 
 @contextmanager
 def open_file(path: Path, hints: Hints) -> Iterator[Contents]:
     """Inside, bad input and damage are reported with the file's name."""
-    if not path.is_file():
-        raise InputError(f"{path}: no such file; check the path")
-    suffix = format_of(path)
-    if suffix in (".xlsx", ".xls", ".ods"):
-        raise InputError(f"{path} is a workbook; save it as 'CSV UTF-8'")
-    adapter = ADAPTERS.get(suffix) or (hdf5.read if hdf5.is_hdf5(path) else None)
-    if adapter is None:
+    adapter = (path.is_dir() and folder_adapter(path)) or _file_adapter(path)
+    if hints.sheet and adapter is not workbook.read:
         raise InputError(
-            f"{path}: this kind of file is not supported; hfsweep reads folders of images, and {', '.join(ADAPTERS)}"
+            f"{path} is no workbook, so it has no sheet {hints.sheet}; remove that key"
         )
-    if suffix != path.suffix.lower() and adapter is not delimited.read:
-        raise InputError(f"{path} is compressed; unpack it first")
     try:
         with prefixed(path), ExitStack() as stack:
             yield adapter(path, hints, stack)
@@ -62,6 +101,7 @@ def open_file(path: Path, hints: Hints) -> Iterator[Contents]:
     except DAMAGE as error:
         if isinstance(error, InputError) or getattr(error, "errno", None):
             raise  # already explained, or the machine's fault, such as a full disk
-        raise InputError(
-            f"{path} is not a whole {suffix} file: {error!s:.300}; copy or save it again"
-        ) from error
+        problem = (
+            "holds a damaged file" if path.is_dir() else f"is not a whole {format_of(path)} file"
+        )
+        raise InputError(f"{path} {problem}: {error!s:.300}; copy or save it again") from error

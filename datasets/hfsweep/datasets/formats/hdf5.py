@@ -1,27 +1,56 @@
 """HDF5 files, whose arrays go by their paths."""
 
-from contextlib import ExitStack
-from pathlib import Path
+from typing import Any
 
 import h5py
 import numpy as np
 
-from hfsweep.datasets.formats.arrays import StoredArray, sliced
+from hfsweep.core.types import Array
+from hfsweep.datasets.formats import sparse
+from hfsweep.datasets.formats.arrays import StoredArray, sliced, unreadable
 from hfsweep.datasets.formats.contents import Contents
 from hfsweep.datasets.formats.table import Hints
 
-is_hdf5 = h5py.is_hdf5
 
-
-def read(path: Path, hints: Hints, stack: ExitStack) -> Contents:
-    file = stack.enter_context(h5py.File(path))
-    return Contents({name: array_of(name, each) for name, each in datasets_in(file).items()})
-
-
-def datasets_in(file: h5py.File) -> dict[str, h5py.Dataset]:
+def read(file: h5py.File, hints: Hints) -> Contents:
     names: list[str] = []
     file.visit(names.append)
-    return {name: file[name] for name in names if isinstance(file[name], h5py.Dataset)}
+    matrices = {name for name in names if is_sparse(file[name])}
+    arrays = {}
+    for name in names:
+        if name in matrices:
+            arrays[name] = sparse_of(name, file[name], hints)
+        elif isinstance(file[name], h5py.Dataset) and name.rpartition("/")[0] not in matrices:
+            arrays[name] = array_of(name, file[name])
+    return Contents(arrays)
+
+
+def attribute(node: Any, *keys: str) -> Any:
+    """The first of these that it has, or None. Julia and R write text as bytes of a fixed length."""
+    value = next((node.attrs[key] for key in keys if key in node.attrs), None)
+    if isinstance(value, h5py.Empty):
+        return None
+    values = np.asarray(value)
+    return (np.char.decode(values) if values.dtype.kind == "S" else values).tolist()
+
+
+def is_sparse(node: Any) -> bool:
+    return isinstance(node, h5py.Group) and {*node} >= sparse.PARTS
+
+
+def sparse_of(name: str, group: h5py.Group, hints: Hints) -> StoredArray:
+    """As AnnData writes it, or h5sparse, which AnnData once used."""
+    kind = attribute(group, "encoding-type", "h5sparse_format")
+    shape = tuple(attribute(group, "shape", "h5sparse_shape") or ())
+    if len(shape) == 2 and kind in ("csr", "csr_matrix"):
+        return sparse.by_row(name, group, shape)
+    if len(shape) == 2 and kind in ("csc", "csc_matrix"):
+        return sparse.by_column(name, group, shape, hints)
+    return unreadable(name, "is sparse, but does not give its shape and order; save it again")
+
+
+def values_of(dataset: h5py.Dataset) -> Array:
+    return array_of(dataset.name, dataset).whole()
 
 
 def array_of(name: str, dataset: h5py.Dataset) -> StoredArray:

@@ -6,10 +6,10 @@ columns are kept whole, as they were written.
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from tempfile import TemporaryFile
+from tempfile import TemporaryDirectory, TemporaryFile
 from typing import IO
 from unicodedata import normalize
 
@@ -20,7 +20,7 @@ from pyarrow import compute
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import NO_LABEL
-from hfsweep.datasets.formats.arrays import StoredArray, rows_at_once
+from hfsweep.datasets.formats.arrays import StoredArray, row_number, rows_at_once
 from hfsweep.datasets.formats.column import LARGEST, Column, as_floats, is_quantity
 
 Batches = Callable[[], Iterator[Sequence[pa.Array]]]  # each has some rows of every column
@@ -35,9 +35,16 @@ class Hints:
     ignored: frozenset[str] = frozenset()  # columns, in lower case, that may hold anything
     dtype: type = np.float64  # of the other columns
     scratch: Path | None = None
+    sheet: str | None = None  # of a workbook
+    observations: str | None = None  # as the spec has it
 
     def scratch_file(self) -> IO[bytes]:
         return TemporaryFile(dir=self.scratch)
+
+    @contextmanager
+    def scratch_path(self) -> Iterator[Path]:
+        with TemporaryDirectory(dir=self.scratch) as folder:
+            yield Path(folder, "copy")
 
 
 @dataclass(frozen=True)
@@ -45,7 +52,7 @@ class Table:
     names: list[str]
     rows: int
     kept: dict[str, Column]
-    place: Callable[[int], str] = "row {} (from 0)".format
+    place: Callable[[int], str] = row_number
     plain: dict[str, int] = field(default_factory=dict)  # each one's column in the scratch file
     read_plain: Callable[[int, int], Array] = lambda start, stop: np.empty((stop - start, 0))
     empty: frozenset[str] = frozenset()  # the columns without any value
@@ -100,7 +107,7 @@ def read_table(
     batches: Batches,
     hints: Hints,
     stack: ExitStack,
-    place: Callable[[int], str] = "row {} (from 0)".format,
+    place: Callable[[int], str] = row_number,
     decimal: str | None = ".",
     indexes: Collection[str] = (),
 ) -> Table:

@@ -57,8 +57,10 @@ def read_code_file(path: Path, codes: Sequence[str] = (), factors: Sequence[str]
     hints = Hints(is_header, lambda name: name.casefold() in labels or not is_code(name))
     with open_file(path, hints) as contents:
         if contents.arrays or not contents.table:
-            return _of_arrays(contents, codes, labels)
-        return _of_table(contents.table, codes, factors)
+            file = _of_arrays(contents, codes, labels)
+        else:
+            file = _of_table(contents.table, codes, factors)
+    return replace(file, notes=[*contents.notes, *file.notes])
 
 
 def codes_of_rows(source: Source, path: Path, array: str | None = None) -> Array:

@@ -30,18 +30,25 @@ class Listing:
     columns: Columns
 
 
-def list_images(folder: Path, table: Path | None, pattern: str | None, notes: list[str]) -> Listing:
+def list_images(
+    folder: Path,
+    table: Path | None,
+    pattern: str | None,
+    notes: list[str],
+    sheet: str | None = None,
+) -> Listing:
     files = [path.relative_to(folder).as_posix() for path in files_below(folder)]
     if broken := [name for name in files if not (folder / name).exists()]:
         notes.append(f"left out, as their links lead nowhere: {_counted(broken, 'files')}")
     files = [name for name in files if name not in {*broken}] if broken else files
     images, rest = ([n for n in files if is_image_name(n) == wanted] for wanted in (True, False))
     if not images:
-        inside = [name for name in rest if format_of(Path(name)) in TABLES]
-        advice = f"; give the path of one table, such as {inside[0]}" if inside else ""
-        raise InputError(f"{folder} holds no images{advice}")
+        raise InputError(
+            f"{folder} holds no images, Parquet files or 10x matrix. If one file or folder in it has "
+            "all your rows, give its path; if they are spread over several tables, join those first"
+        )
     tables = [(table, "")] if table else []
-    listing = _listed(folder, tables, images, notes) if table else None
+    listing = _listed(folder, tables, images, notes, sheet) if table else None
     for name in OWN_TABLES if listing is None else ():
         found = {str(path.parent): path for path in map(Path, rest) if path.name.lower() == name}
         bases = ["."] if "." in found else [b for b in found if Path(b).name.casefold() in SPLITS]
@@ -125,13 +132,19 @@ def _by_pattern(listing: Listing, pattern: str, notes: list[str]) -> Listing:
 
 
 def _listed(
-    folder: Path, tables: list[tuple[Path, str]], images: list[str], notes: list[str]
+    folder: Path,
+    tables: list[tuple[Path, str]],
+    images: list[str],
+    notes: list[str],
+    sheet: str | None = None,
 ) -> Listing:
     """Each table comes with the subfolder that its names start from."""
     paths: list[str] = []
     parts: list[dict[str, Column]] = []
     for table, base in tables:
-        columns = read_labels(table, lambda names: bool({*names} & {*FILE_COLUMNS}), notes, None)
+        columns = read_labels(
+            table, lambda names: bool({*names} & {*FILE_COLUMNS}), notes, None, sheet
+        )
         part, files = dict(columns.offered), _column_of_files(table, columns)
         inside = [path for path in images if base in ("", ".") or path.startswith(f"{base}/")]
         finder, first_rows = Finder(inside), dict[int, int]()

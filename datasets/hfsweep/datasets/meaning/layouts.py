@@ -44,6 +44,9 @@ def with_parts_joined(arrays: Arrays) -> tuple[dict[str, StoredArray], int | Non
             joined[name if False in each else each[True].name] = next(iter(each.values()))
             continue
         train, test = each[False], each[True]
+        if train.problem or test.problem:
+            joined[name] = train if train.problem else test
+            continue
         if train.shape[1:] != test.shape[1:]:
             raise InputError(
                 f"{train.name!r} has shape {train.shape}, but {test.name!r} has {test.shape}; "
@@ -72,6 +75,7 @@ def observed_array(arrays: Arrays, given: str | None) -> str:
         return choose("array", given, arrays)
     labels = first_of(LABELS, arrays)
     rest = [name for name, each in arrays.items() if len(each.shape) > 1 and name != labels]
+    rest = rest or [name for name, each in arrays.items() if each.problem]  # to say what it is
     if found := first_of(OBSERVATIONS, arrays) or (rest[0] if len(rest) == 1 else None):
         return found
     raise InputError(
@@ -126,6 +130,7 @@ def array_columns(arrays: Arrays, rows: int, wanted: Collection[str]) -> tuple[C
 
 
 def _per_row(array: StoredArray, rows: int, axes: int) -> Array:
+    array.require_readable()
     if array.shape[0] != rows or math.prod(array.shape[axes:]) > 1:
         raise InputError(
             f"{array.name!r} has shape {array.shape}, but there are {rows:,} rows; "

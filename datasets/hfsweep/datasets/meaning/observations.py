@@ -12,7 +12,7 @@ from hfsweep.core.types import Array
 from hfsweep.datasets.formats.arrays import StoredArray
 from hfsweep.datasets.formats.column import Column
 from hfsweep.datasets.formats.contents import Contents
-from hfsweep.datasets.formats.files import open_file
+from hfsweep.datasets.formats.files import folder_adapter, open_file
 from hfsweep.datasets.formats.images import holds_images, pictures_at, pictures_in
 from hfsweep.datasets.formats.table import Hints, Table
 from hfsweep.datasets.meaning import layouts, tables
@@ -36,10 +36,11 @@ class Meaning:
 def interpret(path: Path, reading: Reading, scratch: Path | None = None) -> Iterator[Meaning]:
     """The observations can be read inside. `reading.labels` must be a path that exists."""
     notes: list[str] = []
-    if path.is_dir():
+    if path.is_dir() and not folder_adapter(path):
         _refuse(
             reading, path, "a folder", "observations", "kind", "rows", "missing", "factor_sizes"
         )
+        _refuse(reading, path, "a folder", "sheet")
         yield _of_folder(path, reading, notes)
         return
     _refuse(reading, path, "a file", "names")
@@ -48,7 +49,9 @@ def interpret(path: Path, reading: Reading, scratch: Path | None = None) -> Iter
     def is_header(names: list[str]) -> bool:
         return bool(wanted & {*names})
 
-    labels = reading.labels and tables.read_labels(reading.labels, is_header, notes, scratch)
+    labels = reading.labels and tables.read_labels(
+        reading.labels, is_header, notes, scratch, reading.labels_sheet
+    )
     named = reading.named_columns() | {*map(str.casefold, labels.every if labels else ()), "split"}
 
     ignored = frozenset(name.strip().casefold() for name in reading.ignore)
@@ -58,8 +61,10 @@ def interpret(path: Path, reading: Reading, scratch: Path | None = None) -> Iter
 
     # A factor of another file says nothing of this one's header, and may be one of its cells.
     hints = Hints(is_label=is_label, ignored=ignored, dtype=np.float32, scratch=scratch)
+    hints = replace(hints, sheet=reading.sheet, observations=reading.observations)
     hints = hints if labels else replace(hints, is_header=is_header)
     with open_file(path, hints) as contents, ExitStack() as stack:
+        notes += contents.notes
         meaning = _of_file(contents, reading, labels or None, notes, hints, stack)
         if meaning.are_images:
             _refuse(reading, "it", "images", "missing")
@@ -77,7 +82,7 @@ def _refuse(reading: Reading, what: object, kind: str, *keys: str) -> None:
 
 
 def _of_folder(folder: Path, reading: Reading, notes: list[str]) -> Meaning:
-    listing = list_images(folder, reading.labels, reading.names, notes)
+    listing = list_images(folder, reading.labels, reading.names, notes, reading.labels_sheet)
 
     def labels(rows: Array | None) -> Labels:
         found = labels_of(listing.columns, reading)
@@ -132,6 +137,7 @@ def _of_arrays(
         arrays, training = layouts.with_parts_joined(arrays)
     key = layouts.observed_array(arrays, reading.observations)
     observed = arrays[key]
+    observed.require_readable()
     if reading.rows == "columns":
         observed = tables.transposed(observed, stack.enter_context(hints.scratch_file()), ())
     else:

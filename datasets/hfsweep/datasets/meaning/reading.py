@@ -16,7 +16,7 @@ FOR_IMAGES = ("size", "fit", "channels", "pixel_range", "background")
 class Reading(Config):
     observations: str | None = Field(
         None,
-        description="The array, or the column of images, that is observed, such as `layers/counts`. "
+        description="The array, or the column of images or of lists, that is observed, such as `layers/counts`. "
         "Default: `images`, `observations`, `X`, or the only one.",
     )
     kind: Literal["images", "vectors"] | None = Field(
@@ -37,6 +37,10 @@ class Reading(Config):
         None,
         description="Another file with the labels. Rows are matched by name if both have names.",
     )
+    sheet: Name | None = Field(
+        None, description="Of a workbook. Default: the only sheet that holds a table."
+    )
+    labels_sheet: Name | None = Field(None, description="The same for the file of `labels`.")
     names: str | None = Field(
         None, description="Labels in the images' file names, such as `obj{object}__{pose}.png`."
     )

@@ -87,7 +87,7 @@ def survey(path: Path, reading: Reading) -> Survey:
         if is_discrete(labels[name]) and 2 < labels[name].distinct <= MAX_CLASSES
     ]
     measured = [at for at, name in enumerate(observed.columns) if name not in odd]
-    are_counts = _are_counts(sample[:, measured] if odd else sample, path)
+    are_counts = _are_counts(sample[:, measured] if odd else sample, observed.of_cells)
     left_in = tuple(name for name in odd if name not in (*factors.names, *group.names))
     texts = tuple(
         name
@@ -188,11 +188,11 @@ def _factors(labels: dict[str, Column], inputs: Collection[str]) -> Choice:
     return Choice(tuple(labels))
 
 
-def _are_counts(sample: Array, path: Path) -> bool:
+def _are_counts(sample: Array, of_cells: bool) -> bool:
     """Pixels and answers on a scale are whole numbers too, but they have a fixed top."""
     known = sample[~np.isnan(sample)]
     if not known.size or known.min() < 0 or (known % 1).any() or known.max() <= 1:
         return False
     is_sparse = sample.shape[1] >= 20 and (known == 0).mean() > 0.01
     has_tail = known.max() > 20 and known.max() != 255 and (known == known.max()).mean() < 1e-3
-    return path.suffix.lower() == ".h5ad" or bool(is_sparse and has_tail)
+    return of_cells or bool(is_sparse and has_tail)

@@ -94,10 +94,15 @@ def transposed(array: StoredArray, scratch: IO[bytes], features: Collection[str]
 
 
 def read_labels(
-    path: Path, is_header: Callable[[list[str]], bool], notes: list[str], scratch: Path | None
+    path: Path,
+    is_header: Callable[[list[str]], bool],
+    notes: list[str],
+    scratch: Path | None,
+    sheet: str | None = None,
 ) -> Columns:
     """A file of any format that holds labels alone."""
-    with open_file(path, Hints(is_header, scratch=scratch)) as contents:
+    with open_file(path, Hints(is_header, scratch=scratch, sheet=sheet)) as contents:
+        notes += contents.notes
         if contents.table:
             table = without_totals(contents.table, notes)
             columns = Columns(table.rows, {name: table.column(name) for name in table.names})

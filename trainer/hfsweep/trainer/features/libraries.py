@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import torch
 from PIL import Image
 from torch import Tensor, nn
 
@@ -127,11 +128,24 @@ class _Pooled(nn.Module):
     def __init__(self, model: Any, has_trained_pooler: bool) -> None:
         super().__init__()
         self.model, self.has_trained_pooler = model, has_trained_pooler
+        self.has_class_token = any("cls_token" in name for name, _ in model.named_parameters())
+        if model.config.model_type == "vit_mae":
+            model.config.mask_ratio = 0.0  # or it hides most patches, as in its training
 
     def forward(self, pixels: Tensor) -> Any:
-        output = getattr(self.model, "get_image_features", self.model)(pixel_values=pixels)
+        kind, inputs = self.model.config.model_type, {"pixel_values": pixels}
+        if kind == "vit_mae":  # it sorts the patches by this, which is otherwise random
+            order = torch.arange(self.model.embeddings.patch_embeddings.num_patches)
+            inputs["noise"] = order.to(pixels).expand(pixels.shape[0], -1)
+        output = getattr(self.model, "get_image_features", self.model)(**inputs)
         if not self.has_trained_pooler:
             return output.last_hidden_state[:, 0]  # the class token, which its classifier read
-        if output.get("pooler_output") is None:
-            raise InputError("this model has no pooled output; pool it in a function of your own")
-        return output.pooler_output.flatten(1)
+        if output.get("pooler_output") is not None:
+            return output.pooler_output.flatten(1)
+        if kind == "ijepa":  # it has no class token, and its classifier reads this mean
+            return output.last_hidden_state.mean(1)
+        if self.has_class_token and output.last_hidden_state.ndim == 3:
+            return output.last_hidden_state[:, 0]
+        raise InputError(
+            "this model has no pooled output or class token; pool it in a function of your own"
+        )
