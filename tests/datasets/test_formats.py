@@ -568,3 +568,23 @@ def test_an_unrelated_cell_array_does_no_harm(write, cells):
     write("own.mat", {"data": COUNTS, "kind": np.array(KINDS, object)[:, None], "log": history})
     assert is_the_data("own.mat", factors="kind")
     assert "not read: log" in notes("own.mat", factors="kind")
+
+
+@pytest.mark.parametrize("form", ["({})", "{}-", "<{}", "{}%", "${}", "{} kg"])
+def test_amounts_that_are_no_plain_numbers_are_not_passed_over(form):
+    amounts = [form.format(at + 0.5) for at in range(60)]
+    TABLE.assign(kind=["5%", "10%"] * 30, mass=["1", *amounts[1:]]).to_csv("own.csv")
+    with pytest.raises(InputError, match=r"own.csv:3: mass is .* not a number; .*`ignore`"):
+        contents("own.csv", factors="kind")
+    assert contents("own.csv", factors="kind", ignore="mass")[1] == {"kind": ["5%", "10%"] * 30}
+
+
+def test_a_workbooks_text_may_have_decimal_commas_beside_real_numbers():
+    table = {"a": ["0,25", "1,5"] * 9, "b": ["2.159", "12"] * 9, "c": [2.159, 0.5] * 9}
+    pd.DataFrame(table).to_excel("own.xlsx", index=False)
+    assert contents("own.xlsx")[0][0].tolist() == pytest.approx([0.25, 2159, 2.159])
+
+
+def test_a_remark_in_one_row_is_no_factor():
+    TABLE.join(LABELS).assign(remark=["checked", *[None] * 59]).to_csv("own.csv")
+    assert survey(Path("own.csv"), Reading()).factors.names == ("kind",)

@@ -12,9 +12,10 @@ from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import NO_LABEL, NO_NUMBER, tells_apart
 from hfsweep.datasets.formats.arrays import row_number
-from hfsweep.datasets.formats.numerals import Ambiguous, decimal_mark, is_number, number
+from hfsweep.datasets.formats.numerals import AMOUNT, Ambiguous, decimal_mark, is_number, number
 
 LARGEST = 1e30  # differences and sums of such values still fit in float32
+FEW_AMOUNTS = 20  # no more may be the names of classes, as 5% and 10% are
 TRUTH = {"true": "1", "false": "0"}
 
 
@@ -91,7 +92,13 @@ class Column:
         if is_quantity(self.cells.type) or pa.types.is_nested(self.cells.type):
             return is_quantity(self.cells.type)
         words, rows = self._words
-        votes = [0 if w.casefold() in NO_NUMBER else 2 * is_number(w) - 1 for w in self._numerals]
+
+        def vote(word: str) -> int:
+            # So many amounts are measurements that need mending. As text, they would be passed over.
+            is_amount = len(words) > FEW_AMOUNTS and AMOUNT.fullmatch(word)
+            return 0 if word.casefold() in NO_NUMBER else 1 if is_amount or is_number(word) else -1
+
+        votes = list(map(vote, self._numerals))
         return bool(np.bincount(rows, minlength=len(words)) @ np.array(votes) > 0)
 
     @cached_property

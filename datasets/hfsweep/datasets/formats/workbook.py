@@ -9,6 +9,7 @@ from typing import Any
 from hfsweep.core.errors import InputError, choose
 from hfsweep.datasets.formats import delimited
 from hfsweep.datasets.formats.contents import Contents
+from hfsweep.datasets.formats.numerals import evident_mark
 from hfsweep.datasets.formats.table import Hints
 
 SUFFIXES = ".xlsx", ".xlsm", ".xls"
@@ -34,10 +35,14 @@ def read(path: Path, hints: Hints, stack: ExitStack) -> Contents:
     except calamine.CalamineError as error:
         raise ValueError(error) from None
     name = choose("sheet", hints.sheet, sheets) if hints.sheet else _only_table(sheets)
-    copy = stack.enter_context(hints.scratch_path())
+    rows, copy = _rows(sheets[name]), stack.enter_context(hints.scratch_path())
+    # Numbers that are stored as text may have decimal commas. Then the others get them too.
+    top = (cell for row in rows[: delimited.HEADER_WITHIN] for cell in row if isinstance(cell, str))
+    mark, separator = (",", ";") if evident_mark(top) == "," else (".", ",")
     with copy.open("w", encoding="utf-8", newline="") as file:
-        csv.writer(file).writerows(map(_as_text, row) for row in _rows(sheets[name]))
-    contents = delimited.read_text(delimited.Text(copy, str(path), ","), hints, stack)
+        writer = csv.writer(file, delimiter=separator)
+        writer.writerows([_as_text(cell, mark) for cell in row] for row in rows)
+    contents = delimited.read_text(delimited.Text(copy, str(path), separator), hints, stack)
     others = ", ".join(each for each, sheet in sheets.items() if each != name and sheet.height)
     notes = (f"the sheet {name} of {path.name} is read, and not {others}",) if others else ()
     return replace(contents, notes=notes)
@@ -66,7 +71,7 @@ def _rows(sheet: Any) -> list[list[object]]:
     return rows
 
 
-def _as_text(cell: object) -> str:
+def _as_text(cell: object, mark: str) -> str:
     """On one line, so that the lines are numbered as the sheet's rows are."""
     text = " ".join(str(cell).splitlines())
-    return text.removesuffix(".0") if isinstance(cell, float) else text
+    return text.removesuffix(".0").replace(".", mark) if isinstance(cell, float) else text

@@ -13,7 +13,7 @@ import numpy as np
 
 from hfsweep.core.errors import prefixed
 from hfsweep.core.types import Array
-from hfsweep.datasets.factors import MAX_CLASSES
+from hfsweep.datasets.factors import MAX_CLASSES, NO_LABEL
 from hfsweep.datasets.formats.arrays import StoredArray
 from hfsweep.datasets.formats.column import Column
 from hfsweep.datasets.meaning.labels import FEWEST_GROUPS, forms_groups, in_brief
@@ -132,7 +132,7 @@ def _odd_columns(table: StoredArray, sample: Array) -> dict[str, Column]:
 
 
 def _may_label(column: Column, odd: Collection[str]) -> bool:
-    if column.distinct < 2 or column.is_empty:
+    if len({*column.text()} - {*NO_LABEL}) < 2:
         return False
     if column.name in odd or forms_groups(column):
         return True
