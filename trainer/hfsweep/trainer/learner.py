@@ -141,6 +141,11 @@ class Learner:
             gradients = {p: g * by_member(shares, g) for p, g in gradients.items()}
         return gradients
 
+    @property
+    def parameter_count(self) -> int:
+        """That one member learns, with those of its terms' networks."""
+        return sum(p[0].numel() for adam in self._adams.values() for p in adam.parameters.values())
+
     def weights(self) -> dict[str, Tensor]:
         return {n: t for n, t in self.state().items() if not n.startswith(("terms.", "adam."))}
 

@@ -12,6 +12,7 @@ from hfsweep.orchestrator.report.published import with_published
 from hfsweep.orchestrator.report.statistics import pooling
 from hfsweep.orchestrator.report.statistics.by_factor import factor_scores, scores_to_show
 from hfsweep.orchestrator.report.statistics.cells import Cells
+from hfsweep.orchestrator.report.statistics.compute import compute
 from hfsweep.orchestrator.report.statistics.results import CELL, Results, read_results
 from hfsweep.orchestrator.report.tables import layout, notes
 from hfsweep.orchestrator.report.tables.formats import Table
@@ -31,6 +32,12 @@ RACE_NOTE = (
 TUNING_NOTE = (
     "Each method has its number of configurations in brackets. A “within” column counts those that "
     "come that near its best. The others say how much the score changes if that rule chooses, and not the oracle."
+)
+COMPUTE_NOTE = (
+    "Parameters, steps and the time of a trial are those of the configuration that is shown. The last "
+    "two columns count tuning too. Parameters include those of a term's own network, such as a "
+    "discriminator. Times are wall times of training or fitting, without scoring, compiling and failed "
+    "trials, and trials that train together share theirs."
 )
 LATER_COLUMNS = [
     "mean",
@@ -91,6 +98,7 @@ class Summary:
             self._gains(),
             self._factors(),
             *self._over_columns(),
+            self._compute(),
             Section("race", "Race", race, race_tables(race), RACE_NOTE),
         ]
         return [section for section in found if section.tables]
@@ -103,6 +111,7 @@ class Summary:
         note = f"Each entry is a difference between {between}. {self._units}"
         if len(report.baseline) > 1:
             note += f" The best baseline is each column's best of {notes.listed([*report.baseline], 99)}."
+        note = " ".join([note, *notes.baseline_notes(cells, self.scores)])
         tables = layout.gain_tables(self.gains, forms, title, cells.references)
         return Section("gains", title[0].upper() + title[1:], self.gains, tables, note)
 
@@ -115,6 +124,16 @@ class Summary:
         tables = layout.factor_tables(shown, cells.statistic, cells.references)
         note = f"Each entry is the {cells.statistic} over seeds. {notes.units(cells, scores)}"
         return Section("by-factor", "Each factor", numbers, tables, note)
+
+    def _compute(self) -> Section:
+        numbers, note = compute(self.cells), COMPUTE_NOTE
+        setups = self.results.setups.values()
+        if devices := sorted({setup.rpartition(", ")[2] for setup in setups}):
+            note += f" They were taken on {notes.listed(devices)}."
+        if self.sweep.plan.searches:
+            note += " Of a search, only the finalists count."
+        tables = layout.compute_tables(numbers, self.cells.references)
+        return Section("compute", "Compute", numbers, tables, note)
 
     def _over_columns(self) -> Iterator[Section]:
         cells, report, forms = self.cells, self.sweep.plan.report, layout.number_forms(self.table)
@@ -135,7 +154,8 @@ class Summary:
     @property
     def tables(self) -> list[Table]:
         """Those that the terminal shows. The others are too long for it."""
-        return [t for s in self.sections if s.name not in ("race", "by-factor") for t in s.tables]
+        long = "race", "by-factor", "compute"
+        return [t for s in self.sections if s.name not in long for t in s.tables]
 
 
 def summarize(sweep: Sweep, store: Store) -> Summary:
@@ -151,7 +171,8 @@ def summarize(sweep: Sweep, store: Store) -> Summary:
     setup = [*notes.setup_notes(sweep, cells, table), *unfinished]
     if note := report.note.strip():
         setup.append(note)
-    warnings = [*problems, *results.notices, *sweep.plan.cautions]
+    lost = [note for score in scores for note in notes.missing_baselines(cells, score)]
+    warnings = [*problems, *lost, *results.notices, *sweep.plan.cautions]
     all_done = bool(((trials["status"] == "done") & (trials["reason"] == "")).all())
     complete = all_done and not unfinished
     return Summary(sweep, store, results, cells, scores, table, setup, warnings, complete)

@@ -109,6 +109,7 @@ class DatasetEntry:
     folds: int = 0  # on which the shown seeds are tested in turn
     tuning_rows: str = ""  # as a tuning trial's id names them; empty if it has none
     is_own: bool = False  # or measured; not a benchmark
+    group: str = ""  # the column whose rows belong together
 
     @property
     def has_tuning_rows(self) -> bool:

@@ -98,7 +98,11 @@ class Reporting(Config):
         "table1",
         description="Whose published figures to show, in the three cells where they differ.",
     )
-    figures: bool = Field(True, description="Whether to draw figures.")
+    figures: bool | Literal["all"] = Field(
+        True,
+        description="Whether to draw figures. With `all`, a large sweep's models are drawn under "
+        "every correlation.",
+    )
     note: str = Field("", description="Text to put under the table.")
     lead: Lead | None = Field(None, description="A figure that the page opens with.")
 

@@ -225,6 +225,7 @@ class _Run:
             "host": socket.gethostname(),
             "process": os.getpid(),
             "pack_size": len(self._pack.trials),
+            "parameters": self._pack.learner.parameter_count,
             "way": self._pack.way,
             "threads": torch.get_num_threads(),
             "seconds": now - self._began,  # of the attempt that finished it

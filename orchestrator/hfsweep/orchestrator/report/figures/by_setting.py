@@ -13,7 +13,7 @@ from hfsweep.orchestrator.report.statistics.results import CELL
 from hfsweep.orchestrator.tuning.rules import RULES
 
 TAUS = ["hfs_soft.tau1", "hfs_soft.tau2"]
-MAX_PANELS = 10
+MAX_PANELS = 24
 
 
 def _profile(cells: Cells, trials: pd.DataFrame, by: list[str], scores: list[str]) -> pd.DataFrame:
@@ -57,9 +57,11 @@ def weights(cells: Cells) -> Drawn | None:
         for method, trials in cells.trials.groupby("method", sort=False)
         for name in settings
         if trials.dropna(subset=[cells.score])[name].nunique() > 1
-    ][:MAX_PANELS]
+    ]
     if not profiles:
         return None
+    cut = f" Only the first {MAX_PANELS} settings are shown." * (len(profiles) > MAX_PANELS)
+    profiles = profiles[:MAX_PANELS]
     across, correlations = min(len(profiles), 4), list(cells.trials["correlation"].unique())
     figure, axes = panels(math.ceil(len(profiles) / across) * len(scores), across, 2.7, 2.3)
     for index, profile in enumerate(profiles):
@@ -91,7 +93,8 @@ def weights(cells: Cells) -> Drawn | None:
         pd.concat(profiles),
         "The score against each setting that was varied, with the other settings at their best. Lines are "
         f"{_statistic(cells)}s and bands are quartiles, over the {seeds} that all values were trained on."
-        + (" The table shows other seeds, so its numbers differ." if is_apart else ""),
+        + (" The table shows other seeds, so its numbers differ." if is_apart else "")
+        + cut,
     )
 
 

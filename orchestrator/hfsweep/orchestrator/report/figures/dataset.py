@@ -11,7 +11,7 @@ from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation, Dataset, Sampler
 from hfsweep.datasets.factors import MISSING
 from hfsweep.metrics.representation import standardized
-from hfsweep.orchestrator.report.figures.drawing import COLOURS, show_grid, styled
+from hfsweep.orchestrator.report.figures.drawing import COLOURS, share_colours, show_grid, styled
 
 ACROSS, SAMPLE = 16, 20_000
 
@@ -64,6 +64,8 @@ def draw_dataset(data: Dataset, correlation: Correlation, title: str, out: Path)
             title = "The features' means in each class of each factor, lowest first"
         show_grid(parts[1].subplots(), strips, space.names, title)
         _marginals(parts[2], data, chances)
+    for part in parts[:2]:
+        share_colours(part.axes)
     if pairs:
         _joint_tables(parts[3], data, chances, pairs)
     figure.savefig(out, dpi=130, bbox_inches="tight")

@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from hfsweep.core.streams import stream
-from hfsweep.orchestrator.report.figures.drawing import WARNING, Drawn, show_grid
+from hfsweep.orchestrator.report.figures.drawing import Drawn, share_colours, show_grid
 from hfsweep.orchestrator.report.figures.models import (
     STRENGTH,
     Rows,
@@ -14,7 +14,7 @@ from hfsweep.orchestrator.report.figures.models import (
     each_model,
     latent_label,
 )
-from hfsweep.orchestrator.report.figures.winners import STOPS, BestTrial
+from hfsweep.orchestrator.report.figures.winners import MOST_TRAVERSED, STOPS, USED, BestTrial
 from hfsweep.orchestrator.report.tables.notes import listed
 
 
@@ -36,8 +36,9 @@ def traversals(winners: Winners) -> Drawn | None:
     def draw(panel: Axes, winner: BestTrial) -> Rows:
         labels = [latent_label(winner, z) for z in winner.traversed]
         show_grid(panel, winner.traversal_pictures, labels)
-        lines = [panel.get_xlabel(), *textwrap.wrap(_not_shown(winner), 40)]
-        panel.set_xlabel("\n".join(filter(None, lines)), color=WARNING if lines[1:] else "black")
+        lacks = _factors_not_shown(winner)
+        lines = [line for text in (_left_out(winner), lacks) for line in textwrap.wrap(text, 44)]
+        panel.set_xlabel("\n".join([panel.get_xlabel(), *lines]).strip())
         return [
             {"latent": z, "label": label.replace("\n", ", ")}
             | {"from": winner.stops(z)[0], "to": winner.stops(z)[-1]}
@@ -47,18 +48,33 @@ def traversals(winners: Winners) -> Drawn | None:
     shown = _decodable(winners)
     caption = (
         "Each row moves one latent across its range, and is named after the factors that it holds. "
-        "Latents that the decoder ignores are left out."
+        f"At most {MOST_TRAVERSED} are shown: those that hold a factor, and then those that move the "
+        f"output most. One that moves it under {USED:.0%} as far as the strongest counts as ignored."
     )
     if any(winner.matches for winner in shown.values()):
         caption += f" {STRENGTH}"
     caption += any(winner.traversal_pictures[0].ndim == 2 for winner in shown.values()) * (
         " Colours show how far each feature moves, in its standard deviations."
     )
-    height = 1.1 + 0.36 * max((len(winner.traversed) for winner in shown.values()), default=0)
-    return each_model(shown, (3.9, height), draw, caption + _how_decoded(winners))
+    height = 1.3 + 0.36 * max((len(winner.traversed) for winner in shown.values()), default=0)
+    return _on_one_scale(each_model(shown, (3.6, height), draw, caption + _how_decoded(winners)))
 
 
-def _not_shown(winner: BestTrial) -> str:
+def _on_one_scale(drawn: Drawn | None) -> Drawn | None:
+    if drawn:
+        share_colours(drawn.figure.axes)
+    return drawn
+
+
+def _left_out(winner: BestTrial) -> str:
+    latents, ignored = winner.codes.shape[1], len(winner.ignored)
+    if len(winner.traversed) == latents:
+        return ""
+    shown = f"{len(winner.traversed)} of {latents:,} latents"
+    return f"{shown}; the decoder ignores {ignored}." if ignored else f"{shown}."
+
+
+def _factors_not_shown(winner: BestTrial) -> str:
     lost = [each.factor for each in winner.matches if not each.holds]
     ignored = [
         each.factor for each in winner.matches if each.holds and not winner.used[each.latent]
@@ -91,4 +107,5 @@ def gallery(winners: Winners) -> Drawn | None:
         "The rows show observations, their reconstructions, the straight line between two codes, "
         "and codes drawn from the unit Gaussian."
     )
-    return each_model(_decodable(winners), (3.6, 1.75), draw, caption + _how_decoded(winners))
+    caption += _how_decoded(winners)
+    return _on_one_scale(each_model(_decodable(winners), (3.6, 1.75), draw, caption))

@@ -8,8 +8,10 @@ import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
+from matplotlib.transforms import Bbox
 
 from hfsweep.core.types import Array
 
@@ -21,6 +23,7 @@ MARKERS = "osD^vP*X<>"
 STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": "medium",
+    "axes.titley": 1,  # or each drawing measures the whole panel to place its title
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
@@ -64,15 +67,25 @@ def _show_vectors(axes: Axes, strips: Sequence[Array], labels: Sequence[str], ti
     sheet = np.vstack([part for strip in shown for part in (strip, gap)][:-1])
     reach = float(np.nanquantile(abs(sheet), 0.99)) or 1
     extent = -0.5, features - 0.5, len(sheet), 0
-    image = axes.imshow(
+    axes.imshow(
         sheet, "RdBu_r", vmin=-reach, vmax=reach, aspect="auto", interpolation="none", extent=extent
     )
-    axes.figure.colorbar(image, ax=axes, label="standard deviations")
     heights = np.array([len(strip) + 1 for strip in strips])
     axes.set_yticks((heights.cumsum() - (heights + 1) / 2)[: len(labels)], labels)
     axes.set(xlabel="feature", title=title, frame_on=False)
     axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
     axes.tick_params(length=0)
+
+
+def share_colours(panels: Sequence[Axes]) -> None:
+    """One scale and one colour bar for the heat maps that `show_grid` drew in these panels."""
+    maps = [image for axes in panels for image in axes.images if len(image.get_shape()) == 2]
+    if maps:
+        # The middle one's, so that a model that has blown up does not bleach the others.
+        reach = sorted(image.get_clim()[1] for image in maps)[len(maps) // 2]
+        for image in maps:
+            image.set_clim(-reach, reach)
+        panels[0].figure.colorbar(maps[0], ax=panels, label="standard deviations", extend="both")
 
 
 class Drawn(NamedTuple):
@@ -87,6 +100,17 @@ def panels(
     """Sizes are a panel's, in inches."""
     figure = Figure(figsize=(columns * width + 0.8, rows * height + 0.6), layout="constrained")
     return figure, figure.subplots(rows, columns, squeeze=False, **sharing)
+
+
+def laid_out(figure: Figure, dpi: int) -> Bbox:
+    """Fix its layout, and give the box around it, in inches. `savefig` would find both anew for
+    each format, which takes longer than the drawing."""
+    figure.set_dpi(dpi)
+    canvas = FigureCanvasAgg(figure)
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+    figure.set_layout_engine(None)
+    return figure.get_tightbbox(canvas.get_renderer()).padded(0.1)
 
 
 def line_style(index: int) -> dict[str, Any]:
@@ -109,7 +133,7 @@ def log_ticks(axes: Axes, values: Iterable[float]) -> None:
     places = axes.xaxis.get_transform().transform(np.array(at))
     kept = [0]
     for index, place in enumerate(places):
-        if place - places[kept[-1]] > np.ptp(places) / 8:  # or the labels would touch
+        if place - places[kept[-1]] > np.ptp(places) / 6.5:  # or the labels would touch
             kept.append(index)
     axes.set_xticks([at[i] for i in kept], [f"{at[i]:.4g}".replace("e+0", "e") for i in kept])
     axes.minorticks_off()

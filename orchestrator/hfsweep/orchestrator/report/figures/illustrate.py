@@ -6,15 +6,15 @@ import json
 import logging
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from PIL import Image
 
 from hfsweep.core.hashing import digest, digest_of_files
 from hfsweep.orchestrator.report.figures import (
@@ -26,17 +26,21 @@ from hfsweep.orchestrator.report.figures import (
     overview,
     shifts,
 )
-from hfsweep.orchestrator.report.figures.drawing import Drawn, styled
+from hfsweep.orchestrator.report.figures.drawing import Drawn, laid_out, styled
 from hfsweep.orchestrator.report.figures.lettering import letter
 from hfsweep.orchestrator.report.figures.models import Winners
-from hfsweep.orchestrator.report.figures.winners import readable
-from hfsweep.orchestrator.report.glossary import fit_sentences
+from hfsweep.orchestrator.report.figures.winners import best_trials, readable
+from hfsweep.orchestrator.report.glossary import fit_sentences, title_of
+from hfsweep.orchestrator.report.statistics.results import CELL
 from hfsweep.orchestrator.report.summary import Summary
 from hfsweep.orchestrator.report.tables import formats
+from hfsweep.orchestrator.report.tables.layout import column_name
+from hfsweep.orchestrator.spec.plan import Cell, Plan
 
 log = logging.getLogger(__name__)
 INDEX, SUFFIXES = "figures.json", ("png", "pdf", "csv")
 DPI = 130
+MOST_MODELS = 24  # in one figure, unless they all share a correlation
 NO_FONT = (
     " No installed font has characters such as {}. Install one, such as Noto Sans CJK, and run "
     "`hfsweep report` again."
@@ -60,16 +64,35 @@ OF_MODELS = (
 )
 
 
+class Job(NamedTuple):
+    name: str
+    inputs: str  # a hash of all that it is drawn from
+    draw: Callable[[], Drawn | None]
+    cells: Sequence[Cell]  # that it may show
+    kind: str
+    subject: str  # the dataset, or the score of an overview
+
+
 @dataclass(frozen=True)
 class Illustration:
-    name: str
-    inputs: str  # a hash of all that it was drawn from
+    job: Job
+    inputs: str  # the job's, unless it must be drawn again
     caption: str = ""
     inches: float = 0
+    shown: Sequence[int] = ()  # which of the job's cells it has
     files: Mapping[str, bytes] | None = None  # by suffix; none if there was nothing to draw
 
+    @property
+    def name(self) -> str:
+        return self.job.name
+
+    @cached_property
+    def cells(self) -> set[Cell]:
+        return {self.job.cells[at] for at in self.shown}
+
     def entry(self) -> list[object]:
-        return [self.inputs, self.caption, self.inches, digest_of_files(self.files or {})]
+        checksum = digest_of_files(self.files or {})
+        return [self.inputs, self.caption, self.inches, self.shown, checksum]
 
 
 def index_of(figures: list[Illustration]) -> bytes:
@@ -78,18 +101,16 @@ def index_of(figures: list[Illustration]) -> bytes:
 
 def illustrate(summary: Summary, winners: Winners) -> Iterator[Illustration]:
     earlier = summary.store.sweep(summary.sweep.name).report()
-    for name, inputs, draw in _jobs(summary, winners):
+    for job in _jobs(summary, winners):
         try:
-            yield _kept(name, inputs, earlier) or _render(name, inputs, draw)
+            yield _kept(job, earlier) or _render(job)
         except Exception as error:  # the tables matter more
             log.warning(
-                "The figure %s could not be drawn, so the report leaves it out: %r", name, error
+                "The figure %s could not be drawn, so the report leaves it out: %r", job.name, error
             )
 
 
-def _jobs(
-    summary: Summary, winners: Winners
-) -> Iterator[tuple[str, str, Callable[[], Drawn | None]]]:
+def _jobs(summary: Summary, winners: Winners) -> Iterator[Job]:
     cells, plan, stems = summary.cells, summary.sweep.plan, set[str]()
     if not winners:
         return
@@ -97,7 +118,7 @@ def _jobs(
         _code(),
         cells.score,
         cells.rule,
-        repr(summary.sweep.choices),
+        repr([(each.cell, each.rule, each.winners) for each in summary.sweep.choices]),
         cells.statistic,
         cells.baseline,
         list(cells.results.metrics),
@@ -106,31 +127,57 @@ def _jobs(
     inputs = digest([settings, _hashed(cells.trials)])
     for score in summary.scores:
         name = "overview" + (f"-{_stem(score)}" if score != cells.score else "")
-        yield (
-            name,
-            inputs,
-            partial(_with_notes, partial(overview.overview, cells, score), fit_sentences(plan)),
-        )
+        draw = partial(_with_notes, partial(overview.overview, cells, score), fit_sentences(plan))
+        yield Job(name, inputs, draw, [*cells.groups], "overview", title_of(score))
     for dataset, trials in cells.trials.groupby("dataset", sort=False):
-        stem = _stem(dataset)
-        while stem.lower() in stems:
-            stem += "_"
-        stems.add(stem.lower())
         if not (own := {key: winner for key, winner in winners.items() if key[0] == dataset}):
             continue
+        stem, its_cells = _unused_stem(dataset, stems), replace(cells, trials=trials)
         scores = cells.results.scores[cells.results.scores["trial_id"].isin(trials["trial_id"])]
-        inputs = digest([settings, _hashed(trials), _hashed(scores)])
+        inputs = digest([settings, [*own], _hashed(trials), _hashed(scores)])
         for of_scores in OF_SCORES:
-            draw = partial(of_scores, replace(cells, trials=trials))
-            yield (
-                _name(of_scores, stem),
-                inputs,
-                partial(_with_notes, draw, fit_sentences(plan, dataset)),
+            # `shift` shows only scores that were fitted on the training distribution, and says so.
+            notes = [] if of_scores is shifts.shift else fit_sentences(plan, dataset)
+            draw = partial(_with_notes, partial(of_scores, its_cells), notes)
+            kind = _kind(of_scores)
+            yield Job(f"{kind}-{stem}", inputs, draw, [*own], kind, dataset)
+        for number, (subject, part) in enumerate(_parts(own, plan).items()):
+            notes = [] if len(part) == len(own) else [f"These are the models of {subject}."]
+            inputs = digest([_code(), notes, [(key, each.version) for key, each in part.items()]])
+            usable, stem = (
+                cache(partial(readable, part)),
+                _unused_stem(subject, stems) if number else stem,
             )
-        inputs = digest([_code(), [(key, winner.version) for key, winner in own.items()]])
-        usable = cache(partial(readable, own))
-        for of_models in OF_MODELS:
-            yield _name(of_models, stem), inputs, partial(_of_readable, of_models, usable)
+            for of_models in OF_MODELS:
+                draw = partial(_with_notes, partial(_of_readable, of_models, usable), notes)
+                kind = _kind(of_models)
+                yield Job(f"{kind}-{stem}", inputs, draw, [*part], kind, subject)
+
+
+def _parts(winners: Winners, plan: Plan) -> dict[str, Winners]:
+    """One dataset's models, in the groups that share a figure.
+
+    Too many for one figure are parted by correlation. Drawing them all takes minutes, so unless
+    the spec asks for that, only those of the first correlation that ties factors are drawn.
+    """
+    if len(winners) <= MOST_MODELS:
+        return {next(iter(winners)).dataset: winners}
+    columns = dict.fromkeys(key[:2] for key in winners)
+    tied_first = sorted(columns, key=lambda column: not plan.column(*column).training.pairs)
+    return {
+        column_name(*column): {key: each for key, each in winners.items() if key[:2] == column}
+        for column in (tied_first if plan.report.figures == "all" else tied_first[:1])
+    }
+
+
+def left_undrawn(summary: Summary) -> set[Cell]:
+    """The cells whose models only `report.figures: all` draws."""
+    winners = best_trials(summary)
+    left = set(winners)
+    for dataset in {key.dataset for key in winners}:
+        own = {key: each for key, each in winners.items() if key.dataset == dataset}
+        left.difference_update(*_parts(own, summary.sweep.plan).values())
+    return left
 
 
 def _with_notes(draw: Callable[[], Drawn | None], notes: list[str]) -> Drawn | None:
@@ -148,8 +195,16 @@ def _stem(label: str) -> str:
     return re.sub(r"[^A-Za-z0-9-]+", "_", label)
 
 
-def _name(draw: Callable[..., object], stem: str) -> str:
-    return f"{draw.__name__.replace('_', '-')}-{stem}"
+def _unused_stem(label: str, taken: set[str]) -> str:
+    stem = _stem(label)
+    while stem.lower() in taken:
+        stem += "_"
+    taken.add(stem.lower())
+    return stem
+
+
+def _kind(draw: Callable[..., object]) -> str:
+    return draw.__name__.replace("_", "-")
 
 
 @cache
@@ -169,31 +224,37 @@ def _hashed(frame: pd.DataFrame) -> str:
     return digest([list(frame.columns), hashlib.sha256(rows.to_numpy().tobytes()).hexdigest()])
 
 
-def _kept(name: str, inputs: str, earlier: Mapping[str, bytes]) -> Illustration | None:
+def _kept(job: Job, earlier: Mapping[str, bytes]) -> Illustration | None:
     with suppress(KeyError, ValueError, TypeError):  # absent or damaged
-        drawn_from, caption, inches, checksum = json.loads(earlier[INDEX])[name]
-        files = {suffix: earlier[f"{name}.{suffix}"] for suffix in SUFFIXES if caption}
-        if (drawn_from, checksum) == (inputs, digest_of_files(files)):
-            return Illustration(name, inputs, caption, inches, files)
+        drawn_from, caption, inches, shown, checksum = json.loads(earlier[INDEX])[job.name]
+        files = {suffix: earlier[f"{job.name}.{suffix}"] for suffix in SUFFIXES if caption}
+        if (drawn_from, checksum) == (job.inputs, digest_of_files(files)):
+            return Illustration(job, job.inputs, caption, inches, shown, files)
     return None
 
 
 @styled
-def _render(name: str, inputs: str, draw: Callable[[], Drawn | None]) -> Illustration:
-    if not (drawn := draw()):
-        return Illustration(name, inputs)
-    png, pdf, caption = io.BytesIO(), io.BytesIO(), drawn.caption
+def _render(job: Job) -> Illustration:
+    if not (drawn := job.draw()):
+        return Illustration(job, job.inputs)
+    figure, caption, inputs = drawn.figure, drawn.caption, job.inputs
+    png, pdf = io.BytesIO(), io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing")  # the caption says so
-        if lacking := letter(drawn.figure):
+        if lacking := letter(figure):
             caption += NO_FONT.format(lacking[:3])
             inputs = ""  # so that the next report draws it again
-        drawn.figure.savefig(png, format="png", dpi=DPI, bbox_inches="tight")
-        drawn.figure.set_layout_engine("none")  # once is enough, and it takes most of the time
-        drawn.figure.savefig(
-            pdf, format="pdf", dpi=200, bbox_inches="tight", metadata={"CreationDate": None}
-        )
+        box = laid_out(figure, DPI)
+        figure.savefig(png, format="png", dpi=DPI, bbox_inches=box)
+        figure.savefig(pdf, format="pdf", dpi=200, bbox_inches=box, metadata={"CreationDate": None})
     files = {"png": png.getvalue(), "pdf": pdf.getvalue(), "csv": formats.csv(drawn.numbers)}
-    inches = Image.open(png).width / DPI
-    drawn.figure.clear()  # its parts refer to each other, and a large one holds hundreds of MB
-    return Illustration(name, inputs, caption, inches, files)
+    figure.clear()  # its parts refer to each other, and a large one holds hundreds of MB
+    return Illustration(job, inputs, caption, box.width, _shown(job.cells, drawn.numbers), files)
+
+
+def _shown(cells: Sequence[Cell], numbers: pd.DataFrame) -> list[int]:
+    """The places of the cells that a figure's numbers speak of."""
+    named = [name for name in CELL if name in numbers]
+    present = {*numbers[named].drop_duplicates().itertuples(index=False, name=None)}
+    labels = (tuple(getattr(cell, name) for name in named) for cell in cells)
+    return [at for at, label in enumerate(labels) if label in present]

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 
 from hfsweep.core.types import Array
 from hfsweep.orchestrator.report.figures.drawing import COLOURS, GREY, WARNING, Drawn
+from hfsweep.orchestrator.report.figures.matching import Match, closest
 from hfsweep.orchestrator.report.figures.models import (
     STRENGTH,
     Rows,
@@ -64,7 +65,8 @@ def factors(winners: Winners) -> Drawn | None:
     names = [name for at in range(len(first.matches)) for name in _class_names(first, at).values()]
     height = 1.8 + 0.06 * names_classes * max(map(len, names), default=0)
     caption = (
-        "It shows each factor (across) against the latent that follows it most closely (up). A class "
+        "It shows each factor (across) against the latent that follows it most closely (up, on a "
+        "scale of its own), in the rows that metrics were fitted on. A class "
         "has a box for the middle half of its rows, and a line for 90% of them: the latent tells "
         "classes apart if these do not overlap. A quantity is found if its dots lie on a thin "
         f"curve. {STRENGTH}"
@@ -93,8 +95,13 @@ def _slots(winner: BestTrial) -> Array:
 
 def _draw_factors(panel: Axes, winner: BestTrial, names_classes: bool) -> Rows:
     """All factors share one pair of axes, which is many times faster than one for each."""
+    matches = closest(winner.scored.factor_names, winner.strengths)[:MOST_FACTORS]
+    if winner.collapsed:
+        panel.text(0.5, 0.5, "No latent varies.", ha="center", color=WARNING)
+        panel.set(xticks=[], yticks=[])
+        return [{"factor": match.factor, "strength": 0} for match in matches]
     edges, rows, ticks = _slots(winner), [], dict[float, str]()
-    for column, match in enumerate(winner.matches[:MOST_FACTORS]):
+    for column, match in enumerate(matches):
         values = winner.scored.numbers()[0][:, column]
         known, left, right = ~np.isnan(values), edges[column] + 0.1, edges[column + 1] - 0.1
         values, codes = values[known], winner.codes[known, match.latent]
@@ -117,11 +124,9 @@ def _draw_factors(panel: Axes, winner: BestTrial, names_classes: bool) -> Rows:
             across = left + (right - left) * _from_0_to_1(x)
             panel.plot(across, _from_0_to_1(y), markersize=1.8, color=colour, **DOTS)
             rows += [about | {"value": a, "code": b} for a, b in zip(x, y, strict=True)]
-        found = f"z{match.latent}: {match.strength:.2f}"
-        text = f"{short(match.factor)}\n{found}" + (
-            "\nno latent holds it" if not match.holds else ""
-        )
-        ink = "black" if match.holds else WARNING
+        doubt = _doubt(winner, match)
+        text = f"{short(match.factor)}\nz{match.latent}: {match.strength:.2f}\n{doubt}".strip()
+        ink = WARNING if doubt else "black"
         panel.text((left + right) / 2, 1.6, text, ha="center", va="top", size=8.5, color=ink)
     panel.vlines(edges[1:-1], -0.06, 1.6, color="0.8", linewidth=0.8)
     ticks = ticks if names_classes else {}
@@ -129,6 +134,12 @@ def _draw_factors(panel: Axes, winner: BestTrial, names_classes: bool) -> Rows:
     panel.set_xticks(list(ticks), list(ticks.values()), size=8, rotation=90 * is_long)
     panel.set(xlim=(0, edges[-1]), ylim=(-0.06, 1.64), yticks=[])
     return rows
+
+
+def _doubt(winner: BestTrial, match: Match) -> str:
+    if not match.holds:
+        return "no latent holds it"
+    return "decoder ignores it" if match.latent in winner.ignored else ""
 
 
 def _draw_boxes(panel: Axes, places: Array, reach: float, boxes: Array, colour: str) -> None:

@@ -1,14 +1,15 @@
 """Which latent holds which factor, and how strongly."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING
-from hfsweep.metrics.representation import standardized
 
-HOLDS = 0.5  # from this strength on, the factor explains a quarter of the latent's variance
+HOLDS = 0.5  # from this strength on, the latent explains a quarter of the factor's variance
+MOST_QUANTILES, ROWS_TO_A_QUANTILE = 10, 20
 
 
 class Match(NamedTuple):
@@ -21,21 +22,51 @@ class Match(NamedTuple):
         return self.strength >= HOLDS
 
 
-def strengths(codes: Array, factors: Array) -> Array:
-    """The correlation ratio of each latent with each factor's classes, as [latents, factors].
+def strengths(codes: Array, factors: Array, ordered: Sequence[bool]) -> Array:
+    """How well each latent tells each factor, as [latents, factors]: the root of the share of the
+    factor's variance that it explains. That is about |r| for a straight line.
 
-    It equals |r| where the relation is a straight line, and also suits curves, angles and classes
-    in no order. The share of variance that so many classes explain by chance is taken off (Kelley 1935).
+    The other way round, a latent that tells one class from the rest would be explained in full.
     """
     found = np.zeros((codes.shape[1], factors.shape[1]))
     for column, factor in enumerate(factors.T):
-        latents, classes = standardized(codes[factor != MISSING]), factor[factor != MISSING]
-        names, counts = np.unique(classes, return_counts=True)
-        means = np.array([latents[classes == name].mean(0) for name in names])
-        rows, explained = len(classes), counts @ means**2 / len(classes)
-        if rows > len(names):
-            found[:, column] = 1 - (1 - explained) * (rows - 1) / (rows - len(names))
+        known = factor != MISSING
+        classes = np.unique(factor[known], return_inverse=True)[1]
+        for latent, values in enumerate(codes[known].T):
+            found[latent, column] = _explained(_counts(values, classes), ordered[column])
     return np.asarray(np.sqrt(found.clip(0, 1)).round(2))  # as printed, so that 0.50 holds
+
+
+def _counts(values: Array, classes: Array) -> Array:
+    """[bins of the latent, classes]. Bins end at quantiles, and halfway between the classes' means."""
+    sizes, rows = np.bincount(classes), len(classes)
+    means = np.sort(np.bincount(classes, values) / sizes)
+    parts = min(MOST_QUANTILES, rows // ROWS_TO_A_QUANTILE + 1)
+    quantiles = np.sort(values)[np.arange(1, parts) * rows // parts]
+    edges = np.sort(np.concatenate([quantiles, (means[1:] + means[:-1]) / 2]))
+    places = edges.searchsorted(values) * len(sizes) + classes
+    counts = np.bincount(places, minlength=(len(edges) + 1) * len(sizes)).reshape(-1, len(sizes))
+    return np.asarray(counts[counts.any(1)])
+
+
+def _explained(counts: Array, is_ordered: bool) -> float:
+    """Of the classes' indicators (Goodman and Kruskal's tau), or of their ranks if that is more.
+    What so many bins explain by chance is taken off (Kelley 1935)."""
+    (bins, classes), rows = counts.shape, counts.sum()
+    if rows <= bins or classes < 2:
+        return 0
+    codings = [np.eye(classes), *([np.arange(classes)[:, None]] if is_ordered else [])]
+    sizes, shares = counts.sum(0), []
+    for coding in codings:
+        centred = coding - sizes @ coding / rows
+        between = (np.square(counts @ centred).sum(1) / counts.sum(1)).sum()
+        shares.append(between / (sizes @ np.square(centred)).sum())
+    return float(1 - (1 - max(shares)) * (rows - 1) / (rows - bins))
+
+
+def closest(names: tuple[str, ...], strength: Array) -> list[Match]:
+    """Each factor's strongest latent, which may be another factor's too."""
+    return _matches(names, strength, strength.argmax(0))
 
 
 def match(names: tuple[str, ...], strength: Array, used: Array) -> list[Match]:
@@ -50,6 +81,10 @@ def match(names: tuple[str, ...], strength: Array, used: Array) -> list[Match]:
     for latent, factor in zip(*linear_sum_assignment(claims, maximize=True), strict=True):
         if claims[latent, factor] and used[latent]:
             best[factor] = latent
+    return _matches(names, strength, best)
+
+
+def _matches(names: tuple[str, ...], strength: Array, best: Array) -> list[Match]:
     return [
         Match(name, int(z), float(strength[z, at]))
         for at, (name, z) in enumerate(zip(names, best, strict=True))

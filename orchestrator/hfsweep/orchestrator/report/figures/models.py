@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.axes import Axes
 
-from hfsweep.orchestrator.report.figures.drawing import Drawn, panels
+from hfsweep.orchestrator.report.figures.drawing import WARNING, Drawn, panels
 from hfsweep.orchestrator.report.figures.matching import HOLDS
 from hfsweep.orchestrator.report.figures.winners import BestTrial
 from hfsweep.orchestrator.spec.plan import Cell
@@ -16,8 +16,8 @@ Winners = Mapping[Cell, BestTrial]
 Rows = list[dict[str, Any]]
 WIDEST = 12  # inches, which a page shows at full size
 STRENGTH = (
-    "A number is the strength of a match, from 0 to 1: the correlation ratio, which is |r| for a "
-    f"straight line. A latent holds a factor from {HOLDS} on."
+    "A number says how well the latent tells the factor, from 0 to 1: the root of the share of the "
+    f"factor's variance that it explains. A latent holds a factor from {HOLDS} on."
 )
 
 
@@ -45,10 +45,10 @@ def each_model(
         panel = axes[band * len(lines) + lines.index(key[down]), column]
         unused.remove(panel)
         about = {"correlation": correlation, "method": method, "trial_id": winner.trial_id}
-        rows += [about | row for row in draw(panel, winner)]
-        panel.set_title(
-            method + (f" ({correlation})" if several else ""), weight="bold", loc="left"
-        )
+        rows += [about | row | {"collapsed": winner.collapsed} for row in draw(panel, winner)]
+        title = method + (f" ({correlation})" if several else "") + ", collapsed" * winner.collapsed
+        ink = WARNING if winner.collapsed else "black"
+        panel.set_title(title, weight="bold", loc="left", color=ink)
     for panel in unused:
         panel.set_visible(False)
     return Drawn(figure, pd.DataFrame(rows), f"Each panel is a method's best seed. {caption}")

@@ -16,7 +16,9 @@ from hfsweep.orchestrator.report.figures.drawing import (
     log_ticks,
     panels,
 )
+from hfsweep.orchestrator.report.glossary import title_of
 from hfsweep.orchestrator.report.statistics.cells import Cells
+from hfsweep.orchestrator.report.tables.notes import listed
 
 TRANSFERRED = {"dci_disentanglement": "DCI-D", "dci_informativeness": "DCI-I"}
 PROBES = {
@@ -53,16 +55,21 @@ def shift(cells: Cells) -> Drawn | None:
         names = part.groupby(part["shift"].round(2))[varied].unique().map(", ".join)
         top = panel.secondary_xaxis("top")
         top.set_xticks(names.index, names, size=8, rotation=40, ha="left", rotation_mode="anchor")
-        panel.set(title=f"{fixed.replace('_', ' ')} {name}", xlim=(-0.04, 1.04))
-        panel.set(xlabel="shift (total variation)", ylabel=cells.results.label(score))
+        panel.set(xlabel=f"shift (total variation), {fixed.replace('_', ' ')} {name}")
+        panel.set(ylabel=cells.results.label(score), xlim=(-0.04, 1.04))
     for panel in axes.flat:
         panel.set_visible(panel.has_data())
     legend(figure, "method")
     caption = (
-        f"The {cells.statistic} accuracy on the factors, with the range of the seeds, for the table's "
-        "configurations. The shift is the share of the training distribution that must move to "
-        "give the scored one, and only scores whose metric was fitted on the former are shown."
+        f"The {cells.statistic} {title_of(score)}, with the range of the seeds, for the table's "
+        "configurations. The metric was fitted on the training distribution, and only tested on the "
+        "scored one. The shift is the share of the former that must move to give the latter. The "
+        f"names on top are the distributions that were {varied.replace('_', ' ')}."
     )
+    columns = (cells.sweep.plan.column(*column) for column in cells.columns)
+    refitted = {name: None for c in columns for name in c.evaluations if name not in c.shifts}
+    if left_out := [name for name in refitted if name not in {*numbers["scored_on"]}]:
+        caption += f" Scores on {listed(left_out)} are left out, as the metric was fitted there."
     if "raw" not in cells.references.values():
         caption += " To see the raw input beside the methods, add the method `raw: {encoder: raw}`."
     return Drawn(figure, numbers, caption)

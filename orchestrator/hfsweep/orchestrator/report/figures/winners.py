@@ -27,7 +27,7 @@ from hfsweep.trainer.vae import as_input
 log = logging.getLogger(__name__)
 STOPS = 7  # of a traversal or an interpolation
 USED = 0.1  # of the largest influence among the latents; a traversal with less looks blank
-MOST_TRIED, FEWEST_TRAVERSED, MOST_TRAVERSED = 32, 6, 10  # latents
+MOST_TRIED, MOST_TRAVERSED = 32, 10  # latents
 
 
 def best_trials(summary: Summary) -> dict[Cell, "BestTrial"]:
@@ -136,8 +136,15 @@ class BestTrial(TrainedModel):
         return str(own[int(value)]) if isinstance(own[0], str) else f"{value:.3g}"
 
     @cached_property
+    def collapsed(self) -> bool:
+        return any(file["details"].get("collapsed") for file in self._scores)
+
+    @cached_property
     def strengths(self) -> Array:
-        return matching.strengths(self.codes, self.scored.factors)
+        """They ignore a latent's scale, so they would find factors in a collapsed model's residue."""
+        scored = self.scored
+        ordered = [name not in scored.unordered for name in scored.factor_names]
+        return matching.strengths(self.codes, scored.factors, ordered) * (not self.collapsed)
 
     @cached_property
     def influence(self) -> Array:
@@ -145,11 +152,9 @@ class BestTrial(TrainedModel):
         spread = self.codes.std(0)
         if not self.has_decoder:
             return np.asarray(spread)
-        # Of very many latents, only those that vary most or follow a factor best are tried.
-        tried = {*np.argsort(-spread)[:MOST_TRIED], *np.argsort(-self.strengths, 0)[:3].ravel()}
         influence = np.zeros(len(spread))
-        for latent in tried:
-            influence[latent] = np.sqrt(self._scaled(self._traversal(latent)).var(0).mean())
+        for latent, strip in self._traversals.items():
+            influence[latent] = np.sqrt(self._scaled(strip).var(0).mean())
         return influence
 
     @property
@@ -169,14 +174,26 @@ class BestTrial(TrainedModel):
 
     @cached_property
     def traversed(self) -> list[int]:
-        count = min(max(len(self.matches), FEWEST_TRAVERSED), MOST_TRAVERSED)
-        return [latent for latent in self.ranked_latents[:count] if self.used[latent]]
+        used = {*self._traversals} - {*self.ignored}
+        return [latent for latent in self.ranked_latents if latent in used][:MOST_TRAVERSED]
+
+    @property
+    def ignored(self) -> list[int]:
+        """The latents that were tried, and that barely move the decoder's output."""
+        return [z for z in self._traversals if not self.used[z]] if self.has_decoder else []
 
     def stops(self, latent: int) -> Array:
         """Across its range without the outliers, which are all that a sparse latent may have."""
         values = self.codes[:, latent]
         low, high = np.quantile(values, [0.01, 0.99])
         return np.linspace(*((low, high) if low < high else (values.min(), values.max())), STOPS)
+
+    @cached_property
+    def _traversals(self) -> dict[int, Array]:
+        """Of very many latents, only those that vary most or follow a factor best are tried."""
+        widest = np.argsort(-self.codes.std(0))[:MOST_TRIED]
+        tried = {*widest, *np.argsort(-self.strengths, 0, kind="stable")[:3].ravel()}
+        return {int(latent): self._traversal(latent) for latent in sorted(tried)}
 
     def _traversal(self, latent: int) -> Array:
         """It starts from the first scored row."""
@@ -187,7 +204,7 @@ class BestTrial(TrainedModel):
     @cached_property
     def traversal_pictures(self) -> list[Array]:
         """A strip for each of `traversed`. For vectors, it is the change from the middle stop."""
-        strips = [self.drawable(self._traversal(latent)) for latent in self.traversed]
+        strips = [self.drawable(self._traversals[latent]) for latent in self.traversed]
         return [strip - strip[STOPS // 2] if strip.ndim == 2 else strip for strip in strips]
 
     def drawable(self, observations: Array) -> Array:

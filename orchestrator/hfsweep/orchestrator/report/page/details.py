@@ -1,13 +1,15 @@
 """What lies behind a cell: its configuration, its seeds' scores, its loss curves and its best model."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from hfsweep.orchestrator.report.figures.illustrate import Illustration, left_undrawn
 from hfsweep.orchestrator.report.glossary import title_of
+from hfsweep.orchestrator.report.page.failures import reasons
 from hfsweep.orchestrator.report.statistics.results import CELL, COLLAPSED
 from hfsweep.orchestrator.report.summary import Summary
 from hfsweep.orchestrator.report.tables.formats import Table
@@ -16,7 +18,7 @@ from hfsweep.orchestrator.spec.plan import Cell
 from hfsweep.orchestrator.store.store import Damaged
 from hfsweep.orchestrator.store.trials import Curves
 
-POINTS, MOST_SEEDS = 50, 30
+POINTS, MOST_SEEDS, MOST_REASONS = 50, 30, 3
 
 
 class Curve(NamedTuple):
@@ -25,16 +27,15 @@ class Curve(NamedTuple):
     label: str
 
 
-def cell_details(summary: Summary) -> Iterator[dict[str, Any]]:
+def cell_details(summary: Summary, figures: Sequence[Illustration]) -> Iterator[dict[str, Any]]:
     sweep, results, cells = summary.sweep, summary.results, summary.cells
+    undrawn = left_undrawn(summary) if figures else set()
     scored_first = summary.table.sort_values("n", key=lambda n: n == 0, kind="stable")
     for row in scored_first.drop_duplicates(CELL).sort_index().itertuples():
         key = Cell(row.dataset, row.correlation, row.method)
-        shown = (
-            cells.groups[key]
-            .set_index("trial_id")
-            .loc[cells.shown_trials(key, row.score)[:MOST_SEEDS]]
-        )
+        group = cells.groups[key].set_index("trial_id")
+        shown = group.loc[cells.shown_trials(key, row.score)[:MOST_SEEDS]]
+        trials = shown.reindex(columns=["seed", "reason", *results.metrics]).to_dict("index")
         names = [name for name in results.metrics if shown[name].notna().any()]
         seeds = [
             [str(trial["seed"]), trial_id]
@@ -42,17 +43,19 @@ def cell_details(summary: Summary) -> Iterator[dict[str, Any]]:
                 "-" if math.isnan(trial[name]) else f"{trial[name] * results.scale(name):.4g}"
                 for name in names
             ]
-            for trial_id, trial in shown.to_dict("index").items()
+            for trial_id, trial in trials.items()
         ]
         remarks = {
             trial["seed"]: trial["reason"] or _flags(results.flags.get(trial_id, frozenset()))
-            for trial_id, trial in shown.to_dict("index").items()
+            for trial_id, trial in trials.items()
         }
         details: dict[str, Any] = {
             "id": cell_id(*key),
             "title": f"{row.method} on {column_name(*key[:2])}",
             "choice": _choice(row),
             "remarks": [f"Seed {seed}: {text}" for seed, text in remarks.items() if text],
+            "reasons": list(reasons(cells.tried[key], MOST_REASONS)),
+            "figures": [figure for figure in figures if key in figure.cells],
             "seeds": Table("", ["seed", "trial", *map(results.label, names)], seeds),
         }
         if isinstance(best := row.best_trial, str):
@@ -61,6 +64,7 @@ def cell_details(summary: Summary) -> Iterator[dict[str, Any]]:
                 f"{k}={v}" for k, v in settings.items() if v is not None
             )
             details["best"] = best
+            details["is_undrawn"] = key in undrawn
             details["python"] = (
                 f"from hfsweep.orchestrator import open_sweep\nbest = open_sweep({sweep.name!r}).trial({best!r})"
             )
@@ -76,7 +80,8 @@ def _choice(row: Any) -> str:
     sentences = {
         f"{chosen}{among}.": row.configuration,
         f"It lies at the edge of the grid in {row.at_edge}.": row.at_edge,
-        f"Of this method's trials, {failed}": row.failed_in_cell,
+        f"Of this method's trials, {failed}": row.failed_in_cell and row.n,
+        f"It has no score, as {row.failed_in_cell} of its trials failed.": row.failed and not row.n,
     }
     return " ".join(sentence for sentence, applies in sentences.items() if applies)
 

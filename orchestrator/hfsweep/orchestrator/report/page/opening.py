@@ -12,7 +12,7 @@ from hfsweep.orchestrator.report.statistics.results import CELL
 from hfsweep.orchestrator.report.statistics.samples import compare
 from hfsweep.orchestrator.report.summary import Summary
 from hfsweep.orchestrator.report.tables.layout import column_name, number_forms
-from hfsweep.orchestrator.report.tables.notes import listed
+from hfsweep.orchestrator.report.tables.notes import listed, missing_baselines
 from hfsweep.orchestrator.spec.plan import Cell
 
 MOST_DOUBTS = 3
@@ -32,9 +32,13 @@ class Margin(NamedTuple):
 def opening(summary: Summary) -> list[str]:
     """They speak of the table's first score."""
     if summary.table.empty or not (standings := _Standings(summary)).ranked:
-        return ["No method has a score yet."]
+        has_failed = not summary.table.empty and summary.table["failed"].all()
+        return [
+            "No method has a score, as all failed." if has_failed else "No method has a score yet."
+        ]
     ranked = standings.ranked
     found = [*map(standings.of_column, ranked)] if len(ranked) <= 2 else [*standings.of_all()]
+    found += missing_baselines(summary.cells, summary.cells.score)
     if doubts := list(standings.doubts()):
         more = "; the notes under the table say more" if len(doubts) > MOST_DOUBTS else ""
         found.append(f"Read this with care: {'; '.join(doubts[:MOST_DOUBTS])}{more}.")
@@ -64,7 +68,8 @@ class _Standings:
         return sorted((base for base in bases if base in self._rows), key=self._merit, reverse=True)
 
     def _margin(self, key: Cell, rivals: list[Cell]) -> Margin:
-        found = compare(*map(self._cells.cell, [key, *rivals]), sign=self._sign)
+        samples = map(self._cells.cell, [key, *rivals])
+        found = compare(*samples, sign=self._sign, at_equal_budget=False)
         ends = (self._sign * found[end] for end in ("low", "high")[:: self._sign])
         return Margin(self._sign * found["difference"], *ends)
 

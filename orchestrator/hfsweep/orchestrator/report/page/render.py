@@ -1,26 +1,27 @@
 """The report as one HTML page, which holds its own downloads as far as they fit."""
 
+import shlex
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 from jinja2 import Template
 
-from hfsweep.orchestrator.report.figures.illustrate import Illustration
+from hfsweep.orchestrator.report.figures.illustrate import SUFFIXES, Illustration
 from hfsweep.orchestrator.report.glossary import correlation_sentences, score_entries
 from hfsweep.orchestrator.report.page.details import cell_details
+from hfsweep.orchestrator.report.page.failures import failure_table, reasons
 from hfsweep.orchestrator.report.page.opening import opening
-from hfsweep.orchestrator.report.statistics.results import CELL
 from hfsweep.orchestrator.report.summary import Summary
 from hfsweep.orchestrator.report.tables.formats import BOLD, Table, spans
 from hfsweep.orchestrator.report.tables.layout import CHOICE_NOTE, choice_tables
-from hfsweep.orchestrator.report.tables.notes import listed, mark_notes
+from hfsweep.orchestrator.report.tables.notes import mark_notes
 from hfsweep.orchestrator.report.tables.typesetting import as_text, engine_note
 
-MOST_REASONS, MOST_TRIALS = 20, 10  # of failures; trials.csv has them all
+MOST_REASONS = 20
+MOST_OPEN_FIGURES, MOST_OPEN_COLUMNS = 12, 6  # with more, parts of the page open on a click
 PAGE_BYTES = 7_500_000  # so that it can be mailed
 TYPES = {"png": "image/png", "pdf": "application/pdf", "csv": "text/csv", "tex": "text/plain"}
 
@@ -46,8 +47,8 @@ def render_page(
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    leading = [f for f in figures if f.name.partition("-")[0] == sweep.plan.report.lead]
-    dots = [f for f in figures if f.name.partition("-")[0] == "overview" and f not in leading]
+    leading = [f for f in figures if f.job.kind == sweep.plan.report.lead]
+    dots = [f for f in figures if f.job.kind == "overview" and f not in leading]
     content: dict[str, Any] = {
         "name": sweep.name,
         "spec": sweep.plan.spec,
@@ -65,8 +66,12 @@ def render_page(
         ],
         "warnings": summary.warnings,
         "glossary": score_entries(summary.results.metrics),
-        "cells": list(cell_details(summary)),
-        "failures": list(_failures(trials)),
+        "cells": list(cell_details(summary, figures)),
+        "reasons": list(reasons(trials, MOST_REASONS)),
+        "failures": failure_table(trials),
+        "index": _index([figure for figure in figures if figure.job.kind != "overview"]),
+        "is_long": len(figures) > MOST_OPEN_FIGURES
+        or len(summary.cells.columns) > MOST_OPEN_COLUMNS,
         "versions": Table(
             "",
             ["software and device", "trials"],
@@ -75,30 +80,28 @@ def render_page(
         "leading": leading,
         "dots": dots,
         "figures": [figure for figure in figures if figure not in (*leading, *dots)],
+        "draw_all": shlex.join(["hfsweep", "report", sweep.name, "--set", "report.figures=all"]),
         "embedded": embedded,
         "address": address,
         "spans": spans,
         "text": as_text,
     }
     room = PAGE_BYTES - len(template.render(content).encode())
-    for figure in [*leading, *dots, *sorted(content["figures"], key=_size)]:
-        if _size(figure) <= room:
-            room -= _size(figure)
-            embedded |= {f"{figure.name}.{suffix}" for suffix in figure.files or {}}
+    # What is seen comes before what is downloaded, and small files before large ones.
+    first = [f"{figure.name}.png" for figure in (*leading, *dots)]
+    others = [f"{figure.name}.{suffix}" for figure in figures for suffix in SUFFIXES]
+    others.sort(key=lambda name: (not name.endswith(".png"), len(files[name])))
+    for name in dict.fromkeys([*first, *others, "trials.csv"]):
+        if (size := len(files[name]) * 4 // 3 + 500) <= room:
+            room -= size
+            embedded.add(name)
     page: str = template.render(content)
     return page.encode()
 
 
-def _size(figure: Illustration) -> int:
-    return sum(map(len, (figure.files or {}).values())) * 4 // 3 + 500
-
-
-def _failures(trials: pd.DataFrame) -> Iterator[tuple[str, str, Table]]:
-    """Each reason, commonest first, with the methods and the trials that it stopped."""
-    failed, columns = trials[trials["reason"] != ""], ["trial_id", *CELL, "configuration", "seed"]
-    for reason in failed["reason"].value_counts().index[:MOST_REASONS]:
-        own = failed[failed["reason"] == reason]
-        rows = own[columns].head(MOST_TRIALS).astype(str).to_numpy().tolist()
-        count = own["trial_id"].nunique()
-        who = f"{count:,} trial{'s' if count > 1 else ''} of {listed(own['method'].unique().tolist())}"
-        yield reason, who, Table("", columns, rows)
+def _index(figures: Sequence[Illustration]) -> dict[str, list[Illustration]]:
+    """By what they are of."""
+    index: dict[str, list[Illustration]] = {}
+    for figure in figures:
+        index.setdefault(figure.job.subject, []).append(figure)
+    return index

@@ -102,14 +102,23 @@ class Cells:
         return np.asarray(is_missing & (self.matrix(key, "reason") != ""))
 
     def applies(self, key: Cell, score: str) -> bool:
-        recipes = self.groups[key].get("recipe", ())
         if not self.results.applicable or score not in self.results.metrics:
             return True
-        return any(score in self.results.applicable[recipe] for recipe in set(recipes))
+        recipes = self.matrix(key, "recipe")[:, 0]
+        return any(score in self.results.applicable[recipe] for recipe in recipes)
+
+    @cached_property
+    def _samples(self) -> dict[tuple[Cell, str], Sample]:
+        return {}
 
     def cell(self, key: Cell, score: str | None = None) -> Sample:
         """Of another score, it shows the same trials."""
-        choice, score = self.sweep.choice_of[key], score or self.score
+        if (key, score := score or self.score) not in self._samples:
+            self._samples[key, score] = self._sample(key, score)
+        return self._samples[key, score]
+
+    def _sample(self, key: Cell, score: str) -> Sample:
+        choice = self.sweep.choice_of[key]
         values, chosen = self.scaled(key, score), None
         if self.what_if:
             rule = RULES[self.what_if].for_cell(self.sweep.plan.entry_of[key])
@@ -174,7 +183,13 @@ class Cells:
         return str(self.matrix(key, "trial_id")[cell.winners[seed], cell.shown_from + seed])
 
     def failed_shown(self, key: Cell, score: str) -> int:
-        return int(np.nansum(self.cell(key, score).shown(self.failed(key, score))))
+        """Where failures left nothing to choose from, each seed without a winner counts too."""
+        choice, cell = self.sweep.choice_of[key], self.cell(key, score)
+        count = int(np.nansum(cell.shown(self.failed(key, score))))
+        if choice.is_final and (cell.winners < 0).any() and (self.tried[key]["reason"] != "").any():
+            seeds = len(self.sweep.plan.entry_of[key].seeds)
+            count += seeds - cell.rule.shown_from(seeds) - len(choice.winners)
+        return count
 
     def at_edge(self, key: Cell) -> list[str]:
         """The settings in which the cell's choice lies at the edge of its grid."""
@@ -263,8 +278,10 @@ class Cells:
             | compare(
                 *(self.cell(each, score) for each in (key, *bases)), sign=self.results.sign(score)
             )
-            | {"score": score, "at_edge": any(self.at_edge(k) for k in (key, *bases))}
-            | {"failed": sum(self.failed_shown(k, score) for k in (key, *bases))}
+            | {"score": score, "at_edge": bool(self.at_edge(key))}
+            | {"failed": self.failed_shown(key, score)}
+            | {"base_at_edge": any(map(self.at_edge, bases))}
+            | {"base_failed": sum(self.failed_shown(base, score) for base in bases)}
             for key in self.groups
             if (bases := self.base_keys(key))
         )

@@ -21,6 +21,7 @@ from hfsweep.orchestrator.tuning.objective import stored_scorings
 CELL = list(Cell._fields)  # as columns
 FactorScores = dict[str, dict[str, float]]  # by score and factor
 COLLAPSED = "(collapsed)"
+COSTS = ["trained_parameters", "train_seconds"]  # as columns
 DAMAGE_NOTICE = (
     "Some files in the store are damaged, and are left out here. `hfsweep run` makes them again."
 )
@@ -38,6 +39,7 @@ class Results:
     )  # by trial: COLLAPSED, scores at chance
     applicable: Mapping[str, frozenset[str]] = field(default_factory=dict)  # scores, by recipe
     by_factor: Mapping[str, FactorScores] = field(default_factory=dict)  # by trial
+    factors: Mapping[str, list[str]] = field(default_factory=dict)  # that were scored, by dataset
 
     def scale(self, score: str) -> int:
         """Scores from 0 to 1 are shown times 100, as published."""
@@ -93,8 +95,25 @@ def read_results(sweep: Sweep, store: Store) -> Results:
     }
     table = reader.trial_table(names)
     return Results(
-        table, scores, metrics, reader.setups, notices, reader.flags, applicable, reader.by_factor
+        table,
+        scores,
+        metrics,
+        reader.setups,
+        notices,
+        reader.flags,
+        applicable,
+        reader.by_factor,
+        {dataset: list(names) for dataset, names in reader.factors.items()},
     )
+
+
+def _costs(outcome: Mapping[str, Any], steps: int) -> dict[str, float | None]:
+    """A pack's members share its time. Steps before a resumption count at the speed of those after it."""
+    seconds = outcome.get("seconds")
+    if seconds is not None:
+        timed = 1 - outcome.get("from_step", 0) / max(steps, 1)
+        seconds = round(seconds / outcome.get("pack_size", 1) / (timed or 1), 4)
+    return dict(zip(COSTS, (outcome.get("parameters"), seconds), strict=True))
 
 
 class _Reader:
@@ -105,7 +124,9 @@ class _Reader:
         self.setups: dict[str, str] = {}
         self.flags: dict[str, frozenset[str]] = {}
         self.by_factor: dict[str, FactorScores] = {}
+        self.factors: dict[str, dict[str, None]] = {}
         self.notices: set[str] = set()
+        self._costs: dict[str, dict[str, float | None]] = {}
         self._reasons: dict[str, str] = {}
         self._scorings, notices = stored_scorings(sweep.plan, store)
         self.notices.update(notices)
@@ -137,6 +158,7 @@ class _Reader:
                         f"{name} {version}" for name, version in outcome["versions"].items()
                     ]
                     self.setups[trial_id] = ", ".join([*software, outcome["device"]])
+                    self._costs[trial_id] = _costs(outcome, candidate.last_step)
         # A score that compares seeds must not carry tuning seeds into those that are shown.
         kinds = [[*arm.entrant.tuning.values()], [*arm.entrant.shown.values()]]
         shown = candidate.last_step, self._sweep.plan.shown_evaluation(arm.cell)
@@ -157,6 +179,9 @@ class _Reader:
                 if is_shown:  # of two metrics that give one name, the first keeps it
                     own = file["details"].get("factor_scores", {})
                     self.by_factor[trial_id] = own | self.by_factor.get(trial_id, {})
+            if self._sweep.plan.metrics[request.metric].min_factors:
+                names = (name for each in details for name in each.get("factors", ()))
+                self.factors.setdefault(arm.cell.dataset, {}).update(dict.fromkeys(names))
             self.notices |= {
                 f"{arm.cell.dataset}: {n}" for each in details for n in each.get("notices", ())
             }
@@ -193,6 +218,7 @@ class _Reader:
                     if (request.step, request.evaluation) == shown:
                         row |= values
                 cell = dict(zip(CELL, arm.cell, strict=True))
+                row |= self._costs.get(trial_id, {})
                 rows.append(row | cell | own | {"reason": self._reasons[trial_id]})
         columns = [
             "trial_id",
@@ -204,5 +230,7 @@ class _Reader:
             "reason",
             "role",
             "fold",
+            *COSTS,
         ]
-        return pd.DataFrame(rows, columns=columns).astype({"fold": "Int64"})
+        kinds = {"fold": "Int64", "trained_parameters": "Int64", "train_seconds": float}
+        return pd.DataFrame(rows, columns=columns).astype(kinds)

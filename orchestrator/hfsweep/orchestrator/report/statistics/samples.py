@@ -139,7 +139,9 @@ def best_of(centers: Sequence[Array], sign: int) -> Array:
     return np.asarray(sign * np.fmax.reduce(sign * np.array(centers)))
 
 
-def compare(method: Sample, *bases: Sample, sign: int = 1) -> dict[str, Any]:
+def compare(
+    method: Sample, *bases: Sample, sign: int = 1, at_equal_budget: bool = True
+) -> dict[str, Any]:
     """Its difference from the best of the bases, with 95% intervals.
 
     A selection on the shown seeds, of a configuration and of the best base, is redone in each
@@ -149,7 +151,7 @@ def compare(method: Sample, *bases: Sample, sign: int = 1) -> dict[str, Any]:
     bootstrap, cells = Bootstrap(), [cell.in_units() for cell in (method, *bases)]
     # Tuning seeds leave a cell its winner alone, so no resample can cut its grid.
     sizes = [len(cell.values) for cell in cells]
-    if any(cell.rule.seeds == "tuning" for cell in cells):
+    if not at_equal_budget or any(cell.rule.seeds == "tuning" for cell in cells):
         sizes = [1] * len(cells)
 
     def differences(budget: int | None, resample: bool = True) -> Array:
@@ -186,7 +188,7 @@ def among_the_best(cells: Sequence[Sample], sign: int, resolution: float = 0) ->
         if centers[order[0]] - centers[at] > resolution:
             if leader.fixed and cell.fixed:
                 break
-            gap = compare(leader, cell)
+            gap = compare(leader, cell, at_equal_budget=False)
             if min(sign * gap["low"], sign * gap["high"]) > 0:
                 break
         found[at] = True

@@ -16,6 +16,8 @@ CHOICE_NOTE = "The brackets say how many configurations each was chosen from."
 AT_CHANCE = Remark("at chance", "No better than codes that know nothing of the factors.")
 NEAR_REPEATS = Remark("near repeats", "Test rows nearly repeat the rows that were fitted on.")
 EDGE = Remark("edge", "A chosen value is the lowest or highest that was tried.")
+ALL_FAILED = Remark("all failed", "The method's trials failed, so it has no score.")
+NO_DIFFERENCE = Remark("failed", "The method or its baseline has no score, as its trials failed.")
 PARTIAL = Remark("partial", "Some trials are unfinished.")
 
 Lines = Callable[[Any], dict[str, str]]  # from a row of numbers to its text, by the line's label
@@ -111,6 +113,8 @@ def _failures(count: int) -> list[Remark]:
 def _remarks(cell: Any, usual_n: int) -> list[Remark]:
     seeds = f"Over {cell.n} seeds." if cell.n > 1 else "A single run."
     failed, collapsed = cell.failed_in_cell, cell.collapsed
+    if cell.failed and not (cell.n or cell.unfinished):
+        return [ALL_FAILED]
     applies = {
         Remark(f"n={cell.n}", seeds): 0 < cell.n != usual_n,
         Remark(f"{failed} failed", f"{failed} of the method's trials failed."): failed,
@@ -173,6 +177,8 @@ def gain_tables(
     def lines(cell: Any) -> dict[str, str]:
         form = f"+z{forms[cell.score]}"
         remarks = [*([EDGE] if cell.at_edge else []), *_failures(cell.failed)]
+        if pd.isna(cell.difference) and (cell.failed or cell.base_failed):
+            remarks = [NO_DIFFERENCE]
         text = _ranged(cell.difference, cell.low, cell.high, form, *remarks)
         found: dict[str, str] = {f"{cell.method} minus {cell.base}": text}
         if cell.larger_grid > cell.budget:
@@ -180,7 +186,12 @@ def gain_tables(
             found[f"  at equal budget ({cell.budget} each)"] = _ranged(*equal, form)
         return found
 
-    if comparisons.empty or comparisons["difference"].isna().all():
+    if comparisons.empty:
+        return []
+    if (
+        comparisons["difference"].isna().all()
+        and not comparisons[["failed", "base_failed"]].to_numpy().any()
+    ):
         return []
     return _laid_out(comparisons, f": {title} {INTERVAL}", lines, references)
 
@@ -200,6 +211,40 @@ def factor_tables(
         _table(f"{column_name(*column)}: each factor's score", part, lines, references)
         for column, part in placed.groupby(["dataset", "correlation"], sort=False)
     ]
+
+
+def compute_tables(numbers: pd.DataFrame, references: Collection[str]) -> list[Table]:
+    """One for each dataset, over all its correlations."""
+
+    def over_columns(part: pd.DataFrame) -> list[str]:
+        return [
+            _span(part["trained_parameters"]),
+            _span(part["steps"]),
+            _duration(part["train_seconds"].mean()),
+            f"{part['trials'].sum():,}",
+            _duration(part["total_seconds"].sum(min_count=1)),
+        ]
+
+    header = ["method", "parameters", "steps", "time of a trial", "trials", "time of all trials"]
+    tables = []
+    for dataset, part in numbers.groupby("dataset", sort=False):
+        rows = [[name, *over_columns(own)] for name, own in part.groupby("method", sort=False)]
+        rows.sort(key=lambda row: row[0] in references)
+        last = sum(row[0] in references for row in rows)
+        tables.append(Table(f"{dataset}: compute", header, rows, last, dataset))
+    return tables if numbers["trials"].any() else []
+
+
+def _span(counts: pd.Series) -> str:
+    ends = dict.fromkeys(_number(end, ",.0f") for end in (counts.min(), counts.max()))
+    return " to ".join(ends)
+
+
+def _duration(seconds: float) -> str:
+    if pd.isna(seconds):
+        return "-"
+    size, unit = (3600, "h") if seconds >= 7200 else (60, "min") if seconds >= 120 else (1, "s")
+    return f"{seconds / size:,.{2 if seconds < 1 else 1}f} {unit}"
 
 
 def pooled_tables(

@@ -1,15 +1,17 @@
 """The sentences under the results, which also make the caption in LaTeX."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import pandas as pd
 
 from hfsweep.orchestrator.report.glossary import fit_sentences, title_of
 from hfsweep.orchestrator.report.statistics.cells import REFERENCES, Cells
-from hfsweep.orchestrator.report.tables.layout import usual_seeds
+from hfsweep.orchestrator.report.tables.layout import column_name, usual_seeds
+from hfsweep.orchestrator.spec.plan import Cell
 from hfsweep.orchestrator.store.choices import Ground, Sweep
 
 SPREADS = {"mean": "mean ± standard deviation", "median": "median [25th, 75th percentile]"}
+MOST_FACTORS = 12  # that a caption names
 
 
 def listed(names: list[str], most: int = 4) -> str:
@@ -40,6 +42,7 @@ def statistic_note(cells: Cells, table: pd.DataFrame) -> str:
 def setup_notes(sweep: Sweep, cells: Cells, table: pd.DataFrame) -> Iterator[str]:
     """How the comparison was made. A paper needs these too."""
     yield from _choice_notes(sweep)
+    yield from _factor_notes(cells)
     yield from _row_notes(sweep)
     shown = dict.fromkeys(next(iter(column.evaluations)) for column in sweep.plan.columns)
     if list(shown) != ["none"]:
@@ -50,6 +53,21 @@ def setup_notes(sweep: Sweep, cells: Cells, table: pd.DataFrame) -> Iterator[str
     if cells.references:
         rows = [f"“{name}” is {REFERENCES[kind]}" for name, kind in cells.references.items()]
         yield f"Reference rows come last and are never bold: {'; '.join(rows)}."
+
+
+def _factor_notes(cells: Cells) -> Iterator[str]:
+    names: dict[str, list[str]] = {}
+    for name, data in cells.sweep.plan.datasets.items():
+        parts = []
+        if factors := cells.results.factors.get(name):
+            verb = "factors are" if len(factors) > 1 else "factor is"
+            parts.append(f"the {verb} {listed(factors, MOST_FACTORS)}")
+        if data.group:
+            parts.append(f"rows with the same {data.group} are never both fitted and tested on")
+        if parts:
+            names.setdefault(", and ".join(parts), []).append(name)
+    for note, datasets in names.items():
+        yield f"On {listed(datasets, 99)}, {note}."
 
 
 def _row_notes(sweep: Sweep) -> Iterator[str]:
@@ -134,6 +152,55 @@ def _covariate_notes(trials: pd.DataFrame) -> list[str]:
     return [f"These methods were given known columns in training: {'; '.join(seen)}."]
 
 
+def _of_baselines(cells: Cells, applies: Callable[[Cell], object], sentence: str) -> list[str]:
+    """The sentence for each baseline that it applies to, with the columns in which it does."""
+    columns: dict[str, list[str]] = {}
+    for base in dict.fromkeys(base for key in cells.groups for base in cells.base_keys(key)):
+        if applies(base):
+            columns.setdefault(base.method, []).append(column_name(*base[:2]))
+    return [sentence.format(base=base, where=listed(names)) for base, names in columns.items()]
+
+
+def missing_baselines(cells: Cells, score: str) -> list[str]:
+    """Why a column has no differences, or has them from the other baselines alone."""
+
+    def has_failed(key: Cell) -> bool:
+        return not cells.cell(key, score).seed_count and cells.failed_shown(key, score) > 0
+
+    title = title_of(score).replace("{", "{{").replace("}", "}}")
+    lacks = f"The baseline {{base}} has no {title} on {{where}}"
+    result = "so nothing is compared with it there"
+    return [
+        *_of_baselines(cells, has_failed, f"{lacks}, as its trials failed, {result}."),
+        *_of_baselines(
+            cells,
+            lambda key: not cells.applies(key, score),
+            f"{lacks}, as the metric does not apply to it, {result}.",
+        ),
+    ]
+
+
+def baseline_notes(cells: Cells, scores: list[str]) -> list[str]:
+    """What weakens a baseline bears on every difference, and is no fault of the other methods."""
+
+    def has_lost_seeds(key: Cell) -> bool:
+        return any(cells.failed_shown(key, s) and cells.cell(key, s).seed_count for s in scores)
+
+    return [
+        *(note for score in scores for note in missing_baselines(cells, score)),
+        *_of_baselines(
+            cells,
+            has_lost_seeds,
+            "Some seeds of the baseline {base} failed on {where}, and count as the worst score.",
+        ),
+        *_of_baselines(
+            cells,
+            cells.at_edge,
+            "The baseline {base} lies at the edge of its grid on {where}, so it may do better.",
+        ),
+    ]
+
+
 def progress_notes(trials: pd.DataFrame, later: int) -> list[str]:
     """`later` counts the trials of a race's rounds that have not begun."""
     statuses = trials.drop_duplicates("trial_id")["status"]
@@ -163,7 +230,9 @@ def mark_notes(table: pd.DataFrame) -> Iterator[str]:
             "edge: a chosen value is the lowest or highest that was tried, so a wider grid may "
             "do better."
         )
-    if table["failed_in_cell"].any():
+    if ((table["n"] == 0) & (table["failed"] > 0)).any():
+        yield "all failed: the method has no score there. The page and trials.csv give the reasons."
+    if ((table["n"] > 0) & (table["failed_in_cell"] > 0)).any():
         yield "A failed seed counts as the worst score of its column, or as 0, and ranks last when choosing."
     if not table["applicable"].all():
         yield "n/a: the method or the dataset lacks something that the metric needs."
