@@ -112,10 +112,13 @@ def test_the_program_prepares_images_as_the_loader_does(intake):
 
 def test_the_program_fills_gaps_only_where_training_did():
     gaps = torch.tensor([[np.nan, 1], [2, np.nan]])
-    filling = traced(Vectors(Intake(fill=(5, 7))), torch.zeros(3, 2))
+    filling = traced(Vectors(2, Intake(fill=(5, 7))), torch.zeros(3, 2))
     assert filling(gaps).tolist() == [[5, 1], [2, 7]]
+    coded = Intake(fill=(5, 7), missing_codes=((-999, -1), (9, 1)))
+    filled = traced(Vectors(2, coded), torch.zeros(3, 2))(torch.tensor([[-999.0, -999], [9, 9]]))
+    assert filled.tolist() == [[5, 7], [9, 7]]
     with pytest.raises(RuntimeError, match="finite"):
-        traced(Vectors(Intake()), torch.zeros(3, 2))(gaps)
+        traced(Vectors(2, Intake()), torch.zeros(3, 2))(gaps)
 
 
 def test_the_docs_load_a_plugins_model_from_mlflow_and_leave_no_stray_file():

@@ -12,6 +12,7 @@ from hfsweep.orchestrator import run
 from hfsweep.orchestrator.spec.document import inline, parse, read_document
 from hfsweep.orchestrator.tuning.tuner import load_spec
 from hfsweep.trainer import Recipe
+from support.files import write_h5ad
 from support.sweeps import REFERENCE, command, needs_reference
 
 ROWS = 120
@@ -155,3 +156,45 @@ def test_a_table_of_text_is_pointed_to_its_page(beside):
     pd.DataFrame({"text": sentences} | beside).to_csv("notes.csv", index=False)
     done = command("init", "notes.csv", status=2)
     assert "docs/text.md" in done.stderr and not Path("sweep.yaml").exists()
+
+
+def test_it_opens_with_what_it_found():
+    assert command("init", table(diet=DIET)).stdout.startswith("lab.csv: 120 vectors of 4 features")
+
+
+@pytest.mark.parametrize("options", [(), ("--factors", "diet")])
+def test_a_labels_code_is_left_out_unasked(options):
+    said = command("init", table(diet=DIET, diet_code=ANIMAL % 2), *options).stderr
+    assert (written()["factors"], written()["ignore"]) == (["diet"], ["diet_code"])
+    assert "diet_code is fixed by the factor diet" in said and "used as input" not in said
+
+
+def test_it_asks_about_a_clock_and_a_code_and_takes_the_answers_that_it_offers():
+    salt = np.where(np.arange(ROWS) % 40, np.random.default_rng(1).random(ROWS), -999)
+    path = table(diet=np.sort(DIET), salt=salt, taken=1.7e9 + 3600 * np.arange(ROWS))
+    said = command("init", path, "--factors", "diet", status=2).stderr
+    offered = ["missing_values=[-999]", "keep=[taken]"]
+    assert all(f"--set '{each}'" in said for each in offered) and not Path("sweep.yaml").exists()
+    command("init", path, "--factors", "diet", *(f"--set={each}" for each in offered))
+    assert data_of().description.shape == (5,)
+    command("init", path, "--factors", "diet", "--yes", "--out", "likelier.yaml")
+    about = data_of("likelier.yaml").description
+    assert (about.rows, about.shape) == (ROWS - 3, (4,))
+
+
+def test_at_a_terminal_the_less_likely_answer_can_be_given(monkeypatch):
+    typed = io.StringIO("n\n")
+    typed.isatty = lambda: True
+    monkeypatch.setattr("sys.stdin", typed)
+    salt = np.where(np.arange(ROWS) % 40, np.random.default_rng(1).random(ROWS), -999)
+    command("init", table(diet=DIET, salt=salt), "--factors", "diet")
+    assert written()["real_values"] == [-999] and "missing" not in written()
+
+
+def test_it_asks_about_an_anndatas_other_numbers():
+    random = np.random.default_rng(0)
+    more = {"n_genes": np.arange(ROWS), "stress": random.random(ROWS)}
+    obs = pd.DataFrame({"diet": pd.Categorical(DIET), **more}, [f"c{at}" for at in range(ROWS)])
+    write_h5ad("cells.h5ad", {"X": random.normal(size=(ROWS, 3))}, obs, list("abc"))
+    said = command("init", "cells.h5ad", status=2).stderr
+    assert "the numbers in stress may be" in said and said.strip().endswith("--factors diet")

@@ -18,6 +18,7 @@ from hfsweep.core.types import Array
 from hfsweep.datasets.factors import FactorSpace
 
 Shape = tuple[int, ...]  # of one observation: (height, width, channels), or (features,)
+MissingCodes = tuple[tuple[float, int], ...]  # each with its feature's place, or -1 for all
 TRAIN, TEST, UNUSED = range(3)  # a row's part in a split; validation rows are among the last
 TUNING, NO_FOLD = -1, -2  # beside the folds that shown seeds are tested on, which count from 0
 BLOCK_BYTES, FEWEST_IN_BLOCK = 16 << 20, 256  # a plug-in's observations are hashed in blocks
@@ -34,6 +35,35 @@ class Intake:
     background: int | None = None  # behind what is transparent; None if no channel is transparency
     raw_shape: Shape = ()  # of a vector that was flattened, such as (time, sensors)
     fill: tuple[float, ...] = ()  # for each feature, what stands in for a missing measurement
+    missing_codes: MissingCodes = ()  # numbers that stand for a missing measurement
+    common_scale: bool = False  # all features are divided by one number, which keeps their order
+
+    def identity(self) -> dict[str, Any]:
+        """The later fields count only where they are used, so that other data keeps its ids."""
+        later = "missing_codes", "common_scale"
+        return {key: value for key, value in asdict(self).items() if value or key not in later}
+
+
+@dataclass(frozen=True)
+class Answer:
+    key: str  # of a dataset in a spec
+    value: str | list[Any]  # a list is added to what the key has
+    when: str
+
+
+@dataclass(frozen=True)
+class Doubt:
+    """Something in a user's data that can be meant in two ways, and that the spec leaves open."""
+
+    finding: str
+    likelier: Answer
+    other: Answer
+    stops: bool = False  # the spec is refused until it answers; or else it gets a warning
+    is_sure: bool = False  # `init` takes the likelier answer without asking
+
+    def in_words(self, spelled: Callable[[Answer], str]) -> str:
+        first, second = (f"{spelled(each)} {each.when}" for each in (self.likelier, self.other))
+        return f"{self.finding}; add {first}, or {second}"
 
 
 @dataclass(frozen=True)
@@ -56,6 +86,7 @@ class Description:
     cautions: tuple[str, ...] = field(default=(), compare=False)  # on what may make scores mislead
     covariates: FactorSpace = field(default_factory=FactorSpace)  # known, but not scored
     has_time: bool = False  # whether its `Dataset` has `times`
+    doubts: tuple[Doubt, ...] = field(default=(), compare=False)
 
     @property
     def shape(self) -> Shape:
@@ -164,7 +195,7 @@ class Fingerprint:
         if times and data.groups is None:  # stretches of time then stand in for the groups
             labels.append(times)
         return cls(
-            digest([values, about.rows, about.shape, features, asdict(about.intake)], 32),
+            digest([values, about.rows, about.shape, features, about.intake.identity()], 32),
             hash_of(data.split),
             classes,
             digest(labels, 32),

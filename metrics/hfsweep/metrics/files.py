@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from hfsweep.core.errors import prefixed
-from hfsweep.datasets.meaning.codes import matching, read_code_file
+from hfsweep.datasets.meaning.codes import matching, read_code_file, refuse_likely_codes
 from hfsweep.datasets.meaning.labels import factor_values, read_groups, read_split, roles_of
 from hfsweep.datasets.meaning.layouts import PART
 from hfsweep.datasets.meaning.reading import Reading
@@ -24,11 +24,14 @@ def read_codes(
     *,
     unordered: Sequence[str] = (),
     group: str | None = None,
+    missing_values: Sequence[float | str | dict[str, float | str]] = (),
+    real_values: Sequence[float] = (),
 ) -> dict[str, Any]:
     """Read the keyword arguments for `score` from a file. What is passed over is logged.
 
     `codes` and `factors` name columns or arrays, and `mu*` stands for all that start so.
     `unordered` names the factors whose values are classes, and `group` the column whose rows belong together.
+    `missing_values` stand for a factor that is missing, and `real_values` only look as if they did.
     """
     file = read_code_file(Path(path), codes, factors)
     columns, chosen = file.columns, list[str]()
@@ -38,13 +41,18 @@ def read_codes(
                 chosen += matching("column", [name], columns.every)
             elif name in columns.every or PART.sub("", name) != "factors":
                 chosen.append(name if name in columns.every else PART.sub("", name))
-        reading = Reading(factor_names=tuple(chosen) or None, group_column=group)
+        reading = Reading(
+            factor_names=tuple(chosen) or None,
+            group_column=group,
+            missing_values=tuple(missing_values),
+        )
         roles = roles_of(columns, reading)
         stored = [name for name in file.unordered if name in roles.factors]
         periods = dict(zip(columns.offered, file.periods, strict=False))
         cyclic = {name: periods[name] for name in roles.factors if periods.get(name, 0) > 0}
         said = reading.model_copy(update={"unordered": (*unordered, *stored), "cyclic": cyclic})
         cells, order, cyclic, nominal = factor_values(roles.factors, said)
+        refuse_likely_codes(cells, real_values)
         split = None if roles.split is None else read_split(roles.split)
         if file.training is not None:
             split = np.where(np.arange(columns.rows) < file.training, TRAIN, TEST)

@@ -23,7 +23,7 @@ from hfsweep.core.types import Array
 from hfsweep.datasets import Correlation, Dataset, Sampler
 from hfsweep.datasets.source import Shape, is_image
 from hfsweep.trainer.models.base import Model, input_shape
-from hfsweep.trainer.scaling import Scaling, log_normalized, moments
+from hfsweep.trainer.scaling import Scaling, log_normalized, moments, units
 from hfsweep.trainer.vae import VAE, as_input, seeded
 
 Weights = dict[str, Array]
@@ -311,7 +311,7 @@ class PCA(Outside):
         count = max(1000, min(MOST_ROWS, MOST_VALUES // math.prod(about.shape)))
         rows = Sampler(data, training).draw(stream(0, "rows for components"), count)
         inputs = _flat(as_input(data.observations(rows)), self.log_counts).double().numpy()
-        spread = np.ones(inputs.shape[1]) if about.is_image else inputs.std(0)
+        spread = np.ones(inputs.shape[1]) if about.is_image else units(inputs.std(0), data)
         return inputs, np.where(np.ptp(inputs, axis=0) > 0, spread, 1)
 
     def reconstruction(

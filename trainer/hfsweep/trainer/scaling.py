@@ -57,8 +57,14 @@ def check_counts(data: Dataset) -> None:
         )
 
 
+def units(std: Array, data: Dataset) -> Array:
+    """What features of these deviations are divided by. Either way, their mean variance becomes 1."""
+    is_common = data.description.intake.common_scale
+    return np.full_like(std, np.sqrt((std**2).mean())) if is_common else std
+
+
 def moments(data: Dataset, chances: Array, log_counts: bool = False) -> tuple[Tensor, Tensor]:
-    """Each feature's mean and deviation under these chances of the rows. A constant's is 1."""
+    """Each feature's mean and unit under these chances of the rows. A constant's is 1."""
 
     def read(rows: Array) -> Array:
         values = data.observations(rows)
@@ -77,5 +83,6 @@ def moments(data: Dataset, chances: Array, log_counts: bool = False) -> tuple[Te
         second += chances[part] @ block**2
         lowest, highest = np.minimum(lowest, block.min(0)), np.maximum(highest, block.max(0))
     std = np.maximum(np.sqrt((second - first**2).clip(0)), LEAST_SPREAD * (highest - lowest))
+    std = units(std, data)
     std = np.where(std > np.finfo(np.float32).tiny, std, 1)
     return torch.tensor(origin + first).float(), torch.tensor(std).float()

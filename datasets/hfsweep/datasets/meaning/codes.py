@@ -1,7 +1,8 @@
 """A file of a model's codes: which columns or arrays are codes, and what else it says of the rows."""
 
 import re
-from collections.abc import Collection, Sequence
+import shlex
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -16,9 +17,11 @@ from hfsweep.datasets.formats.files import open_file
 from hfsweep.datasets.formats.table import Hints, Table
 from hfsweep.datasets.meaning import layouts
 from hfsweep.datasets.meaning.labels import Columns, in_brief
+from hfsweep.datasets.meaning.missing_codes import blanked_column, codes_among
 from hfsweep.datasets.meaning.names import match_rows, row_names
+from hfsweep.datasets.meaning.reading import Reading
 from hfsweep.datasets.meaning.tables import without_totals
-from hfsweep.datasets.source import Source
+from hfsweep.datasets.source import Answer, Source
 
 NUMBERED = re.compile(
     r"((?:z|mu|codes?|latents?|z[ _]?(?:mu|mean)|means?|embeddings?))[ _.\[-]?\d+\]?", re.IGNORECASE
@@ -88,6 +91,8 @@ def codes_of_rows(source: Source, path: Path, array: str | None = None) -> Array
         }
         factors = source.raw.load().factors if theirs and source.raw.is_ready() else None
         for at, column in theirs.items() if factors is not None else ():
+            if isinstance(reading := source.origin, Reading):
+                column = blanked_column(column, reading)
             classes = read_factors(
                 [column.name], [replace(column, may_mix=column.decimal != ",").labels()]
             )[1]
@@ -109,6 +114,18 @@ def _agreement(ours: Array, theirs: Array) -> float:
         guessed, blind = table.max(1).sum(), table.sum(0).max()
         shares.append((guessed - blind) / (known.sum() - blind) if known.sum() > blind else 1)
     return float(max(shares))
+
+
+def refuse_likely_codes(factors: Mapping[str, Array], real: Sequence[float]) -> None:
+    """Of factors' cells, which are numbers or text."""
+
+    def as_option(answer: Answer) -> str:
+        entries = (each if isinstance(each, dict) else {"": each} for each in answer.value)
+        words = (f"{name}={code}".removeprefix("=") for e in entries for name, code in e.items())
+        return shlex.quote(f"--{answer.key.replace('_', '-')}={','.join(words)}")
+
+    if doubts := codes_among(factors, real):
+        raise InputError(doubts[0].in_words(as_option))
 
 
 def matching(kind: str, patterns: Sequence[str], names: Collection[str]) -> list[str]:

@@ -13,7 +13,9 @@ from hfsweep.datasets.formats.column import Column
 from hfsweep.datasets.formats.files import TABLES, format_of
 from hfsweep.datasets.formats.images import files_below, is_image_name
 from hfsweep.datasets.meaning.labels import PARTS, Columns, in_brief
+from hfsweep.datasets.meaning.masks import without_masks
 from hfsweep.datasets.meaning.names import FILE_COLUMNS, Finder
+from hfsweep.datasets.meaning.reading import Reading
 from hfsweep.datasets.meaning.tables import read_labels
 
 OWN_TABLES = ("labels.csv", "metadata.csv", "metadata.jsonl", "metadata.parquet")  # the first wins
@@ -30,7 +32,8 @@ class Listing:
     columns: Columns
 
 
-def list_images(folder: Path, table: Path | None, pattern: str | None, notes: list[str]) -> Listing:
+def list_images(folder: Path, reading: Reading, notes: list[str]) -> Listing:
+    table, pattern = reading.labels, reading.names
     files = [path.relative_to(folder).as_posix() for path in files_below(folder)]
     if broken := [name for name in files if not (folder / name).exists()]:
         notes.append(f"left out, as their links lead nowhere: {_counted(broken, 'files')}")
@@ -59,8 +62,16 @@ def list_images(folder: Path, table: Path | None, pattern: str | None, notes: li
         are_tables = any(format_of(Path(name)) in TABLES for name in unread)
         hint = "; `labels` can name a table" if are_tables else ""
         notes.append(f"not read: {in_brief(unread)}{hint}")
+    if not (
+        listing or pattern
+    ):  # a table says what the samples are, and a pattern has the first say
+        images = without_masks(folder, images, reading.masks, notes)
     listing = listing or _by_subfolder(images, notes, with_classes=not pattern)
-    return _by_pattern(listing, pattern, notes) if pattern else listing
+    if not pattern:
+        return listing
+    listing = _by_pattern(listing, pattern, notes)
+    kept = without_masks(folder, listing.paths, reading.masks, notes)
+    return Listing(kept, listing.columns.take(np.flatnonzero(np.isin(listing.paths, kept))))
 
 
 def _counted(names: Sequence[str], kind: str = "images") -> str:

@@ -11,6 +11,7 @@ from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING, NUMERAL, FactorSpace
 from hfsweep.datasets.meaning.copies import AT_ONCE, READ_UP_TO, hashes_of
 from hfsweep.datasets.meaning.labels import in_brief
+from hfsweep.datasets.meaning.one_hot import one_hot_runs
 from hfsweep.datasets.source import Dataset, Description
 
 MOST_PAIRED = 64  # factors, whose pairs are looked at
@@ -78,6 +79,14 @@ def label_cautions(space: FactorSpace, values: Array) -> list[str]:
                     "if they are one, spell them alike"
                 )
                 break
+    are_numbers = [not isinstance(each[0], str) for each in space.values]
+    for run in one_hot_runs(
+        [c if own else None for c, own in zip(values.T, are_numbers, strict=True)]
+    ):
+        cautions.append(
+            f"{in_brief(space.names[run.start : run.stop])} are one class written one-hot, and no "
+            "latent can stand for one of them alone; give them as one factor of class numbers"
+        )
     real = [at for at, name in enumerate(space.names) if name in space.real]
     if stretched := [space.names[real[at]] for at in outlying(values[:, real])]:
         cautions.append(

@@ -1,6 +1,6 @@
 """What the columns beside an observation say: its factors, its group, and its part in a split."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -9,10 +9,12 @@ from hfsweep.core.errors import InputError, choose
 from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING, NO_LABEL, FactorSpace, read_factors
 from hfsweep.datasets.formats.column import Column
-from hfsweep.datasets.meaning.names import is_discrete, may_be_group, names_rows, row_names
+from hfsweep.datasets.meaning.missing_codes import blanked_column, codes_among
+from hfsweep.datasets.meaning.names import QUALITY, is_discrete, may_be_group, names_rows, row_names
+from hfsweep.datasets.meaning.one_hot import one_hot_joined
 from hfsweep.datasets.meaning.reading import Reading
 from hfsweep.datasets.meaning.times import read_times
-from hfsweep.datasets.source import TEST, TRAIN, UNUSED
+from hfsweep.datasets.source import TEST, TRAIN, UNUSED, Doubt
 
 PARTS = dict.fromkeys(("train", "training"), TRAIN) | dict.fromkeys(("test", "testing"), TEST)
 PARTS |= dict.fromkeys(("val", "valid", "validation", "dev"), UNUSED)
@@ -34,6 +36,7 @@ class Labels:
     covariates: Array | None = None  # [rows, covariates] values
     gaps: Array | None = None  # as `Dataset` has them
     times: Array | None = None
+    doubts: tuple[Doubt, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,10 @@ class Columns:
         )
         return Columns(len(rows), offered, others)
 
+    def with_one_hot(self, keep: Collection[str], notes: list[str]) -> "Columns":
+        """It offers a class that is written one-hot as one column. The parts can still be named."""
+        return Columns(self.rows, one_hot_joined(self.offered, keep, notes), self.every)
+
     def name(self, given: str, kind: str = "column") -> str:
         """AnnData's users also know a column by its path, `obs/kind` or `obs/kind/codes`."""
         bare = given.removeprefix("obs/").removesuffix("/codes")
@@ -72,7 +79,7 @@ class Roles:
 
 
 def roles_of(columns: Columns, reading: Reading) -> Roles:
-    ignored = {columns.name(name) for name in reading.ignore}
+    ignored, notes = {columns.name(name) for name in reading.ignore}, list[str]()
     rest = {name: column for name, column in columns.every.items() if name not in ignored}
     group = None
     if reading.group_column and reading.group_column.casefold() != "none":
@@ -92,9 +99,14 @@ def roles_of(columns: Columns, reading: Reading) -> Roles:
             for name, column in columns.offered.items()
             if name in rest and name.casefold() != "split" and column is not group
             if not (names_rows(column) or column.is_empty or name in covariates)
+            if not QUALITY.fullmatch(name)
         ]
     else:
+        parts, columns = columns.offered, columns.with_one_hot(reading.keep, said := list[str]())
         chosen = list(dict.fromkeys(columns.name(name) for name in reading.factor_names))
+        if (columns.offered.keys() - parts.keys()) & {*chosen}:
+            rest = {n: c for n, c in rest.items() if n in columns.offered or n not in parts}
+            notes += said
         if group is not None and group.name in chosen:
             raise InputError(
                 f"{group.name} is the `group`, so it cannot be a factor as well; remove it from `factors`"
@@ -102,7 +114,6 @@ def roles_of(columns: Columns, reading: Reading) -> Roles:
         covariates = {name: column for name, column in covariates.items() if name not in chosen}
     rest = {name: column for name, column in rest.items() if name not in chosen}
     split = next((column for name, column in rest.items() if name.casefold() == "split"), None)
-    notes = []
     if not reading.group_column:
         found = [c for name, c in rest.items() if forms_groups(c)]
         if len(found) > 1:
@@ -117,9 +128,10 @@ def roles_of(columns: Columns, reading: Reading) -> Roles:
         if column is not split and column is not group and name not in covariates
     ]:
         notes.append(f"these columns are no factors: {in_brief(left_out)}; `factors` can name them")
-    return Roles(
-        {name: columns.every[name] for name in chosen}, covariates, split, group, time, notes
-    )
+    factors = {name: blanked_column(columns.every[name], reading) for name in chosen}
+    covariates = {name: blanked_column(column, reading) for name, column in covariates.items()}
+    factors = one_hot_joined(factors, reading.keep, notes)
+    return Roles(factors, covariates, split, group, time, notes)
 
 
 def forms_groups(column: Column) -> bool:
@@ -128,7 +140,7 @@ def forms_groups(column: Column) -> bool:
 
 
 def labels_of(columns: Columns, reading: Reading) -> Labels:
-    roles = roles_of(columns, reading)
+    roles, doubts = roles_of(columns, reading), []
     space, classes, values = FactorSpace(), np.empty((columns.rows, 0), np.int32), None
     if roles.factors or reading.given("unordered", "order", "cyclic"):
         cells, orders, periods, nominal = factor_values(roles.factors, reading)
@@ -140,6 +152,8 @@ def labels_of(columns: Columns, reading: Reading) -> Labels:
                 f"{real[0]} has too many values to be unordered classes; remove it from `unordered`"
             )
         space = replace(space, nominal=nominal)
+        # Once an angle is taken modulo its period, -999 no longer shows.
+        doubts = codes_among({n: cells[n] for n in periods}, reading.real_values, by_column=True)
     split, groups, notes = None, None, list(roles.notes)
     for name in space.partial:
         lacking = (classes[:, space.column(name)] == MISSING).sum()
@@ -169,6 +183,7 @@ def labels_of(columns: Columns, reading: Reading) -> Labels:
         names,
         tuple(notes),
         times=times,
+        doubts=tuple(doubts),
     )
     return _with_covariates(labels, roles.covariates) if roles.covariates else labels
 

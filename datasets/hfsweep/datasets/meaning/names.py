@@ -22,6 +22,13 @@ ID = re.compile(r"ids?|.+[ _.-]ids?|geneid|barcode")
 NUMBERING = re.compile(r".+[ _.-](idx|index)|rowid|row|no\.?|nr|sample|cell|name|image_name")
 GROUP_WORDS = {"subject", "participant", "person", "patient", "donor", "animal", "mouse"}
 GROUP_WORDS |= {"video", "recording", "session", "run"}
+# What scanpy, Seurat and scater add to the table of cells.
+QUALITY = re.compile(
+    r"(log1p_)?(total_counts|n_genes|n_counts|n_umis?|pct_counts|ncount|nfeature)(_.+)?|ngene|numi"
+    r"|(percent|pct|frac)[._](mt|mito|ribo|rb|hb|top).*|subsets_.+|size_?factors?"
+    r"|(predicted_|scrublet_)?doublets?(_scores?)?|scdblfinder\..+",
+    re.IGNORECASE,
+)
 PATHS = ""  # the key of a folder's own names: each image's path within it
 RowNames = Mapping[str, Sequence[str]]  # by the column that holds them
 

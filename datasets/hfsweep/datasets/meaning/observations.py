@@ -1,6 +1,7 @@
 """From a path and what the spec says of it, to observations and their labels."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -19,8 +20,15 @@ from hfsweep.datasets.meaning import layouts, tables
 from hfsweep.datasets.meaning.folders import list_images
 from hfsweep.datasets.meaning.joins import joined, shared_columns
 from hfsweep.datasets.meaning.labels import Columns, Labels, in_brief, labels_of
+from hfsweep.datasets.meaning.missing_codes import (
+    blanked,
+    blanked_column,
+    codes_in,
+    require_columns,
+)
 from hfsweep.datasets.meaning.names import PATHS, may_name_rows
 from hfsweep.datasets.meaning.reading import FOR_IMAGES, Reading
+from hfsweep.datasets.source import Shape
 
 
 @dataclass(frozen=True)
@@ -40,9 +48,10 @@ def interpret(path: Path, reading: Reading, scratch: Path | None = None) -> Iter
         _refuse(
             reading, path, "a folder", "observations", "kind", "rows", "missing", "factor_sizes"
         )
+        _refuse(reading, path, "images", "scale")
         yield _of_folder(path, reading, notes)
         return
-    _refuse(reading, path, "a file", "names")
+    _refuse(reading, path, "a file", "names", "masks")
     wanted = {name.strip().casefold() for name in reading.factor_names or ()}
 
     def is_header(names: list[str]) -> bool:
@@ -62,7 +71,7 @@ def interpret(path: Path, reading: Reading, scratch: Path | None = None) -> Iter
     with open_file(path, hints) as contents, ExitStack() as stack:
         meaning = _of_file(contents, reading, labels or None, notes, hints, stack)
         if meaning.are_images:
-            _refuse(reading, "it", "images", "missing")
+            _refuse(reading, "it", "images", "missing", "scale")
         else:
             _refuse(reading, "it", "vectors", *FOR_IMAGES)
         yield meaning
@@ -77,7 +86,8 @@ def _refuse(reading: Reading, what: object, kind: str, *keys: str) -> None:
 
 
 def _of_folder(folder: Path, reading: Reading, notes: list[str]) -> Meaning:
-    listing = list_images(folder, reading.labels, reading.names, notes)
+    listing = list_images(folder, reading, notes)
+    require_columns(reading, listing.columns.every)
 
     def labels(rows: Array | None) -> Labels:
         found = labels_of(listing.columns, reading)
@@ -96,6 +106,11 @@ def _of_file(
     stack: ExitStack,
 ) -> Meaning:
     known, are_images = None, False
+    if contents.table and reading.missing_values:
+        kept = {
+            n: blanked_column(c, reading, words_only=True) for n, c in contents.table.kept.items()
+        }
+        contents = replace(contents, table=replace(contents.table, kept=kept))
     if contents.arrays or not contents.table:
         observed, own, known = _of_arrays(contents, reading, notes, hints, stack)
         are_images = layouts.are_images(observed, reading, bool(reading.given(*FOR_IMAGES)))
@@ -116,11 +131,41 @@ def _of_file(
     elif reading.factor_sizes and not known:
         grid = layouts.grid_columns(contents.arrays, reading.factor_sizes, own.rows)
         own = Columns(own.rows, grid, own.every)
+    inputs = () if are_images else input_names(observed.columns, observed.shape[1:])
+    require_columns(reading, [*inputs, *own.every])
+    if inputs:
+        observed, reading = _as_said(observed, inputs, own, reading)
 
     def labels_for(rows: Array | None) -> Labels:
         return known or labels_of(own if rows is None else own.take(rows), reading)
 
     return Meaning(observed, are_images, labels_for, tuple(notes), own)
+
+
+def input_names(columns: Sequence[str], shape: Shape) -> Sequence[str]:
+    """The names by which a spec knows the entries of a vector."""
+    return columns or [f"column {at}" for at in range(math.prod(shape))]
+
+
+def _as_said(
+    observed: StoredArray, names: Sequence[str], labels: Columns, reading: Reading
+) -> tuple[StoredArray, Reading]:
+    """Without the inputs that are ignored or missing. The reading then ignores only labels."""
+    folded = {name.casefold() for name in names} - {name.casefold() for name in labels.every}
+    ignored = folded & {name.strip().casefold() for name in reading.ignore}
+    kept = [at for at, name in enumerate(names) if name.casefold() not in ignored]
+    codes, read = codes_in(reading, names), observed.blocks
+
+    def blocks() -> Iterator[Array]:
+        for block in read():
+            block = blanked(block, codes)
+            yield block.reshape(len(block), -1)[:, kept] if ignored else block
+
+    if ignored:
+        columns = tuple(names[at] for at in kept)
+        observed = replace(observed, shape=(observed.shape[0], len(kept)), columns=columns)
+    rest = tuple(name for name in reading.ignore if name.strip().casefold() not in ignored)
+    return replace(observed, blocks=blocks), reading.model_copy(update={"ignore": rest})
 
 
 def _of_arrays(
@@ -158,7 +203,7 @@ def _of_arrays(
         names = reading.factor_names or known.space.names
         as_published = tuple(map(own.name, names)) == known.space.names
         if as_published and not reading.given(
-            "unordered", "order", "cyclic", "ignore", "covariates"
+            "unordered", "order", "cyclic", "ignore", "covariates", "missing_values"
         ):
             order = Reading(group_column=reading.group_column, time=reading.time)
             rest = labels_of(replace(own, offered={}), order)

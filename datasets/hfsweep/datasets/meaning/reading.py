@@ -6,11 +6,19 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator
 
 from hfsweep.core.component import Config, Names
+from hfsweep.datasets.factors import NUMERAL
 
 MAX_SIDE = 1024
 Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]
 Name = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
 FOR_IMAGES = ("size", "fit", "channels", "pixel_range", "background")
+
+
+def _listed(value: object) -> object:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+Codes = Annotated[tuple[float | str | dict[Name, float | str], ...], BeforeValidator(_listed)]
 
 
 class Reading(Config):
@@ -32,7 +40,31 @@ class Reading(Config):
         description="Drop the rows that lack a measurement, or fill in the training rows' mean. "
         "Default: refuse them.",
     )
+    missing_values: Codes = Field(
+        (),
+        description="What stands for a missing value, such as `[-999, ND]`. "
+        "An entry such as `{age: 99}` holds for that column alone.",
+    )
+    real_values: Annotated[tuple[float, ...], BeforeValidator(_listed)] = Field(
+        (),
+        description="Numbers that are real values, though they look like codes for missing ones.",
+    )
     ignore: Names = Field((), description="Columns that are not read.")
+    keep: Names = Field(
+        (),
+        description="Columns that are taken as they are: inputs that give a factor away, "
+        "or factors that look like one class written one-hot.",
+    )
+    scale: Literal["each", "common"] | None = Field(
+        None,
+        description="Standardise each feature by itself, or divide all by one number. "
+        "Default: `common` for what are clearly principal components, and otherwise `each`.",
+    )
+    masks: Literal["ignore", "keep"] | None = Field(
+        None,
+        description="What to do with a folder's images that are named as masks of the others. "
+        "Default: leave them out if they look like masks.",
+    )
     labels: Path | None = Field(
         None,
         description="Another file with the labels. Rows are matched by name if both have names.",
@@ -108,6 +140,15 @@ class Reading(Config):
     @property
     def time_column(self) -> str | None:
         return None if (self.time or "").casefold() == "row" else self.time
+
+    def missing_codes(self) -> list[tuple[str, float | str]]:
+        """Each with the name of its column, which is empty if it holds for all."""
+        entries = (each if isinstance(each, dict) else {"": each} for each in self.missing_values)
+        return [
+            (name, float(code) if NUMERAL.fullmatch(str(code)) else code)
+            for entry in entries
+            for name, code in entry.items()
+        ]
 
     def named_columns(self) -> set[str]:
         """In lower case."""

@@ -17,7 +17,13 @@ from hfsweep.datasets.factors import MAX_CLASSES
 from hfsweep.datasets.formats.arrays import StoredArray
 from hfsweep.datasets.formats.column import Column
 from hfsweep.datasets.meaning.labels import FEWEST_GROUPS, forms_groups, in_brief
-from hfsweep.datasets.meaning.names import GROUP_WORDS, is_discrete, may_be_group, names_rows
+from hfsweep.datasets.meaning.names import (
+    GROUP_WORDS,
+    QUALITY,
+    is_discrete,
+    may_be_group,
+    names_rows,
+)
 from hfsweep.datasets.meaning.observations import interpret
 from hfsweep.datasets.meaning.reading import Reading
 from hfsweep.datasets.meaning.tables import holds_sentences
@@ -53,12 +59,13 @@ class Survey:
 def survey(path: Path, reading: Reading) -> Survey:
     """What `reading` already says of the factors and the group is kept."""
     with prefixed(path), interpret(path, reading) as meaning:
-        observed, columns = meaning.observations, meaning.columns
+        observed, columns = meaning.observations, meaning.columns.with_one_hot(reading.keep, [])
         sample, incomplete = (np.zeros((1, 1)), 0) if meaning.are_images else _sampled(observed)
         is_table = observed.name == "table" and reading.rows == "rows"
         odd = _odd_columns(observed, sample) if is_table else {}
     taken = "split", reading.time_column, *reading.ignore, *reading.covariates
     ignored = {name.casefold() for name in taken if name}
+    ignored |= {name.casefold() for name in meaning.columns.offered.keys() - columns.offered.keys()}
     labels = {
         name: column
         for name, column in (columns.every | odd).items()
@@ -77,6 +84,11 @@ def survey(path: Path, reading: Reading) -> Survey:
             f"there are {len(declared)} labels ({in_brief(declared)}), and some may be no factors"
         )
         factors = Choice(tuple(declared), many * (len(declared) > MANY_FACTORS))
+        # AnnData keeps all that was ever computed of a cell beside its labels.
+        computed = [n for n in declared if labels[n].is_numeric and labels[n].distinct > FEW_VALUES]
+        if computed and path.suffix.lower() == ".h5ad":
+            doubt = f"the numbers in {in_brief(computed)} may be factors or measures of quality"
+            factors = Choice(tuple(n for n in declared if n not in computed) or (*computed,), doubt)
     else:
         rest = {name: column for name, column in labels.items() if name not in group.names}
         factors = _factors(rest, observed.columns if is_table else ())
@@ -132,7 +144,7 @@ def _odd_columns(table: StoredArray, sample: Array) -> dict[str, Column]:
 
 
 def _may_label(column: Column, odd: Collection[str]) -> bool:
-    if column.distinct < 2 or column.is_empty:
+    if column.distinct < 2 or column.is_empty or QUALITY.fullmatch(column.name):
         return False
     if column.name in odd or forms_groups(column):
         return True
@@ -172,12 +184,21 @@ def _group(labels: dict[str, Column], factors: list[str] | None) -> Choice:
 
 def _fixes(group: Column, label: Column) -> bool:
     """Whether the label is constant within each group, and several groups share each of its values."""
-    pairs = {*zip(group.text(), label.text(), strict=True)}
-    return len(pairs) == group.distinct >= 2 * label.distinct
+    return _pairs(group, label) == group.distinct >= 2 * label.distinct
+
+
+def _pairs(first: Column, second: Column) -> int:
+    return len({*zip(first.text(), second.text(), strict=True)})
 
 
 def _factors(labels: dict[str, Column], inputs: Collection[str]) -> Choice:
     """Words can only be labels. Numbers may as well be measurements, unless their name says not."""
+    words = [column for column in labels.values() if not column.is_numeric]
+    labels = {  # a label's code or dummies are no further factors
+        name: column
+        for name, column in labels.items()
+        if name not in inputs or not any(_pairs(word, column) == word.distinct for word in words)
+    }
     unsure = [n for n, c in labels.items() if c.is_numeric and n.casefold() not in TARGET_WORDS]
     if unsure:
         return Choice(

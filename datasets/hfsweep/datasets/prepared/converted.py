@@ -72,7 +72,8 @@ def convert_once(
         (folder / NAMES).write_text(json.dumps(labels.names))
         np.save(folder / "hashes.npy", row_hashes(_open(raw, folder, about), np.arange(about.rows)))
         data, content = _open(raw, folder, about), seal(raw)[file_name(about)]
-        summary = Summary(inspect(data), Fingerprint.of(data, content))
+        about = inspect(data)
+        summary = Summary(about, Fingerprint.of(replace(data, description=about), content))
         (folder / SUMMARY).write_bytes(_adapter().dump_json(summary))
         if (shared := _observations(summary)).exists() and not is_whole(shared):
             discard(shared)

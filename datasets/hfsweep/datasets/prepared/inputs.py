@@ -10,6 +10,7 @@ from hfsweep.core.errors import InputError, choose
 from hfsweep.core.types import Array
 from hfsweep.datasets.formats.column import LARGEST
 from hfsweep.datasets.formats.table import tidy_names
+from hfsweep.datasets.meaning.missing_codes import blanked
 from hfsweep.datasets.prepared.exposure import BYTES, UNIT, Range, in_words
 from hfsweep.datasets.prepared.pixels import channels_last, to_pixels
 from hfsweep.datasets.source import Intake, Shape, is_image
@@ -54,7 +55,7 @@ def as_observations(
         return _images(rows, shape, intake, place, is_new)
     if rows.shape[1:] not in (shape, intake.raw_shape or shape):
         raise _wrong_shape(rows, intake.raw_shape or shape)
-    rows = rows.reshape(len(rows), *shape)
+    rows = blanked(rows.reshape(len(rows), *shape), intake.missing_codes)
     if intake.fill:
         rows = np.where(np.isnan(rows), np.array(intake.fill, np.float32), rows)
     with np.errstate(over="ignore"):

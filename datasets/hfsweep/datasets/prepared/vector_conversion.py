@@ -9,6 +9,8 @@ import numpy as np
 from hfsweep.core.errors import InputError
 from hfsweep.core.types import Array
 from hfsweep.datasets.formats.arrays import StoredArray, rows_at_once
+from hfsweep.datasets.meaning.missing_codes import codes_in
+from hfsweep.datasets.meaning.observations import input_names
 from hfsweep.datasets.meaning.reading import Reading
 from hfsweep.datasets.prepared.inputs import as_observations
 from hfsweep.datasets.source import TRAIN, Intake, Shape
@@ -23,7 +25,10 @@ class VectorConversion:
             )
         self._array, self._missing, self.notes = array, reading.missing, list[str]()
         self.shape: Shape = (math.prod(array.shape[1:]),)
-        self.intake = Intake(raw_shape=array.shape[1:] if len(array.shape) > 2 else ())
+        self.intake = Intake(
+            raw_shape=array.shape[1:] if len(array.shape) > 2 else (),
+            missing_codes=codes_in(reading, input_names(array.columns, self.shape)),
+        )
         self.kept: Array | None = None  # the rows that remain, if `write` has dropped some
         self.gaps: Array | None = None  # as packed bits, if `write` has filled some
         self._first_gap = ""

@@ -17,6 +17,7 @@ from hfsweep.core.errors import InputError, prefixed
 from hfsweep.core.hashing import digest
 from hfsweep.core.types import Array
 from hfsweep.datasets.formats.images import files_below
+from hfsweep.datasets.meaning.doubts import with_doubts
 from hfsweep.datasets.meaning.inspection import inspected
 from hfsweep.datasets.meaning.names import PATHS, RowNames
 from hfsweep.datasets.meaning.observations import Meaning, interpret
@@ -26,6 +27,7 @@ from hfsweep.datasets.prepared.cache import prepare_once
 from hfsweep.datasets.prepared.checksums import checksum, checksum_of_all
 from hfsweep.datasets.prepared.inputs import as_observations
 from hfsweep.datasets.sampling.likeness import has_near_repeats
+from hfsweep.datasets.sampling.view import with_gaps
 from hfsweep.datasets.source import Dataset, Description, Fingerprint, Shape, Source
 from hfsweep.datasets.sources.benchmarks import Benchmark, official_benchmark
 
@@ -121,7 +123,8 @@ class DataFile(Source, Reading):
 
     def _inspected(self, data: Dataset) -> Description:
         """Its notes are kept with the conversion, which outlasts a move to another folder."""
-        about, folder = inspected(data), f"{self.path.absolute().parent}{os.sep}"
+        about = with_doubts(replace(with_gaps(data), description=inspected(data)), self)
+        folder = f"{self.path.absolute().parent}{os.sep}"
         notes = tuple(note.replace(folder, "") if len(folder) > 2 else note for note in about.notes)
         return replace(about, notes=notes, near_repeats=has_near_repeats(data))
 

@@ -3,6 +3,7 @@
 import os
 import shlex
 import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -15,6 +16,8 @@ from hfsweep.orchestrator.cli.common import default_store, listed
 if TYPE_CHECKING:
     from hfsweep.datasets import Source
     from hfsweep.datasets.meaning.survey import Survey
+    from hfsweep.datasets.source import Answer
+    from hfsweep.datasets.sources.files import DataFile
 
 app = typer.Typer()
 Entry = dict[str, Any]  # a dataset's keys in a spec
@@ -53,7 +56,7 @@ def init(
     """Look at your data, and write a first spec for it.
 
     The spec compares the usual methods and runs as it is. If the data does not show which columns
-    are factors, or whether its rows come in groups, this command asks.
+    are factors, whether its rows come in groups, or what a value such as -999 means, this command asks.
     """
     if os.path.lexists(out):
         raise InputError(f"{out} exists already. Move it away, or name another file with --out.")
@@ -71,6 +74,16 @@ def init(
         entry |= overridden(parse("", "--set"), assignment).plain()
     try:
         found = _settle(entry, out, yes)
+        while _answer_doubts(entry, out, yes):
+            source, found = _surveyed(entry, out)
+            _settle_gaps(entry, source, found)
+        inputs = _source(entry, out).describe().features
+        if names := ", ".join(
+            n for n in found.left_in if n in inputs and n not in entry.get("keep", ())
+        ):
+            say(
+                f"These columns look like labels, but are used as input: {names}. `ignore` leaves them out."
+            )
         text = starter_spec(entry, _source(entry, out), found.are_counts)
     except InputError as error:
         hint = "\nAnswer with --factors or --group, or give any other key as --set KEY=VALUE."
@@ -107,21 +120,24 @@ def _source(entry: Entry, spec: Path) -> "Source":
         raise InputError(str(error).removeprefix(f"{spec}: ")) from None
 
 
-def _settle(entry: Entry, spec: Path, yes: bool) -> "Survey":
-    """Complete the entry. An answer may change what is found next, so the data is read anew."""
+def _surveyed(entry: Entry, spec: Path) -> tuple["DataFile", "Survey"]:
     from hfsweep.datasets.meaning.survey import survey
-    from hfsweep.datasets.meaning.tables import FOR_TEXT
     from hfsweep.datasets.sources.files import DataFile
     from hfsweep.orchestrator.spec.data import DERIVING
 
+    as_read = {key: value for key, value in entry.items() if key not in DERIVING}
+    source = _source(as_read | {"split": False}, spec)  # it cannot be cut before it is understood
+    assert isinstance(source, DataFile)
+    return source, survey(source.path, source.model_copy(update={"labels": source.label_table}))
+
+
+def _settle(entry: Entry, spec: Path, yes: bool) -> "Survey":
+    """Complete the entry. An answer may change what is found next, so the data is read anew."""
+    from hfsweep.datasets.meaning.tables import FOR_TEXT
+
     has_told_of_text = False
     while True:
-        as_read = {key: value for key, value in entry.items() if key not in DERIVING}
-        source = _source(
-            as_read | {"split": False}, spec
-        )  # it cannot be cut before it is understood
-        assert isinstance(source, DataFile)
-        found = survey(source.path, source.model_copy(update={"labels": source.label_table}))
+        source, found = _surveyed(entry, spec)
         if found.texts and not has_told_of_text:
             has_told_of_text = True
             say(f"The text in {', '.join(found.texts)} is no part of the input. {FOR_TEXT}")
@@ -145,17 +161,57 @@ def _settle(entry: Entry, spec: Path, yes: bool) -> "Survey":
         entry[key] = _value(key, choices[key].names)
         if doubt := choices[key].doubt:
             say(f"In {source.label()}, {doubt}. With --yes, the likelier reading is used.")
-    if names := ", ".join(found.left_in):
-        say(
-            f"These columns look like labels, but are used as input: {names}. `ignore` leaves them out."
-        )
     if found.unordered and not source.given("unordered", "order", "cyclic"):
         entry["unordered"] = list(found.unordered)
     if found.are_images and not (source.size or "features" in entry):
         entry["size"] = FIRST_SIZE
+    _settle_gaps(entry, source, found)
+    return found
+
+
+def _settle_gaps(entry: Entry, source: "DataFile", found: "Survey") -> None:
     if found.incomplete and not source.missing:
         entry["missing"] = "drop" if found.incomplete <= FEW_INCOMPLETE else "mean"
-    return found
+
+
+def _answer_doubts(entry: Entry, spec: Path, yes: bool) -> bool:
+    """Add an answer to each doubt that the converted data raises. Returns whether there was any."""
+    from hfsweep.orchestrator.spec.data import as_key
+
+    source = _source(entry, spec)
+    about, label = source.describe(), source.label()
+    asked = [] if yes else [doubt for doubt in about.doubts if not doubt.is_sure]
+    if asked and not sys.stdin.isatty():
+        lines = [f"In {label}, {doubt.in_words(partial(_as_option, entry))}." for doubt in asked]
+        raise InputError("\n".join([*lines, "Nothing was written. --yes takes each first answer."]))
+    for doubt in about.doubts:
+        answer, other = doubt.likelier, doubt.other
+        if doubt in asked:
+            say(f"In {label}, {doubt.in_words(as_key)}.")
+            if not typer.confirm("Take the first of these?", default=True, err=True):
+                answer = other
+        else:
+            say(
+                f"In {label}, {doubt.finding}. The spec gets {as_key(answer)}; "
+                f"write {as_key(other)} instead {other.when}."
+            )
+        entry[answer.key] = _added(entry, answer)
+    if about.intake.common_scale:
+        entry["scale"] = "common"
+    return bool(about.doubts)
+
+
+def _added(entry: Entry, answer: "Answer") -> object:
+    if isinstance(answer.value, str):
+        return answer.value
+    had = entry.get(answer.key, [])
+    return [*(had if isinstance(had, list) else [had]), *answer.value]
+
+
+def _as_option(entry: Entry, answer: "Answer") -> str:
+    from hfsweep.orchestrator.spec.document import inline
+
+    return f"--set {shlex.quote(f'{answer.key}={inline(_added(entry, answer))}')}"
 
 
 def _value(key: str, names: tuple[str, ...]) -> object:

@@ -41,6 +41,15 @@ def score(
     group: Annotated[
         str | None, typer.Option(help="The column whose rows belong together, or `none`.")
     ] = None,
+    missing_values: Annotated[
+        str,
+        typer.Option(
+            help="What stands for a missing factor, such as -999, or age=99 for one column."
+        ),
+    ] = "",
+    real_values: Annotated[
+        str, typer.Option(help="Numbers that are real values, though they look like such codes.")
+    ] = "",
     train_samples: Annotated[
         int, typer.Option(min=20, max=10**7, help="The most rows to fit on.")
     ] = 10_000,
@@ -63,6 +72,7 @@ def score(
 ) -> None:
     """Score the latent codes of any model against known factors."""
     from hfsweep import metrics as library
+    from hfsweep.datasets.factors import NUMERAL
     from hfsweep.orchestrator.store.outputs import Outputs
 
     trees = {"booster": choose("booster", booster, ("fast", "sklearn"))}
@@ -75,7 +85,13 @@ def score(
         choose("picture format", plot.suffix, (".png", ".pdf", ".svg"))
         outputs.require_free(plot)
     arrays = library.read_codes(
-        file, listed(codes), listed(factors), unordered=listed(unordered), group=group
+        file,
+        listed(codes),
+        listed(factors),
+        unordered=listed(unordered),
+        group=group,
+        missing_values=[dict([each.rpartition("=")[::2]]) for each in listed(missing_values)],
+        real_values=[float(each) for each in listed(real_values) if NUMERAL.fullmatch(each)],
     )
     found = library.score(**arrays, metrics=chosen, seed=seed, threads=threads)
     for note in found.notes:

@@ -18,6 +18,10 @@ REMARKS = {
     "factors": "what the scores look for; models never see them",
     "group": "rows that belong together are never both fitted and tested on",
     "unordered": "these numbers only name classes",
+    "ignore": "these columns are not read",
+    "keep": "these columns are taken as they are, though they give a factor away",
+    "missing_values": "these stand for a missing value",
+    "scale": "`common` keeps the order of principal components, and `each` standardises every input",
     "missing": "`drop` leaves out rows that lack a measurement, and `mean` fills them in",
 }
 # Each method with the weight that its grid grows from, or that is used without tuning.

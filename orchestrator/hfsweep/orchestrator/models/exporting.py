@@ -45,7 +45,7 @@ def save_encoder(
             (2, shape[0] + 3, shape[1] + 5, shape[2]), float(intake.pixel_range[0])
         )
     else:
-        prepare, example = Vectors(intake), torch.zeros(2, *(intake.raw_shape or shape))
+        prepare, example = Vectors(shape[0], intake), torch.zeros(2, *(intake.raw_shape or shape))
     free = dict.fromkeys(range(3 if is_image(shape) else 1), torch.export.Dim.DYNAMIC)
     try:
         program = torch.export.export(
@@ -65,12 +65,16 @@ def _as_double(raw: Tensor) -> Tensor:
 class Vectors(nn.Module):
     """From raw rows of any type, to what a model takes."""
 
-    def __init__(self, intake: Intake) -> None:
+    def __init__(self, features: int, intake: Intake) -> None:
         super().__init__()
         self.fill = nn.Buffer(torch.tensor(intake.fill or [math.nan], dtype=torch.float32))
+        self.codes = intake.missing_codes
+        self.places = nn.Buffer(torch.arange(features))
 
     def forward(self, raw: Tensor) -> Tensor:
         rows = _as_double(raw).flatten(1).float()
+        for code, at in self.codes:
+            rows = rows.masked_fill((rows == code) & ((self.places == at) | (at < 0)), math.nan)
         rows = torch.where(rows.isnan(), self.fill, rows)
         torch._assert_async(rows.isfinite().all(), "measurements must be finite")
         return rows

@@ -24,7 +24,7 @@ from hfsweep.datasets.sampling.view import view_of
 from hfsweep.datasets.source import Intake, is_image
 from hfsweep.orchestrator.models import exporting
 from hfsweep.orchestrator.store.choices import Sweep
-from hfsweep.orchestrator.store.migration.former_data import is_former_id
+from hfsweep.orchestrator.store.migration.former_data import as_formerly_read, is_former_id
 from hfsweep.orchestrator.store.models import model_of, outside_module_of
 from hfsweep.orchestrator.store.outputs import Outputs
 from hfsweep.orchestrator.store.store import Store
@@ -178,8 +178,12 @@ class TrainedModel:
     def _loaded(self, load: Callable[[Source], T], download: bool) -> T:
         entry = self._sweep.plan.datasets[self._arm.cell.dataset]
         with self._store.plugins_of(self._sweep.plan, references_in(entry.record)):
+
+            def is_same(source: Source) -> bool:
+                return digest(source) == entry.id or is_former_id(source, entry.id)
+
             source = restore(Source, entry.record)
-            if digest(source) != entry.id and not is_former_id(source, entry.id):
+            if not (is_same(source) or is_same(source := as_formerly_read(source))):
                 raise InputError(
                     f"{self._arm.cell.dataset} has changed since this trial was trained"
                 )

@@ -13,6 +13,7 @@ from hfsweep.datasets.sources.files import DataFile
 from hfsweep.datasets.sources.measured import Measured
 from hfsweep.metrics import Representation
 from hfsweep.metrics.cautions import correlation_cautions, latent_cautions
+from hfsweep.orchestrator.spec.data import as_key
 from hfsweep.orchestrator.spec.loaded import LoadedSpec
 
 
@@ -24,6 +25,7 @@ def understood(source: Source) -> list[str]:
 def cautions(source: Source, scored_on: Iterable[Correlation]) -> list[str]:
     about = source.describe()
     found, is_own = list(about.cautions), isinstance(source.origin, DataFile | Measured)
+    found += [doubt.in_words(as_key) for doubt in about.doubts]
     if about.near_repeats:
         found.append(
             "its test rows nearly repeat rows to fit on, so scores may be too high; "
@@ -56,13 +58,13 @@ def explained(spec: LoadedSpec) -> LoadedSpec:
     notes, warnings = [], []
     for label, source in spec.datasets.items():
         column = next(each for each in spec.columns if each.dataset == label)
+        if isinstance(source, DataFile | Derived) or not source.built_in():
+            notes += [f"{label}: {note}." for note in understood(source)]
         if column.defaults.train:
             sized = column.defaults.in_words()
             notes.append(
                 f"{label}: unless the spec says otherwise, data of this size gets {sized}."
             )
-        if isinstance(source, DataFile | Derived) or not source.built_in():
-            notes += [f"{label}: {note}." for note in understood(source)]
         recipes = (recipe for recipe in spec.examples if recipe.dataset is source)
         latents = max((int(r.parameters().get("model.latents", 0)) for r in recipes), default=0)
         found = cautions(source, [column.fitted(next(iter(column.evaluations)))])

@@ -8,6 +8,7 @@ from hfsweep.core.component import find, installed
 from hfsweep.core.errors import InputError, choose
 from hfsweep.datasets import Correlation, Source
 from hfsweep.datasets.prepared.cache import data_home
+from hfsweep.datasets.source import Answer
 from hfsweep.datasets.sources.derived import Subset, Subsetting
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.datasets.sources.splits import Folds, OwnSplit, Splitting
@@ -15,7 +16,7 @@ from hfsweep.orchestrator.settings import in_job
 from hfsweep.orchestrator.spec.covariates import with_covariates
 from hfsweep.orchestrator.spec.defaults import Defaults, defaults_for
 from hfsweep.orchestrator.spec.distributions import read_distribution, read_evaluations, settings_in
-from hfsweep.orchestrator.spec.document import Item
+from hfsweep.orchestrator.spec.document import Item, inline
 from hfsweep.orchestrator.spec.settings import FIT_ON, Defaulting
 from hfsweep.trainer.features.source import Features, Featuring
 
@@ -78,7 +79,9 @@ def read_columns(
     entries = entry_keys(item)
     source = read_source(item, wanted)
     with entries["dataset"].blamed():
-        source.describe()
+        about = source.describe()
+    if open_questions := [doubt.in_words(as_key) for doubt in about.doubts if doubt.stops]:
+        raise entries["dataset"].error(f"in {source.label()}, {'. Also, '.join(open_questions)}.")
     label = entries["name"].label() if "name" in entries else source.label()
     plain = Item("none", "none", item.file, item.line)
     targets, fit_on = entries.get("evaluate_on", top.get("evaluate_on", plain)), ""
@@ -94,6 +97,10 @@ def read_columns(
             Column(label, name, source, distribution, evaluations, setting, defaults, fit_on)
         )
     return columns
+
+
+def as_key(answer: Answer) -> str:
+    return f"`{answer.key}: {inline(answer.value)}`"
 
 
 def find_file(named: Item) -> Path | None:

@@ -10,8 +10,12 @@ import numpy as np
 from hfsweep.core.hashing import digest
 from hfsweep.datasets import Dataset, Source
 from hfsweep.datasets.formats.files import TABLES, format_of
-from hfsweep.datasets.meaning.names import PATHS
+from hfsweep.datasets.meaning.labels import roles_of
+from hfsweep.datasets.meaning.names import PATHS, QUALITY
+from hfsweep.datasets.meaning.observations import interpret
+from hfsweep.datasets.meaning.one_hot import ONE_HOT
 from hfsweep.datasets.prepared.checksums import checksum, checksum_of_all
+from hfsweep.datasets.sources.derived import Derived
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.datasets.sources.splits import Folds, OwnSplit
 
@@ -26,6 +30,24 @@ def as_trained_on(source: Source) -> Source:
     )
 
 
+def as_formerly_read(source: Source) -> Source:
+    """From when masks were samples, every label was a factor by itself, and each input was standardised."""
+    if isinstance(source, Derived):
+        return type(source)(**dict(source) | {"base": as_formerly_read(source.base)})
+    if not isinstance(source, DataFile):
+        return source
+    then: dict[str, Any] = {"masks": "keep"} if source.path.is_dir() else {}
+    reading = source.model_copy(update=then | {"labels": source.label_table})
+    with interpret(source.path, reading) as meaning:
+        columns = meaning.columns
+        then |= {"keep": tuple(columns.every)} | ({} if meaning.are_images else {"scale": "each"})
+    if source.factor_names is None and any(map(QUALITY.fullmatch, columns.offered)):
+        known = roles_of(columns, reading.model_copy(update=then)).factors
+        quality = {*filter(QUALITY.fullmatch, columns.offered)} - {*source.ignore}
+        then["factor_names"] = [name for name in columns.offered if name in {*known, *quality}]
+    return DataFile(**source.model_dump() | then)
+
+
 def is_former_id(source: Source, dataset_id: str) -> bool:
     """Whether a manifest of format 1 meant this data."""
     return dataset_id in map(digest, former_identities(source))
@@ -37,8 +59,10 @@ def former_identities(source: Source) -> list[dict[str, Any]]:
         return [source.declared()]
     about = source.describe()
     if (
-        source.given("observations", "rows", "missing", "names", "time")
+        source.given("observations", "rows", "missing", "missing_values", "names", "time")
         or not about.intake.is_8_bit
+        or about.intake.common_scale
+        or any(ONE_HOT in note for note in about.notes)
     ):
         return []  # it could not be read so, or its pixels were cut to bytes
     data, found = source.load(), []
