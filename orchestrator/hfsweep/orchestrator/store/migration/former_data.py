@@ -33,7 +33,7 @@ def as_trained_on(source: Source) -> Source:
 def as_formerly_read(source: Source) -> Source:
     """From when masks were samples, every label was a factor by itself, and each input was standardised."""
     if isinstance(source, Derived):
-        return type(source)(**dict(source) | {"base": as_formerly_read(source.base)})
+        return type(source)(**source.model_dump() | {"base": as_formerly_read(source.base)})
     if not isinstance(source, DataFile):
         return source
     then: dict[str, Any] = {"masks": "keep"} if source.path.is_dir() else {}
