@@ -1,6 +1,25 @@
-# The study on images (docs/study.md). Run images-pilot first: each cell keeps the weight chosen there.
-extends: images-pilot.yaml
+# The seven methods of the paper's Table 1 on stand-in images, sized for a CPU (docs/study.md).
+# Every method races six configurations.
 sweep: images
-tuned_on: images-pilot
 seeds: 6
-report: {baseline: beta-vae}
+race: true
+tuning_seeds: 1
+data:
+  - {dataset: toy-rooms, size: 32, correlation: conf-v2}
+model: {type: conv32}
+train: {steps: 2000, batch_size: 64, lr: 2e-3}
+methods:
+  beta-vae: {kl: {beta: {logspace: [0.4, 40, 6]}}}
+  hfs: {hfs: &hfs {gamma: {logspace: [0.25, 256, 6]}}}
+  beta-vae+hfs: {kl: {beta: 2}, hfs: *hfs}
+  beta-tcvae: {tc: {beta: {logspace: [1, 100, 6]}}}
+  beta-tcvae+hfs: {tc: {beta: 4}, hfs: *hfs}
+  factor-vae: # with a discriminator that is as small as the model
+    kl: {beta: 1}
+    adversarial_tc: {gamma: {logspace: [0.4, 97.2, 6]}, layers: 3, width: 256, lr: 1e-3}
+  annealed-vae: # a quarter of the paper's pixels, so a quarter of its gamma
+    capacity: {c_max: {logspace: [2.5, 80, 6]}, gamma: 250, ramp_steps: 667}
+metrics: {dci: {train_samples: 5000, test_samples: 2000}}
+report:
+  baseline: [beta-vae, beta-tcvae, factor-vae, annealed-vae]
+  note: Small models, briefly trained on stand-in data. These are not Shapes3D results.
