@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-import torch
 from pydantic import Field
 from torch import Tensor
 
