@@ -9,6 +9,7 @@ import pytest
 from hfsweep.orchestrator import run
 from hfsweep.orchestrator.planning import timing
 from hfsweep.orchestrator.spec.document import to_yaml
+from hfsweep.orchestrator.store.migration.former_defaults import defaults_notice
 from hfsweep.orchestrator.store.store import Store
 from hfsweep.orchestrator.tuning.tuner import load_spec
 from hfsweep.trainer import Pack, Trial
@@ -77,6 +78,12 @@ def test_what_the_spec_says_wins_and_every_method_gets_the_rest():
     assert other["model.latents"] == pca["model.latents"] == 16
 
 
+def test_a_sparse_autoencoder_has_fewer_latents_on_fewer_rows():
+    data = [own(300, 8), own(1500, 8), own(20_000, 8), "toy-mixture"]
+    found = settings(data, methods={"sae": {"top_k": {}}})
+    assert [each["model.latents"] for each in found] == [32, 128, 256, 256]
+
+
 def test_an_id_hashes_the_settings_and_not_where_they_came_from():
     fitted = load_spec(spec(data := own(200, 512)))
     train = fitted.configurations[0].recipe.train.model_dump(mode="json", exclude_defaults=True)
@@ -98,6 +105,18 @@ def test_a_stored_sweep_of_the_former_defaults_is_told_the_line_that_keeps_it():
     line = told.stderr.partition("add this to its spec:")[2].strip().splitlines()[0]
     Path("spec.yaml").write_text(f"{to_yaml(former)}{line}\n")
     assert "0 to train" in command("plan", "spec.yaml").stdout
+
+
+def test_a_stored_sparse_autoencoder_is_told_its_former_size():
+    def loaded(**keys):
+        return load_spec(spec(data, methods={"sae": {"top_k": {}} | keys}))
+
+    data = own(300, 8)
+    former, now = loaded(model={"latents": 256}), loaded()
+    record = Store().sweep("s")
+    record.save(sweep_of(former).with_plan(defaults=3))
+    assert "model: {latents: 256}" in defaults_notice(now, sweep_of(now), record)
+    assert defaults_notice(former, sweep_of(former), record) is None
 
 
 def test_what_trains_nothing_comes_first():

@@ -19,6 +19,7 @@ from hfsweep.datasets.source import Shape, in_words, is_image
 from hfsweep.orchestrator.spec.settings import Defaulting
 from hfsweep.trainer import VAE, Model, Term, Training
 from hfsweep.trainer.models.base import input_shape
+from hfsweep.trainer.models.sparse import Sparse
 from hfsweep.trainer.terms.gaussian import SIGMA
 from hfsweep.trainer.terms.top_k import TopK
 
@@ -31,6 +32,8 @@ ROWS_PER_FEATURE = 20  # with fewer, a hidden layer often lost to PCA, and a lin
 REFERENCE_FEATURES = 32  # of toy-mixture, on which the docs' weights were found
 VECTOR_GAMMA = 0.2
 PIXELS_PER_GAMMA = 1024  # an image's error is a sum over its pixels
+ROWS_PER_SPARSE_LATENT = 8  # with far fewer, a latent stands for a few rows, and not for a class
+FEWEST_SPARSE_LATENTS = 32
 AUXILIARY = 1 / 32  # Gao et al.'s
 UNSCALED_HFS = ("hfs", "hfs_mean", "hfs_probabilistic", "hfs_soft", "hfs_subsampled")
 
@@ -45,6 +48,16 @@ class Defaults:
     sigma: float | None = None  # of a Gaussian likelihood
     warmup: float = 0  # of the rate, as a share of the steps
     gamma: float | None = None  # of the HFS terms that measure gaps in the latents' own units
+    dictionary: int = Sparse().latents
+
+    def of_model(self, model: type[Model]) -> Settings:
+        if model is find(Model, self.model_type):
+            return self.model
+        if model is Sparse:
+            return (("latents", self.dictionary),)
+        # Another model gets as many latents, unless it has a default of its own.
+        is_usual = model.model_fields["latents"].default == Model.model_fields["latents"].default
+        return tuple(each for each in self.model if each[0] == "latents" and is_usual)
 
     def of_term(self, term: type[Term], likelihoods: Collection[str]) -> Settings:
         """`likelihoods` are the reconstruction terms that its method names."""
@@ -65,7 +78,8 @@ class Defaults:
         likelihood = f"; gaussian: {{sigma: {self.sigma}}}" if self.sigma else ""
         weight = f"; hfs: {{gamma: {self.gamma:g}}}" if self.gamma else ""
         return (
-            f"model: {{type: {self.model_type}, {model}}}; train: {{{train}}}{likelihood}{weight}"
+            f"model: {{type: {self.model_type}, {model}}}, or for top_k {self.dictionary} latents; "
+            f"train: {{{train}}}{likelihood}{weight}"
         )
 
 
@@ -75,10 +89,12 @@ def defaults_for(source: Source, choice: Defaulting) -> Defaults:
         return Defaults(model)
     rows = about.training_rows or about.rows
     steps = min(PAPER.steps, 1000 * math.ceil(PASSES * rows / PAPER.batch_size / 1000))
+    fitting = 2 ** math.floor(math.log2(max(FEWEST_SPARSE_LATENTS, rows / ROWS_PER_SPARSE_LATENT)))
+    dictionary = min(Sparse().latents, fitting)
     if about.is_image:
         train = ("steps", max(steps, FEWEST_IMAGE_STEPS)), ("lr", 1e-3)
         gamma = float(f"{about.shape[0] * about.shape[1] / PIXELS_PER_GAMMA:.2g}")
-        return Defaults(model, (("latents", LATENTS),), train, gamma=gamma)
+        return Defaults(model, (("latents", LATENTS),), train, gamma=gamma, dictionary=dictionary)
     (features,) = about.shape
     layers = int(rows >= ROWS_PER_FEATURE * features)
     # Adam moves every weight by the rate, so over many features it must be lower, for longer.
@@ -94,6 +110,7 @@ def defaults_for(source: Source, choice: Defaulting) -> Defaults:
         sigma=float(f"{SIGMA * math.sqrt(features / REFERENCE_FEATURES):.2g}"),
         warmup=0.02,
         gamma=VECTOR_GAMMA,
+        dictionary=dictionary,
     )
 
 

@@ -268,8 +268,7 @@ def read_grid(item: Item, top: dict[str, Item], defaults: Defaults) -> Grid:
     usual = [getattr(axes.cls, "usual_model", "") for axes in terms.values()]
     layers = [Item(name, name, item.file, item.line, "model") for name in usual if name]
     layers = [*filter(None, [top.get("model"), *layers, own.get("model")])]
-    default = Item(defaults.model_type, defaults.model_type, item.file, item.line, "model")
-    models = read_models(layers, default, defaults.model)
+    models = read_models(layers, item, defaults)
     training = Axes.read(Training, item, train)
     return Grid(models, training, terms, item, defaults.warmup, own.get("given"))
 
@@ -285,8 +284,9 @@ def _filled(term: Axes, settings: Settings) -> Axes:
     return replace(term, values=given | term.values)
 
 
-def read_models(layers: list[Item], default: Item, fitted: Settings = ()) -> list[Axes]:
-    """`default` is the type where no layer names one, and `fitted` that type's default settings."""
+def read_models(layers: list[Item], method: Item, defaults: Defaults) -> list[Axes]:
+    """Later layers override earlier ones, and these the `defaults`."""
+    default = Item(defaults.model_type, defaults.model_type, method.file, method.line, "model")
     entries: dict[str, Item] = {}
     for at, layer in enumerate(layers):  # a bare name stands for `{type: name}`
         given = layer.entries() if isinstance(layer.value, dict | None) else {"type": layer}
@@ -301,11 +301,7 @@ def read_models(layers: list[Item], default: Item, fitted: Settings = ()) -> lis
     for named in types.each():
         with named.blamed():
             cls = find(Model, named.text)
-        given = _as_items(fitted, default)
-        if cls is not find(Model, default.text):
-            # Another model gets as many latents, unless it has a default of its own.
-            is_usual = cls.model_fields["latents"].default == Model.model_fields["latents"].default
-            given = {key: each for key, each in given.items() if key == "latents" and is_usual}
+        given = _as_items(defaults.of_model(cls), default)
         keys = ["type", *(key for key in cls.model_fields if key != "additions")]
         models.append(Axes.read(cls, named, given | settings.entries(keys)))
     return models

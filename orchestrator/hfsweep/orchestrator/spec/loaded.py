@@ -41,7 +41,7 @@ from hfsweep.orchestrator.spec.settings import Reporting, Resources, Tuning
 from hfsweep.trainer import Recipe, Term
 from hfsweep.trainer.fit import FITTED, AnyRecipe, FitRecipe
 
-CHANGES_OF_DEFAULTS = 3
+CHANGES_OF_DEFAULTS = 4
 
 
 @dataclass(frozen=True)

@@ -39,8 +39,7 @@ class OutsideReader:
             raise item.error("give `codes` or an `encoder`, not both")
         array = entries["array"].label() if "array" in entries else None
         layers = [layer["model"] for layer in (self._top, entries) if "model" in layer]
-        default = Item(name := column.defaults.model_type, name, item.file, item.line, "model")
-        types = read_models(layers, default, column.defaults.model)
+        types = read_models(layers, item, column.defaults)
         for model in (model for axes in types for model in axes.expand()):
             if "codes" in entries:
                 found = self._files(entries["codes"], array, column)

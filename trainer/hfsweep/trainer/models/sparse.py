@@ -14,7 +14,12 @@ class Sparse(Model):
     """One linear layer each way, with a direction of length 1 for each latent: the model of `top_k`."""
 
     name = "sparse"
-    latents: int = Field(256, gt=0, le=65_536, description="The size of the dictionary.")
+    latents: int = Field(
+        256,
+        gt=0,
+        le=65_536,
+        description="The size of the dictionary. On few rows of your own, a spec fills in less.",
+    )
 
     def encoder(self, image: ImageShape) -> nn.Module:
         """It starts as the decoder's transpose, which leaves fewer latents dead."""

@@ -4,6 +4,7 @@ from hfsweep.orchestrator.spec.loaded import LoadedSpec
 from hfsweep.orchestrator.store.choices import Sweep
 from hfsweep.orchestrator.store.sweeps import SweepRecord
 from hfsweep.trainer import Recipe
+from hfsweep.trainer.models.sparse import Sparse
 
 
 def defaults_notice(spec: LoadedSpec, now: Sweep, record: SweepRecord) -> str | None:
@@ -48,7 +49,17 @@ def _lines(spec: LoadedSpec, now: Sweep, changes_seen: int) -> list[str]:
             lines.append("report: {statistic: median-quartiles}")
     if changes_seen < 3:
         lines += _term_lines(spec)
+    if changes_seen < 4 and _has_smaller_dictionary(spec):
+        lines.append(
+            f"model: {{latents: {Sparse().latents}}}  # in each method with top_k that gives none"
+        )
     return lines
+
+
+def _has_smaller_dictionary(spec: LoadedSpec) -> bool:
+    smaller = {column.defaults.dictionary for column in spec.columns} - {Sparse().latents}
+    models = (recipe.model for recipe in spec.examples if isinstance(recipe, Recipe))
+    return any(isinstance(model, Sparse) and model.latents in smaller for model in models)
 
 
 def _term_lines(spec: LoadedSpec) -> list[str]:
