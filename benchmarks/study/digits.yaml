@@ -6,7 +6,7 @@ data:
     unordered: digit
     correlation: {name: tied, pairs: [[thickness, slant]], sigma: 0.05, floor: 0.01}
 model: {layers: 1}
-train: {lr: 3e-3}
+train: {steps: 2000, lr: 3e-3}
 methods:
   - HFS
   - standardised HFS
