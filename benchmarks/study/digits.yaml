@@ -18,6 +18,8 @@ methods:
       tripod:
         multiinformation: {around: 1e-3, factor: 10, limits: [1e-7, 10]}
         hessian: {around: 1e-3, factor: 10, limits: [1e-7, 10]}
-  - sparse autoencoder
+  - sparse autoencoder:
+      top_k: {k: {around: 4, limits: [1, 16]}}
+      model: {latents: {around: 64, limits: [16, 256]}}
   - PCA
   - ICA
