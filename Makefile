@@ -4,7 +4,7 @@ BIN := .venv/bin
 RUNNABLE := .venv/runnable
 READY := .venv/installed
 
-.PHONY: demo ui test test-all test-brief test-cluster test-slow test-wheel test-tutorial test-features lint docs reference gpu-check cluster cluster-image cluster-down
+.PHONY: demo ui test test-all test-brief test-cluster test-slow test-wheel test-tutorial test-features lint docs reference tables gpu-check cluster cluster-image cluster-down
 
 demo: $(RUNNABLE)
 	$(BIN)/hfsweep run sweeps/demo.yaml
@@ -68,6 +68,10 @@ test-tutorial: $(READY)
 
 reference: $(READY)
 	$(BIN)/python docs/make_reference.py > docs/reference.md
+
+# The tables and figures of results in the README and the manual, from benchmarks/results.
+tables: $(READY)
+	$(BIN)/python docs/make_tables.py
 
 # The manual as a site, in site/.
 docs: .venv/docs

@@ -7,11 +7,11 @@ data:
   - {dataset: toy-mixture, correlation: [none, tied]}
 model: {type: dense, layers: 0, latents: 6}
 train: {steps: 1500, lr: 1e-2}
-methods: # each tries seven weights, over three orders of magnitude
-  beta-vae: {kl: {beta: [0.3, 1, 3, 10, 30, 100, 300]}}
-  beta-tcvae: {tc: {beta: [1, 3, 10, 30, 100, 300, 1000]}}
-  hfs: {kl: {beta: 0.1}, hfs: {gamma: [0.01, 0.03, 0.1, 0.3, 1, 3, 10]}}
-  hfs-standardized: {kl: {beta: 0.1}, hfs_standardized: {gamma: [0.01, 0.03, 0.1, 0.3, 1, 3, 10]}}
+methods: # each grid grows until its best weight lies inside
+  beta-vae: {kl: {beta: {around: 4}}}
+  beta-tcvae: {tc: {beta: {around: 8}}}
+  hfs: {kl: {beta: 0.1}, hfs: {gamma: {around: 1}}}
+  hfs-standardized: {kl: {beta: 0.1}, hfs_standardized: {gamma: {around: 1}}}
 metrics: {mcc: {train_samples: 5000}}
 report:
   score: mcc

@@ -8,16 +8,18 @@ import runpy
 from importlib import import_module
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from jsonschema import Draft202012Validator
+from scipy import stats
 
 from hfsweep.orchestrator.cli.schema import SECTIONS, components
 from hfsweep.orchestrator.spec.document import read_document
-from hfsweep.orchestrator.tuning.tuner import load_spec
-from support.sweeps import ROOT, command, trials_in
+from support.sweeps import ROOT, command
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+with_tables = runpy.run_path(ROOT / "docs/make_tables.py")["with_tables"]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
@@ -35,15 +37,23 @@ def test_the_reference_is_current_and_every_setting_is_described():
         assert [name for name, field in settings.items() if not field.get("description")] == []
 
 
-@pytest.mark.parametrize("file", sorted(ROOT.glob("sweeps/*-pilot.yaml")), ids=lambda f: f.stem)
-def test_a_pilot_still_reads_with_the_spec_that_it_shares_keys_with(file):
-    assert trials_in(load_spec(file))
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_tables_of_results_are_current(page):
+    text = page.read_text("utf-8")
+    assert with_tables(text) == text, "run `make tables`"
+
+
+def test_a_table_of_results_gives_a_paired_interval_over_the_folds():
+    scores = pd.read_csv(ROOT / "benchmarks/results/study-mice.csv")
+    means = scores.pivot_table("value", "fold", "method")
+    low, high = stats.ttest_rel(means["HFS"], means["beta-VAE"]).confidence_interval()
+    assert f"[{low:+.1f}, {high:+.1f}]" in with_tables("<!-- table: recovery -->\n\n|\n")
 
 
 def test_the_schema_takes_every_bundled_spec_and_no_typo():
     Draft202012Validator.check_schema(schema := json.loads(command("schema").stdout))
     validator = Draft202012Validator(schema)
-    for file in (*ROOT.glob("sweeps/*.yaml"), *ROOT.glob("examples/**/*.yaml")):
+    for file in (*ROOT.glob("sweeps/*.yaml"), *ROOT.glob("examples/**/*.yaml"), *ROOT.glob("benchmarks/**/*.yaml")):
         validator.validate(read_document(file).plain())
     demo = read_document(ROOT / "sweeps/demo.yaml").plain()
     for typo in (
