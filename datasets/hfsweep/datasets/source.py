@@ -87,6 +87,7 @@ class Description:
     covariates: FactorSpace = field(default_factory=FactorSpace)  # known, but not scored
     has_time: bool = False  # whether its `Dataset` has `times`
     doubts: tuple[Doubt, ...] = field(default=(), compare=False)
+    group: str = field(default="", compare=False)  # the name of its `Dataset`'s `groups`
 
     @property
     def shape(self) -> Shape:

@@ -37,6 +37,7 @@ class Labels:
     gaps: Array | None = None  # as `Dataset` has them
     times: Array | None = None
     doubts: tuple[Doubt, ...] = ()
+    group: str = ""  # the column that `groups` came from
 
 
 @dataclass(frozen=True)
@@ -184,6 +185,7 @@ def labels_of(columns: Columns, reading: Reading) -> Labels:
         tuple(notes),
         times=times,
         doubts=tuple(doubts),
+        group="" if roles.group is None else roles.group.name,
     )
     return _with_covariates(labels, roles.covariates) if roles.covariates else labels
 

@@ -214,7 +214,7 @@ def _of_arrays(
             order = Reading(group_column=reading.group_column, time=reading.time)
             rest = labels_of(replace(own, offered={}), order)
             known = replace(known, split=rest.split, groups=rest.groups, times=rest.times)
-            return observed, own, replace(known, notes=rest.notes)
+            return observed, own, replace(known, notes=rest.notes, group=rest.group)
     return observed, own, None
 
 

@@ -30,7 +30,7 @@ def shape_of(meaning: Meaning, reading: Reading) -> Shape:
 def described(labels: Labels, shape: Shape) -> Description:
     training = None if labels.split is None else int((labels.split == TRAIN).sum())
     about = Description(len(labels.factors), shape, labels.space, labels.family, training)
-    about = replace(about, doubts=labels.doubts)
+    about = replace(about, doubts=labels.doubts, group=labels.group)
     return replace(about, covariates=labels.covariate_space, has_time=labels.times is not None)
 
 

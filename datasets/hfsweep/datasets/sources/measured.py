@@ -32,14 +32,14 @@ def _on_github(repository: str, commit: str, paths: Sequence[str]) -> tuple[Offi
     return tuple(OfficialFile(f"{base}/{path}", "", 10) for path in paths)
 
 
-def _described(rows: int, features: int, **factors: tuple[Any, ...]) -> Description:
-    return Description(rows, (features,), FactorSpace(tuple(factors), tuple(factors.values())))
+def _described(rows: int, features: int, group: str = "", **factors: tuple[Any, ...]) -> Description:
+    space = FactorSpace(tuple(factors), tuple(factors.values()))
+    return Description(rows, (features,), space, group=group)
 
 
 class Measured(Benchmark):
     """Its files have no published checksums, so the arrays that they give are checked instead."""
 
-    group_column: ClassVar[str] = "none"
     labels_hash: ClassVar[str]
     observations_hash: ClassVar[str]
 
@@ -62,7 +62,8 @@ class Measured(Benchmark):
                 f"the files of {self.name} are damaged, or not laid out as expected ({error!r:.200})"
             ) from None
         columns = {name: Column.of(name, np.array(list(each))) for name, each in cells.items()}
-        labels = labels_of(Columns(len(values), columns), Reading(group_column=self.group_column))
+        reading = Reading(group_column=self.official.group or "none")
+        labels = labels_of(Columns(len(values), columns), reading)
         same_labels = digest([hash_of(labels.factors), hash_of(labels.groups)]) == self.labels_hash
         if not same_labels or hash_of(values) != self.observations_hash:
             part = "measurements" if same_labels else "labels"
@@ -91,6 +92,7 @@ class Hydraulic(Measured):
     official = _described(
         1449,
         17 * 60,
+        group="run",
         cooler=(3, 20, 100),
         valve=(73, 80, 90, 100),
         leak=(0, 1, 2),
@@ -106,7 +108,6 @@ class Hydraulic(Measured):
             for name in ("profile", *SENSORS.split())
         ],
     )
-    group_column = "run"
     labels_hash, observations_hash = "69f526e825895591", "50227e3e34f5cb953bc7c15b9ff69ce2"
 
     def parse(self, paths: Sequence[Path]) -> Parsed:
@@ -172,6 +173,7 @@ class MiceProteins(Measured):
     official = _described(
         1047,
         71,
+        group="mouse",
         genotype=("Control", "Ts65Dn"),
         treatment=("Memantine", "Saline"),
         behavior=("C/S", "S/C"),
@@ -179,7 +181,6 @@ class MiceProteins(Measured):
     files = _on_github(
         "soluslab/CStrees", "7b54326efa4d44d3766e8eab5eedac7d54ebfa8a", ["Data_Cortex_Nuclear.csv"]
     )
-    group_column = "mouse"
     labels_hash, observations_hash = "c5a662959cfaf7ea", "4da434e909875a8235dc88d29ae37f3b"
 
     def parse(self, paths: Sequence[Path]) -> Parsed:

@@ -123,7 +123,7 @@ def _report(about: Description, is_scored: bool) -> list[str]:
         metrics = scores = ["sap", "explicitness"]
     return [
         "",
-        f"metrics: {inline(metrics)}",
+        f"metrics: {inline([*metrics, 'variance_explained'])}",
         "report:",
         f"  score: {inline(scores)}",
         "  baseline: beta-vae  # the other methods are compared with it",

@@ -1,6 +1,5 @@
 """A spec that has been read: its plan, and the data and code behind the plan's ids."""
 
-import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +17,6 @@ from hfsweep.core.loads import LoadedFile, loaded_by
 from hfsweep.core.plugin_source import SourceFile
 from hfsweep.core.snapshot import Snapshot
 from hfsweep.datasets import Source
-from hfsweep.datasets.sources.measured import Measured
 from hfsweep.metrics import Metric
 from hfsweep.orchestrator.provenance import SCORING, git_state, versions
 from hfsweep.orchestrator.spec.data import Column
@@ -259,15 +257,8 @@ def _dataset_entry(source: Source) -> DatasetEntry:
         folds=source.fold_count(),
         tuning_rows=source.testing().tuning,
         is_own=not source.has_paper_defaults(),
-        group=_group_of(source.origin),
+        group=source.describe().group,
     )
-
-
-def _group_of(source: Source) -> str:
-    """A file's notes name it, whether the spec did or it was found. A named dataset has its own."""
-    noted = re.search("groups of (.+?) are each kept whole", "\n".join(source.describe().notes))
-    own = source.group_column if isinstance(source, Measured) else "none"
-    return noted[1] if noted else "" if own == "none" else own
 
 
 def _metric_entry(metric: Metric) -> MetricEntry:
