@@ -56,7 +56,7 @@ def build_report(summary: Summary, figures: bool = True) -> Report:
         files[f"{name}.md"] = formats.markdown(section.tables, below).encode()
         files[f"{name}.tex"] = latex(_floats(summary, section), summary.warnings).encode()
     winners = best_trials(summary) if figures else {}
-    drawn = list(illustrate(summary, winners)) if sweep.plan.report.figures else []
+    drawn = illustrate(summary, winners) if sweep.plan.report.figures else []
     files |= {INDEX: index_of(drawn)} if drawn else {}
     for figure in drawn:
         files |= {

@@ -171,8 +171,7 @@ def summarize(sweep: Sweep, store: Store) -> Summary:
     setup = [*notes.setup_notes(sweep, cells, table), *unfinished]
     if note := report.note.strip():
         setup.append(note)
-    lost = [note for score in scores for note in notes.missing_baselines(cells, score)]
-    warnings = [*problems, *lost, *results.notices, *sweep.plan.cautions]
+    warnings = [*problems, *results.notices, *sweep.plan.cautions]
     all_done = bool(((trials["status"] == "done") & (trials["reason"] == "")).all())
     complete = all_done and not unfinished
     return Summary(sweep, store, results, cells, scores, table, setup, warnings, complete)

@@ -100,8 +100,8 @@ class Reporting(Config):
     )
     figures: bool | Literal["all"] = Field(
         True,
-        description="Whether to draw figures. With `all`, a large sweep's models are drawn under "
-        "every correlation.",
+        description="Whether to draw figures. With `all`, the best models are drawn even in a "
+        "sweep of over 48 cells.",
     )
     note: str = Field("", description="Text to put under the table.")
     lead: Lead | None = Field(None, description="A figure that the page opens with.")

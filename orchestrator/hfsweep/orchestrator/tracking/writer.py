@@ -13,7 +13,7 @@ from hfsweep.core.hashing import digest
 from hfsweep.metrics.base import named_apart
 from hfsweep.orchestrator.report.build import Report
 from hfsweep.orchestrator.report.figures.winners import BestTrial, readable
-from hfsweep.orchestrator.report.statistics.results import CELL
+from hfsweep.orchestrator.report.statistics.results import CELL, training_seconds
 from hfsweep.orchestrator.report.tables.layout import cell_id
 from hfsweep.orchestrator.spec.plan import Cell, Target
 from hfsweep.orchestrator.store.choices import Arm, Sweep
@@ -84,7 +84,8 @@ class Writer:
         uses, target = self.sweep.trials[record.id], self.sweep.targets[record.id]
         seed, has_curves = uses[0].seed, key == record.id or record.id not in self.experiment.runs
         outcome = record.outcome() if state.status in ("trained", "done") else {}
-        training, duration = str(outcome.get("finished", "")), _duration(outcome, target)
+        training = str(outcome.get("finished", ""))
+        duration = math.ceil(1000 * training_seconds(outcome, target.steps))
         labels = dict(zip(CELL, arm.cell, strict=True)) | {"status": state.status}
         labels[tags.ROLE] = "tuning" if arm.is_tuning(seed) else "shown"
         if has_curves:
@@ -161,12 +162,6 @@ class Writer:
                     self.experiment.attach(run, partial(save_artifacts, best))
                 self.experiment.log_model(run, wins, partial(save_model, best, signed=True))
             self.experiment.set_wins(run, wins)
-
-
-def _duration(outcome: dict[str, Any], target: Target) -> int:
-    """In milliseconds. The steps before a resumption count at the speed of those after it."""
-    share = 1 - outcome.get("from_step", 0) / max(target.steps, 1)
-    return math.ceil(1000 * float(outcome.get("seconds", 0)) / (share or 1))
 
 
 def _name(arm: Arm, seed: int) -> str:

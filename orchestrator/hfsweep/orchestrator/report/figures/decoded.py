@@ -70,8 +70,9 @@ def _left_out(winner: BestTrial) -> str:
     latents, ignored = winner.codes.shape[1], len(winner.ignored)
     if len(winner.traversed) == latents:
         return ""
-    shown = f"{len(winner.traversed)} of {latents:,} latents"
-    return f"{shown}; the decoder ignores {ignored}." if ignored else f"{shown}."
+    shown = f"{len(winner.traversed)} of {latents:,} latents are shown"
+    tried = f" of {len(winner.traversals)} tried" * (len(winner.traversals) < latents)
+    return f"{shown}; the decoder ignores {ignored}{tried}." if ignored else f"{shown}."
 
 
 def _factors_not_shown(winner: BestTrial) -> str:

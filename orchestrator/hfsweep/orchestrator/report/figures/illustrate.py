@@ -29,7 +29,7 @@ from hfsweep.orchestrator.report.figures import (
 from hfsweep.orchestrator.report.figures.drawing import Drawn, laid_out, styled
 from hfsweep.orchestrator.report.figures.lettering import letter
 from hfsweep.orchestrator.report.figures.models import Winners
-from hfsweep.orchestrator.report.figures.winners import best_trials, readable
+from hfsweep.orchestrator.report.figures.winners import BestTrial, one_thread, readable
 from hfsweep.orchestrator.report.glossary import fit_sentences, title_of
 from hfsweep.orchestrator.report.statistics.results import CELL
 from hfsweep.orchestrator.report.summary import Summary
@@ -41,6 +41,7 @@ log = logging.getLogger(__name__)
 INDEX, SUFFIXES = "figures.json", ("png", "pdf", "csv")
 DPI = 130
 MOST_MODELS = 24  # in one figure, unless they all share a correlation
+MOST_UNASKED = 48  # models in a sweep; each takes about a second to draw
 NO_FONT = (
     " No installed font has characters such as {}. Install one, such as Noto Sans CJK, and run "
     "`hfsweep report` again."
@@ -99,21 +100,23 @@ def index_of(figures: list[Illustration]) -> bytes:
     return json.dumps({figure.name: figure.entry() for figure in figures}).encode()
 
 
-def illustrate(summary: Summary, winners: Winners) -> Iterator[Illustration]:
-    earlier = summary.store.sweep(summary.sweep.name).report()
+def illustrate(summary: Summary, winners: Winners) -> list[Illustration]:
+    earlier, figures = summary.store.sweep(summary.sweep.name).report(), []
     for job in _jobs(summary, winners):
         try:
-            yield _kept(job, earlier) or _render(job)
+            figures.append(_kept(job, earlier) or _render(job))
         except Exception as error:  # the tables matter more
             log.warning(
                 "The figure %s could not be drawn, so the report leaves it out: %r", job.name, error
             )
+    return figures
 
 
 def _jobs(summary: Summary, winners: Winners) -> Iterator[Job]:
     cells, plan, stems = summary.cells, summary.sweep.plan, set[str]()
     if not winners:
         return
+    with_models = not leaves_models_out(plan, len(winners))
     settings = [
         _code(),
         cells.score,
@@ -141,43 +144,29 @@ def _jobs(summary: Summary, winners: Winners) -> Iterator[Job]:
             draw = partial(_with_notes, partial(of_scores, its_cells), notes)
             kind = _kind(of_scores)
             yield Job(f"{kind}-{stem}", inputs, draw, [*own], kind, dataset)
-        for number, (subject, part) in enumerate(_parts(own, plan).items()):
+        for subject, part in _parts(own).items() if with_models else ():
             notes = [] if len(part) == len(own) else [f"These are the models of {subject}."]
             inputs = digest([_code(), notes, [(key, each.version) for key, each in part.items()]])
-            usable, stem = (
-                cache(partial(readable, part)),
-                _unused_stem(subject, stems) if number else stem,
-            )
+            usable = cache(partial(readable, part))
+            its_stem = stem if subject == dataset else _unused_stem(subject, stems)
             for of_models in OF_MODELS:
                 draw = partial(_with_notes, partial(_of_readable, of_models, usable), notes)
                 kind = _kind(of_models)
-                yield Job(f"{kind}-{stem}", inputs, draw, [*part], kind, subject)
+                yield Job(f"{kind}-{its_stem}", inputs, draw, [*part], kind, subject)
 
 
-def _parts(winners: Winners, plan: Plan) -> dict[str, Winners]:
-    """One dataset's models, in the groups that share a figure.
+def leaves_models_out(plan: Plan, models: int) -> bool:
+    return plan.report.figures is True and models > MOST_UNASKED
 
-    Too many for one figure are parted by correlation. Drawing them all takes minutes, so unless
-    the spec asks for that, only those of the first correlation that ties factors are drawn.
-    """
+
+def _parts(winners: Winners) -> Mapping[str, Winners]:
+    """One dataset's models. Too many for one figure are parted by correlation."""
     if len(winners) <= MOST_MODELS:
         return {next(iter(winners)).dataset: winners}
-    columns = dict.fromkeys(key[:2] for key in winners)
-    tied_first = sorted(columns, key=lambda column: not plan.column(*column).training.pairs)
-    return {
-        column_name(*column): {key: each for key, each in winners.items() if key[:2] == column}
-        for column in (tied_first if plan.report.figures == "all" else tied_first[:1])
-    }
-
-
-def left_undrawn(summary: Summary) -> set[Cell]:
-    """The cells whose models only `report.figures: all` draws."""
-    winners = best_trials(summary)
-    left = set(winners)
-    for dataset in {key.dataset for key in winners}:
-        own = {key: each for key, each in winners.items() if key.dataset == dataset}
-        left.difference_update(*_parts(own, summary.sweep.plan).values())
-    return left
+    parts: dict[str, dict[Cell, BestTrial]] = {}
+    for key, winner in winners.items():
+        parts.setdefault(column_name(*key[:2]), {})[key] = winner
+    return parts
 
 
 def _with_notes(draw: Callable[[], Drawn | None], notes: list[str]) -> Drawn | None:
@@ -234,6 +223,7 @@ def _kept(job: Job, earlier: Mapping[str, bytes]) -> Illustration | None:
 
 
 @styled
+@one_thread()
 def _render(job: Job) -> Illustration:
     if not (drawn := job.draw()):
         return Illustration(job, job.inputs)

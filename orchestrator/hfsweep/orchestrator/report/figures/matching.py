@@ -55,13 +55,13 @@ def _explained(counts: Array, is_ordered: bool) -> float:
     (bins, classes), rows = counts.shape, counts.sum()
     if rows <= bins or classes < 2:
         return 0
-    codings = [np.eye(classes), *([np.arange(classes)[:, None]] if is_ordered else [])]
-    sizes, shares = counts.sum(0), []
-    for coding in codings:
-        centred = coding - sizes @ coding / rows
-        between = (np.square(counts @ centred).sum(1) / counts.sum(1)).sum()
-        shares.append(between / (sizes @ np.square(centred)).sum())
-    return float(1 - (1 - max(shares)) * (rows - 1) / (rows - bins))
+    sizes, in_bins = counts.sum(0), counts.sum(1)
+    excess = counts - np.outer(in_bins, sizes) / rows
+    share = (np.square(excess).sum(1) / in_bins).sum() / (rows - sizes @ sizes / rows)
+    if is_ordered:
+        ranks = np.arange(classes) - sizes @ np.arange(classes) / rows
+        share = max(share, (np.square(counts @ ranks) / in_bins).sum() / (sizes @ ranks**2))
+    return float(1 - (1 - share) * (rows - 1) / (rows - bins))
 
 
 def closest(names: tuple[str, ...], strength: Array) -> list[Match]:

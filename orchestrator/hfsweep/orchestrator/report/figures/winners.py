@@ -1,13 +1,14 @@
 """Each cell's best trial, with what its stored weights and codes can show."""
 
 import logging
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import torch
 
 from hfsweep.core.errors import InputError
 from hfsweep.core.hashing import digest
@@ -39,6 +40,17 @@ def best_trials(summary: Summary) -> dict[Cell, "BestTrial"]:
         )
         for row in found.itertuples()
     }
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    """On a busy machine, torch's threads wait for each other far longer than a few pictures take."""
+    threads = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
 
 
 def readable(winners: Mapping[Cell, "BestTrial"]) -> dict[Cell, "BestTrial"]:
@@ -153,7 +165,7 @@ class BestTrial(TrainedModel):
         if not self.has_decoder:
             return np.asarray(spread)
         influence = np.zeros(len(spread))
-        for latent, strip in self._traversals.items():
+        for latent, strip in self.traversals.items():
             influence[latent] = np.sqrt(self._scaled(strip).var(0).mean())
         return influence
 
@@ -174,13 +186,13 @@ class BestTrial(TrainedModel):
 
     @cached_property
     def traversed(self) -> list[int]:
-        used = {*self._traversals} - {*self.ignored}
+        used = {*self.traversals} - {*self.ignored}
         return [latent for latent in self.ranked_latents if latent in used][:MOST_TRAVERSED]
 
     @property
     def ignored(self) -> list[int]:
         """The latents that were tried, and that barely move the decoder's output."""
-        return [z for z in self._traversals if not self.used[z]] if self.has_decoder else []
+        return [z for z in self.traversals if not self.used[z]] if self.has_decoder else []
 
     def stops(self, latent: int) -> Array:
         """Across its range without the outliers, which are all that a sparse latent may have."""
@@ -189,7 +201,7 @@ class BestTrial(TrainedModel):
         return np.linspace(*((low, high) if low < high else (values.min(), values.max())), STOPS)
 
     @cached_property
-    def _traversals(self) -> dict[int, Array]:
+    def traversals(self) -> dict[int, Array]:
         """Of very many latents, only those that vary most or follow a factor best are tried."""
         widest = np.argsort(-self.codes.std(0))[:MOST_TRIED]
         tried = {*widest, *np.argsort(-self.strengths, 0, kind="stable")[:3].ravel()}
@@ -204,7 +216,7 @@ class BestTrial(TrainedModel):
     @cached_property
     def traversal_pictures(self) -> list[Array]:
         """A strip for each of `traversed`. For vectors, it is the change from the middle stop."""
-        strips = [self.drawable(self._traversals[latent]) for latent in self.traversed]
+        strips = [self.drawable(self.traversals[latent]) for latent in self.traversed]
         return [strip - strip[STOPS // 2] if strip.ndim == 2 else strip for strip in strips]
 
     def drawable(self, observations: Array) -> Array:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from hfsweep.orchestrator.report.figures.illustrate import Illustration, left_undrawn
+from hfsweep.orchestrator.report.figures.illustrate import Illustration
 from hfsweep.orchestrator.report.glossary import title_of
 from hfsweep.orchestrator.report.page.failures import reasons
 from hfsweep.orchestrator.report.statistics.results import CELL, COLLAPSED
@@ -29,7 +29,6 @@ class Curve(NamedTuple):
 
 def cell_details(summary: Summary, figures: Sequence[Illustration]) -> Iterator[dict[str, Any]]:
     sweep, results, cells = summary.sweep, summary.results, summary.cells
-    undrawn = left_undrawn(summary) if figures else set()
     scored_first = summary.table.sort_values("n", key=lambda n: n == 0, kind="stable")
     for row in scored_first.drop_duplicates(CELL).sort_index().itertuples():
         key = Cell(row.dataset, row.correlation, row.method)
@@ -64,7 +63,6 @@ def cell_details(summary: Summary, figures: Sequence[Illustration]) -> Iterator[
                 f"{k}={v}" for k, v in settings.items() if v is not None
             )
             details["best"] = best
-            details["is_undrawn"] = key in undrawn
             details["python"] = (
                 f"from hfsweep.orchestrator import open_sweep\nbest = open_sweep({sweep.name!r}).trial({best!r})"
             )

@@ -38,7 +38,7 @@ def opening(summary: Summary) -> list[str]:
         ]
     ranked = standings.ranked
     found = [*map(standings.of_column, ranked)] if len(ranked) <= 2 else [*standings.of_all()]
-    found += missing_baselines(summary.cells, summary.cells.score)
+    found += missing_baselines(summary.cells, summary.scores)
     if doubts := list(standings.doubts()):
         more = "; the notes under the table say more" if len(doubts) > MOST_DOUBTS else ""
         found.append(f"Read this with care: {'; '.join(doubts[:MOST_DOUBTS])}{more}.")

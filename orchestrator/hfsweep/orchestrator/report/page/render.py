@@ -9,7 +9,8 @@ from typing import Any
 
 from jinja2 import Template
 
-from hfsweep.orchestrator.report.figures.illustrate import SUFFIXES, Illustration
+from hfsweep.orchestrator.report.figures.illustrate import SUFFIXES, Illustration, leaves_models_out
+from hfsweep.orchestrator.report.figures.winners import best_trials
 from hfsweep.orchestrator.report.glossary import correlation_sentences, score_entries
 from hfsweep.orchestrator.report.page.details import cell_details
 from hfsweep.orchestrator.report.page.failures import failure_table, reasons
@@ -80,6 +81,7 @@ def render_page(
         "leading": leading,
         "dots": dots,
         "figures": [figure for figure in figures if figure not in (*leading, *dots)],
+        "is_undrawn": leaves_models_out(sweep.plan, len(best_trials(summary))),
         "draw_all": shlex.join(["hfsweep", "report", sweep.name, "--set", "report.figures=all"]),
         "embedded": embedded,
         "address": address,

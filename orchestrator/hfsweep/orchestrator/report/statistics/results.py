@@ -107,13 +107,19 @@ def read_results(sweep: Sweep, store: Store) -> Results:
     )
 
 
+def training_seconds(outcome: Mapping[str, Any], steps: int) -> float:
+    """Of a trial's pack. The steps before a resumption count at the speed of those after it."""
+    timed = 1 - outcome.get("from_step", 0) / max(steps, 1)
+    return float(outcome.get("seconds", 0) / (timed or 1))
+
+
 def _costs(outcome: Mapping[str, Any], steps: int) -> dict[str, float | None]:
-    """A pack's members share its time. Steps before a resumption count at the speed of those after it."""
-    seconds = outcome.get("seconds")
-    if seconds is not None:
-        timed = 1 - outcome.get("from_step", 0) / max(steps, 1)
-        seconds = round(seconds / outcome.get("pack_size", 1) / (timed or 1), 4)
-    return dict(zip(COSTS, (outcome.get("parameters"), seconds), strict=True))
+    """A pack's members share its time. Earlier releases did not count parameters."""
+    seconds = round(training_seconds(outcome, steps) / outcome.get("pack_size", 1), 4)
+    return {
+        "trained_parameters": outcome.get("parameters"),
+        "train_seconds": seconds if "seconds" in outcome else None,
+    }
 
 
 class _Reader:

@@ -186,11 +186,9 @@ def gain_tables(
             found[f"  at equal budget ({cell.budget} each)"] = _ranged(*equal, form)
         return found
 
-    if comparisons.empty:
-        return []
-    if (
-        comparisons["difference"].isna().all()
-        and not comparisons[["failed", "base_failed"]].to_numpy().any()
+    # Where failures took the differences away, the table stays to say so.
+    if comparisons.empty or not (
+        comparisons["difference"].count() or comparisons[["failed", "base_failed"]].any(axis=None)
     ):
         return []
     return _laid_out(comparisons, f": {title} {INTERVAL}", lines, references)

@@ -1,6 +1,8 @@
 """The sentences under the results, which also make the caption in LaTeX."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import product
 
 import pandas as pd
 
@@ -152,53 +154,47 @@ def _covariate_notes(trials: pd.DataFrame) -> list[str]:
     return [f"These methods were given known columns in training: {'; '.join(seen)}."]
 
 
-def _of_baselines(cells: Cells, applies: Callable[[Cell], object], sentence: str) -> list[str]:
-    """The sentence for each baseline that it applies to, with the columns in which it does."""
+def _baselines(cells: Cells, applies: Callable[[Cell], object]) -> list[tuple[str, str]]:
+    """Each baseline of which this is true somewhere, with those columns."""
     columns: dict[str, list[str]] = {}
     for base in dict.fromkeys(base for key in cells.groups for base in cells.base_keys(key)):
         if applies(base):
             columns.setdefault(base.method, []).append(column_name(*base[:2]))
-    return [sentence.format(base=base, where=listed(names)) for base, names in columns.items()]
+    return [(base, listed(names)) for base, names in columns.items()]
 
 
-def missing_baselines(cells: Cells, score: str) -> list[str]:
+def missing_baselines(cells: Cells, scores: list[str]) -> list[str]:
     """Why a column has no differences, or has them from the other baselines alone."""
 
-    def has_failed(key: Cell) -> bool:
+    def has_failed(key: Cell, score: str) -> bool:
         return not cells.cell(key, score).seed_count and cells.failed_shown(key, score) > 0
 
-    title = title_of(score).replace("{", "{{").replace("}", "}}")
-    lacks = f"The baseline {{base}} has no {title} on {{where}}"
-    result = "so nothing is compared with it there"
+    causes: dict[str, Callable[..., bool]] = {
+        "its trials failed": has_failed,
+        "the metric does not apply to it": lambda key, score: not cells.applies(key, score),
+    }
+    lacks: dict[tuple[str, str, str], list[str]] = {}
+    for score, cause in product(scores, causes):
+        for base, where in _baselines(cells, partial(causes[cause], score=score)):
+            lacks.setdefault((base, where, cause), []).append(title_of(score))
     return [
-        *_of_baselines(cells, has_failed, f"{lacks}, as its trials failed, {result}."),
-        *_of_baselines(
-            cells,
-            lambda key: not cells.applies(key, score),
-            f"{lacks}, as the metric does not apply to it, {result}.",
-        ),
+        f"The baseline {base} has no {' or '.join(titles)} on {where}, as {cause}, so nothing is "
+        "compared with it there."
+        for (base, where, cause), titles in lacks.items()
     ]
 
 
-def baseline_notes(cells: Cells, scores: list[str]) -> list[str]:
+def baseline_notes(cells: Cells, scores: list[str]) -> Iterator[str]:
     """What weakens a baseline bears on every difference, and is no fault of the other methods."""
 
     def has_lost_seeds(key: Cell) -> bool:
         return any(cells.failed_shown(key, s) and cells.cell(key, s).seed_count for s in scores)
 
-    return [
-        *(note for score in scores for note in missing_baselines(cells, score)),
-        *_of_baselines(
-            cells,
-            has_lost_seeds,
-            "Some seeds of the baseline {base} failed on {where}, and count as the worst score.",
-        ),
-        *_of_baselines(
-            cells,
-            cells.at_edge,
-            "The baseline {base} lies at the edge of its grid on {where}, so it may do better.",
-        ),
-    ]
+    yield from missing_baselines(cells, scores)
+    for base, where in _baselines(cells, has_lost_seeds):
+        yield f"Some seeds of the baseline {base} failed on {where}, and count as the worst score."
+    for base, where in _baselines(cells, cells.at_edge):
+        yield f"The baseline {base} lies at the edge of its grid on {where}, so it may do better."
 
 
 def progress_notes(trials: pd.DataFrame, later: int) -> list[str]:
