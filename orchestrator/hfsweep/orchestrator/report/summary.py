@@ -129,7 +129,7 @@ class Summary:
         numbers, note = compute(self.cells), COMPUTE_NOTE
         setups = self.results.setups.values()
         if devices := sorted({setup.rpartition(", ")[2] for setup in setups}):
-            note += f" They were taken on {notes.listed(devices)}."
+            note += f" They were taken on the {notes.listed(devices).replace('cpu', 'CPU')}."
         if self.sweep.plan.searches:
             note += " Of a search, only the finalists count."
         tables = layout.compute_tables(numbers, self.cells.references)

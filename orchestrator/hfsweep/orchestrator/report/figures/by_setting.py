@@ -43,9 +43,8 @@ def weights(cells: Cells) -> Drawn | None:
     """On the seeds that chose, and only those: a winner has others, which its rivals lack."""
     is_apart = RULES[cells.rule].seeds == "tuning"
     tuned = cells.trials.groupby(CELL)["role"].transform(lambda roles: (roles == "tuning").any())
-    cells = replace(
-        cells, trials=cells.trials[~tuned | (cells.trials["role"] == "tuning")]
-    ).whole_grids()
+    choosing = cells.trials[~tuned | (cells.trials["role"] == "tuning")]
+    cells = replace(cells, trials=choosing).whole_grids()
     scores = list(dict.fromkeys([cells.score, *({"hfs"} & cells.results.metrics.keys())]))
     settings = [
         name for name in cells.trials.select_dtypes("number") if "." in name and name not in TAUS
@@ -94,6 +93,8 @@ def weights(cells: Cells) -> Drawn | None:
         "The score against each setting that was varied, with the other settings at their best. Lines are "
         f"{_statistic(cells)}s and bands are quartiles, over the {seeds} that all values were trained on."
         + (" The table shows other seeds, so its numbers differ." if is_apart else "")
+        + " The race went on with more seeds, so a peak need not be the chosen value."
+        * (len(cells.trials) < len(choosing))
         + cut,
     )
 

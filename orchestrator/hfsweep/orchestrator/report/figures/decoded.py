@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from hfsweep.core.streams import stream
 from hfsweep.orchestrator.report.figures.drawing import Drawn, share_colours, show_grid
 from hfsweep.orchestrator.report.figures.models import (
+    COLLAPSE,
     STRENGTH,
     Rows,
     Winners,
@@ -36,8 +37,8 @@ def traversals(winners: Winners) -> Drawn | None:
     def draw(panel: Axes, winner: BestTrial) -> Rows:
         labels = [latent_label(winner, z) for z in winner.traversed]
         show_grid(panel, winner.traversal_pictures, labels)
-        lacks = _factors_not_shown(winner)
-        lines = [line for text in (_left_out(winner), lacks) for line in textwrap.wrap(text, 44)]
+        texts = [COLLAPSE] if winner.collapsed else [_left_out(winner), _factors_not_shown(winner)]
+        lines = [line for text in texts for line in textwrap.wrap(text, 44)]
         panel.set_xlabel("\n".join([panel.get_xlabel(), *lines]).strip())
         return [
             {"latent": z, "label": label.replace("\n", ", ")}
@@ -48,7 +49,7 @@ def traversals(winners: Winners) -> Drawn | None:
     shown = _decodable(winners)
     caption = (
         "Each row moves one latent across its range, and is named after the factors that it holds. "
-        f"At most {MOST_TRAVERSED} are shown: those that hold a factor, and then those that move the "
+        f"At most {MOST_TRAVERSED} are shown: one for each factor that is held, and then those that move the "
         f"output most. One that moves it under {USED:.0%} as far as the strongest counts as ignored."
     )
     if any(winner.matches for winner in shown.values()):

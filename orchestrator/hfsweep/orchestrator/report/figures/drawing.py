@@ -10,6 +10,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from matplotlib.image import AxesImage
 from matplotlib.ticker import MaxNLocator
 from matplotlib.transforms import Bbox
 
@@ -85,7 +86,15 @@ def share_colours(panels: Sequence[Axes]) -> None:
         reach = sorted(image.get_clim()[1] for image in maps)[len(maps) // 2]
         for image in maps:
             image.set_clim(-reach, reach)
-        panels[0].figure.colorbar(maps[0], ax=panels, label="standard deviations", extend="both")
+        colour_bar(maps[0], panels, label="standard deviations", extend="both")
+
+
+def colour_bar(image: AxesImage, panels: Sequence[Axes], **look: Any) -> None:
+    """At the top, and of one size however many panels share it."""
+    figure = panels[0].get_figure(root=True)
+    assert figure
+    shrink = min(1, 2.5 / figure.get_figheight()) if figure is panels[0].figure else 1
+    panels[0].figure.colorbar(image, ax=panels, shrink=shrink, anchor=(0, 1), pad=0.02, **look)
 
 
 class Drawn(NamedTuple):

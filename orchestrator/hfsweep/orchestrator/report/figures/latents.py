@@ -7,9 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from hfsweep.core.types import Array
-from hfsweep.orchestrator.report.figures.drawing import COLOURS, GREY, WARNING, Drawn
+from hfsweep.orchestrator.report.figures.drawing import COLOURS, GREY, WARNING, Drawn, colour_bar
 from hfsweep.orchestrator.report.figures.matching import Match, closest
 from hfsweep.orchestrator.report.figures.models import (
+    COLLAPSE,
     STRENGTH,
     Rows,
     Winners,
@@ -51,7 +52,7 @@ def importance(winners: Winners) -> Drawn | None:
     )
     if drawn := each_model(scored, (3.4, 1.9), draw, caption):
         image = next(panel.images[0] for panel in drawn.figure.axes if panel.images)
-        drawn.figure.colorbar(image, ax=drawn.figure.axes, label="importance", aspect=30)
+        colour_bar(image, drawn.figure.axes, label="importance")
     return drawn
 
 
@@ -97,7 +98,7 @@ def _draw_factors(panel: Axes, winner: BestTrial, names_classes: bool) -> Rows:
     """All factors share one pair of axes, which is many times faster than one for each."""
     matches = closest(winner.scored.factor_names, winner.strengths)[:MOST_FACTORS]
     if winner.collapsed:
-        panel.text(0.5, 0.5, "No latent varies.", ha="center", color=WARNING)
+        panel.text(0.5, 0.5, COLLAPSE, ha="center", color=WARNING)
         panel.set(xticks=[], yticks=[])
         return [{"factor": match.factor, "strength": 0} for match in matches]
     edges, rows, ticks = _slots(winner), [], dict[float, str]()

@@ -9,7 +9,7 @@ from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MISSING
 
 HOLDS = 0.5  # from this strength on, the latent explains a quarter of the factor's variance
-MOST_QUANTILES, ROWS_TO_A_QUANTILE = 10, 20
+MOST_BINS = 6  # for an ordered factor
 
 
 class Match(NamedTuple):
@@ -33,35 +33,42 @@ def strengths(codes: Array, factors: Array, ordered: Sequence[bool]) -> Array:
         known = factor != MISSING
         classes = np.unique(factor[known], return_inverse=True)[1]
         for latent, values in enumerate(codes[known].T):
-            found[latent, column] = _explained(_counts(values, classes), ordered[column])
+            found[latent, column] = _explained(values, classes, ordered[column])
     return np.asarray(np.sqrt(found.clip(0, 1)).round(2))  # as printed, so that 0.50 holds
 
 
-def _counts(values: Array, classes: Array) -> Array:
-    """[bins of the latent, classes]. Bins end at quantiles, and halfway between the classes' means."""
+def _explained(values: Array, classes: Array, is_ordered: bool) -> float:
+    """By a straight line, or by cutting the latent into bins of the classes' sizes. A freer fit
+    would learn groups of related rows by heart. What chance explains is taken off (Kelley 1935)."""
     sizes, rows = np.bincount(classes), len(classes)
-    means = np.sort(np.bincount(classes, values) / sizes)
-    parts = min(MOST_QUANTILES, rows // ROWS_TO_A_QUANTILE + 1)
-    quantiles = np.sort(values)[np.arange(1, parts) * rows // parts]
-    edges = np.sort(np.concatenate([quantiles, (means[1:] + means[:-1]) / 2]))
-    places = edges.searchsorted(values) * len(sizes) + classes
-    counts = np.bincount(places, minlength=(len(edges) + 1) * len(sizes)).reshape(-1, len(sizes))
-    return np.asarray(counts[counts.any(1)])
-
-
-def _explained(counts: Array, is_ordered: bool) -> float:
-    """Of the classes' indicators (Goodman and Kruskal's tau), or of their ranks if that is more.
-    What so many bins explain by chance is taken off (Kelley 1935)."""
-    (bins, classes), rows = counts.shape, counts.sum()
-    if rows <= bins or classes < 2:
+    if not (1 < len(sizes) < rows and np.ptp(values)):
         return 0
-    sizes, in_bins = counts.sum(0), counts.sum(1)
+    cuts = sizes[np.argsort(np.bincount(classes, values) / sizes)].cumsum()[:-1]
+    if is_ordered and len(sizes) > MOST_BINS:
+        cuts = np.arange(1, MOST_BINS) * rows / MOST_BINS
+    _, distinct, ties = np.unique(values, return_inverse=True, return_counts=True)
+    places = cuts.searchsorted(ties.cumsum() - ties / 2)[distinct] * len(sizes) + classes
+    counts = np.bincount(places, minlength=(len(cuts) + 1) * len(sizes)).reshape(-1, len(sizes))
+    counts = counts[counts.any(1)]
+    share = _share_between(counts, is_ordered)
+    found = 1 - (1 - share) * (rows - 1) / (rows - len(counts))
+    if is_ordered or len(sizes) == 2:
+        line = np.corrcoef(values, classes)[0, 1] ** 2
+        found = max(found, 1 - (1 - line) * (rows - 1) / (rows - 2))
+    return float(found)
+
+
+def _share_between(counts: Array, is_ordered: bool) -> float:
+    """Of [bins, classes]: the share of the variance of the classes' indicators that lies between the
+    bins (Goodman and Kruskal's tau). An order may do better as places on a line, or on a circle."""
+    sizes, in_bins, rows = counts.sum(0), counts.sum(1), counts.sum()
     excess = counts - np.outer(in_bins, sizes) / rows
-    share = (np.square(excess).sum(1) / in_bins).sum() / (rows - sizes @ sizes / rows)
-    if is_ordered:
-        ranks = np.arange(classes) - sizes @ np.arange(classes) / rows
-        share = max(share, (np.square(counts @ ranks) / in_bins).sum() / (sizes @ ranks**2))
-    return float(1 - (1 - share) * (rows - 1) / (rows - bins))
+    shares = [(np.square(excess).sum(1) / in_bins).sum() / (rows - sizes @ sizes / rows)]
+    ranks = np.arange(len(sizes))
+    for places in (ranks, np.exp(2j * np.pi * ranks / len(sizes))) if is_ordered else ():
+        total = sizes @ abs(places - sizes @ places / rows) ** 2
+        shares.append((abs(excess @ places) ** 2 / in_bins).sum() / total)
+    return float(max(shares))
 
 
 def closest(names: tuple[str, ...], strength: Array) -> list[Match]:

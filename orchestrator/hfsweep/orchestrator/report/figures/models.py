@@ -15,6 +15,7 @@ from hfsweep.orchestrator.spec.plan import Cell
 Winners = Mapping[Cell, BestTrial]
 Rows = list[dict[str, Any]]
 WIDEST = 12  # inches, which a page shows at full size
+COLLAPSE = "No latent varies."
 STRENGTH = (
     "A number says how well the latent tells the factor, from 0 to 1: the root of the share of the "
     f"factor's variance that it explains. A latent holds a factor from {HOLDS} on."

@@ -9,6 +9,7 @@ from hfsweep.orchestrator.report.figures.drawing import COLOURS, GREY, Drawn, pa
 from hfsweep.orchestrator.report.statistics.cells import Cells
 from hfsweep.orchestrator.report.statistics.results import CELL
 from hfsweep.orchestrator.report.tables.layout import column_name
+from hfsweep.orchestrator.spec.plan import Cell
 
 MOST_PANELS, MOST_ACROSS = 24, 4
 
@@ -42,7 +43,8 @@ def overview(cells: Cells, score: str) -> Drawn | None:
             )  # equal seeds stay apart
             panel.plot(values, heights, "o", color=colour, alpha=0.7, markersize=4.5, mew=0)
             if count > 1:
-                panel.vlines(values.agg(cells.statistic), line - 0.38, line + 0.38, "black", lw=1.2)
+                middle = cells.cell(Cell(*column, method), score).center()
+                panel.vlines(middle, line - 0.38, line + 0.38, "black", lw=1.2)
         panel.set_yticks(range(len(methods)), methods)
         panel.set(title=column_name(*column), xlabel=cells.results.label(score))
         panel.set_ylim(len(methods) - 0.4, -0.6)
@@ -50,7 +52,7 @@ def overview(cells: Cells, score: str) -> Drawn | None:
         panel.set_axisbelow(True)
     for panel in axes.flat:
         panel.set_visible(panel.has_data())
-    caption = f"Each dot is one seed, and the black bar is their {cells.statistic}."
+    caption = f"Each dot is one seed, and the black bar is the table's {cells.statistic}."
     if cells.references:
         caption += " Reference rows are grey."
     return Drawn(
