@@ -57,10 +57,14 @@ def make_up(store: Store) -> None:
     store.sweep("large").save(Tuner(spec, store).sweep)
 
 
-def timed(*command: str) -> float:
-    began, program = time.monotonic(), Path(sys.executable).with_name("hfsweep")
+def timed(*command: str) -> dict[str, float]:
+    def spent() -> float:
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    began, before = time.monotonic(), spent()
+    program = Path(sys.executable).with_name("hfsweep")
     subprocess.run([program, *command], check=True, stdout=subprocess.DEVNULL)
-    return round(time.monotonic() - began, 1)
+    return {"wall": round(time.monotonic() - began, 1), "cpu": round(spent() - before, 1)}
 
 
 if __name__ == "__main__":
@@ -69,7 +73,7 @@ if __name__ == "__main__":
     if not store.sweep("large").exists():
         make_up(store)
     store.sweep("large").save_report({})
-    result = {
+    result: dict[str, object] = {
         "report_seconds": timed("report", "large"),
         "repeat_seconds": timed("report", "large"),
     }

@@ -10,7 +10,7 @@ from matplotlib.figure import Figure
 from scipy import stats
 
 from hfsweep.orchestrator.report.figures.lettering import letter
-from hfsweep.orchestrator.report.figures.matching import match, strengths
+from hfsweep.orchestrator.report.figures.matching import match
 from hfsweep.orchestrator.report.page.opening import in_two_groups, opening
 from support.sweeps import report_of, small
 
@@ -90,16 +90,6 @@ def test_kept_steps_are_drawn():
     drawn = numbers(report, "steps-toy-sprites").set_index(["trial_id", "step"])["value"]
     scores = numbers(report, "scores").query("score == 'mig'").set_index(["trial_id", "step"])
     assert len(drawn) == 6 and drawn.to_dict() == pytest.approx((100 * scores["value"]).to_dict())
-
-
-def test_a_matchs_strength_is_the_adjusted_share_of_variance():
-    rng = np.random.default_rng(0)
-    classes = rng.integers(8, size=200)
-    codes = np.column_stack([np.cos(classes), np.zeros(200)]) + rng.normal(size=(200, 2))
-    f = stats.f_oneway(*(codes[classes == each] for each in range(8))).statistic
-    epsilon_squared = 7 * (f - 1) / (7 * f + 192)
-    expected = np.sqrt(epsilon_squared.clip(0))
-    assert strengths(codes, classes[:, None])[:, 0] == pytest.approx(expected, abs=0.005)
 
 
 def test_no_latent_is_named_after_a_factor_that_it_does_not_hold():

@@ -15,8 +15,10 @@ from hfsweep.orchestrator.report.figures.firing import firing
 from hfsweep.orchestrator.report.figures.winners import best_trials
 from hfsweep.orchestrator.report.page.opening import opening
 from hfsweep.orchestrator.report.sweep_results import SweepResults
+from hfsweep.orchestrator.spec.document import read_document
 from hfsweep.trainer.outside import MOST_ROWS
-from support.sweeps import small, summary_of
+from support.made_up import made_up
+from support.sweeps import command, small, summary_of
 from support.vectors import FACTORS, on_vectors
 
 RNG = np.random.default_rng(1)
@@ -105,3 +107,14 @@ def test_the_figure_shows_the_rows_on_which_a_sparse_latent_fires_most():
         assert shown["factor.size"].astype(float).tolist() == pytest.approx(
             FACTORS[shown["row"], 0], rel=0.01
         )
+
+
+def test_a_first_spec_warns_of_a_leader_that_reconstructs_badly(monkeypatch):
+    monkeypatch.setattr("hfsweep.orchestrator.planning.estimate.cpu_seconds", lambda *_: 1.0)
+    np.savez("lab.npz", observations=ROWS, factors=FACTORS)
+    command("init", "lab.npz")
+    metrics = read_document(Path("sweep.yaml")).plain()["metrics"]
+    scores = {"dci": 0.9, "variance_explained": 0.1}, {"dci": 0.2, "variance_explained": 0.8}
+    methods = {"vae": {"kl": {}}, "pca": {"encoder": "pca"}}
+    summary = made_up(lambda own, _: scores["kl.beta" not in own], methods=methods, metrics=metrics)
+    assert "vae reconstructs far worse than pca" in " ".join(opening(summary))

@@ -49,7 +49,7 @@ def show_grid(
         sheet[row, 1:-1, : len(strip), 1:-1] = strip.swapaxes(0, 1)
     axes.imshow(sheet.reshape(len(strips) * height, -1, 3), interpolation="none")
     axes.set_yticks((np.arange(len(labels)) + 0.5) * height, labels)
-    axes.set(xticks=[], title=title, frame_on=False)
+    axes.set(xticks=[], title=title, frame_on=False, anchor="N")
     axes.tick_params(length=0)
 
 

@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 import pandas as pd
 
 BOLD = (
-    "Bold marks the best method of a column and those that follow it, down to the first that a "
-    "95% interval shows to be worse."
+    "Bold marks the best method of a column and those that follow it, until a 95% interval shows "
+    "one to be worse."
 )
 
 
