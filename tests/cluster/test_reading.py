@@ -12,6 +12,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from hfsweep.orchestrator import run
+from hfsweep.orchestrator.report.page import render
 from hfsweep.orchestrator.report.tables.formats import Entry, Remark, Table
 from hfsweep.orchestrator.report.tables.latex import Float, latex
 from support.processes import Started, answers
@@ -37,7 +38,7 @@ def test_the_latex_compiles_and_fits_the_page():
     Path("wide.tex").write_text(
         latex([Float(Table("wide", ["method", *["pairs2-v1"] * 14], rows), "wide", ["A note."])])
     )
-    inputs = r"\input{table}\input{gains}\input{by-factor}\input{wide}"
+    inputs = r"\input{table}\input{gains}\input{by-factor}\input{compute}\input{wide}"
     Path("paper.tex").write_text(
         rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{inputs}\end{{document}}"
     )
@@ -55,7 +56,8 @@ def page():
 
 
 @pytest.mark.brief
-def test_the_page_alone_has_its_downloads_and_leads_to_a_model(page):
+def test_the_page_alone_has_its_downloads_and_leads_to_a_model(page, monkeypatch):
+    monkeypatch.setattr(render, "MOST_OPEN_FIGURES", 0)  # as in a large sweep
     results, report = run(SPEC, in_process=True), Path("runs/sweeps/small/report")
     asked = []
     page.on("request", lambda request: asked.append(request.url))
@@ -63,7 +65,11 @@ def test_the_page_alone_has_its_downloads_and_leads_to_a_model(page):
     page.goto(Path(shutil.copy(report / "report.html", "mailed.html")).absolute().as_uri())
     expect(page.get_by_role("cell", name=AWKWARD, exact=True).first).to_be_visible()
     assert page.evaluate("[...document.images].filter(image => image.naturalWidth).length") >= 4
-    for label in ("CSV", "LaTeX", "PDF", "Data"):
+    expect(figure := page.locator("#traversals-toy-mixture img")).to_be_hidden()
+    page.locator("td a").first.click()
+    page.locator(".cell[open]").get_by_role("link", name="traversals").click()
+    expect(figure).to_be_in_viewport()
+    for label in ("CSV", "LaTeX", "PDF", "Data", "All trials"):
         with page.expect_download() as started:
             page.get_by_role("link", name=label, exact=True).first.click()
         assert (
@@ -76,7 +82,7 @@ def test_the_page_alone_has_its_downloads_and_leads_to_a_model(page):
     expect(page.locator("details[open] svg").first).to_be_visible()
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
     names = {}
-    exec(page.locator("details[open] pre").inner_text(), names)
+    exec(page.locator(".cell[open] pre").inner_text(), names)
     assert names["best"].trial_id == results.table["best_trial"][0]
     assert names["best"].encode(np.zeros((2, 32))).shape == (2, 10)
 
@@ -109,7 +115,7 @@ def test_mlflow_after_a_move(page):
         frame.get_by_role("link", name="CSV", exact=True).first.click()
         shown = pd.read_csv(io.StringIO(frame.locator("textarea").input_value()))
         assert shown["median"].tolist() == pytest.approx(results.table["median"].tolist())
-        frame.locator("td a").last.click()
+        frame.locator("td a[href^='#cell']").last.click()
         expect(frame.locator("details[open] pre")).to_contain_text(results.table["best_trial"][1])
 
         page.get_by_text("summary.md", exact=True).first.click()

@@ -127,14 +127,6 @@ def test_costs_that_were_not_recorded_stay_empty():
     assert "| vae | - | 6 | - | 4 | - |" in report.files["compute.md"].decode()
 
 
-def test_a_warning_about_a_configuration_that_lost_says_so():
-    spec = on_vectors("methods={vae: {kl: {}, model: {latents: [3, 100]}}}", "tuning_seeds=1")
-    summary = summary_of(spec)
-    (warning,) = (each for each in summary.warnings if "100 latents" in each)
-    has_lost = summary.table["configuration"][0] == "model.latents=3"
-    assert ("in tuning trials only" in warning) == has_lost
-
-
 def test_a_large_sweeps_page_is_folded_and_its_cells_lead_to_their_figures(monkeypatch):
     monkeypatch.setattr(illustrate, "OF_MODELS", illustrate.OF_MODELS[:1])
     monkeypatch.setattr(illustrate, "MOST_UNASKED", 1)

@@ -32,7 +32,9 @@ def _on_github(repository: str, commit: str, paths: Sequence[str]) -> tuple[Offi
     return tuple(OfficialFile(f"{base}/{path}", "", 10) for path in paths)
 
 
-def _described(rows: int, features: int, group: str = "", **factors: tuple[Any, ...]) -> Description:
+def _described(
+    rows: int, features: int, group: str = "", **factors: tuple[Any, ...]
+) -> Description:
     space = FactorSpace(tuple(factors), tuple(factors.values()))
     return Description(rows, (features,), space, group=group)
 

@@ -156,7 +156,7 @@ def fit_sentences(plan: Plan, dataset: str | None = None) -> list[str]:
 def _in_words(correlation: Correlation) -> str:
     text = "draws all rows equally often"
     if correlation.pairs:
-        pairs = " and ".join(
+        pairs = (" and " if len(correlation.pairs) < 3 else ", ").join(
             f"{a} {'inversely with' if inverted else 'with'} {b}"
             for a, b, inverted in correlation.pairs
         )

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from pydantic_core import from_json
 from safetensors.numpy import load, save
 
 from hfsweep.core.hashing import digest
@@ -52,7 +53,10 @@ def score_to_bytes(score: Mapping[str, Any]) -> bytes:
 
 
 def score_from_bytes(content: bytes) -> dict[str, Any]:
-    score = dict(json.loads(content))
+    try:
+        score = dict(from_json(content))  # four times as fast, and a report reads every score
+    except ValueError:  # it refuses the stray surrogates that a file's name can have
+        score = dict(json.loads(content))
     expected = digest(score["scores"])
     if score.get("checksum", expected) != expected or not {"details", "codes"} <= score.keys():
         raise ValueError("wrong checksum")

@@ -32,9 +32,11 @@ def cell_details(summary: Summary, figures: Sequence[Illustration]) -> Iterator[
     scored_first = summary.table.sort_values("n", key=lambda n: n == 0, kind="stable")
     for row in scored_first.drop_duplicates(CELL).sort_index().itertuples():
         key = Cell(row.dataset, row.correlation, row.method)
-        group = cells.groups[key].set_index("trial_id")
+        group = cells.groups[key][["trial_id", "seed", "reason", *results.metrics]].set_index(
+            "trial_id"
+        )
         shown = group.loc[cells.shown_trials(key, row.score)[:MOST_SEEDS]]
-        trials = shown.reindex(columns=["seed", "reason", *results.metrics]).to_dict("index")
+        trials = shown.to_dict("index")
         names = [name for name in results.metrics if shown[name].notna().any()]
         seeds = [
             [str(trial["seed"]), trial_id]

@@ -14,7 +14,7 @@ MOST_LISTED = 2000  # trials; a browser is slow with more
 def reasons(trials: pd.DataFrame, most: int) -> Iterator[tuple[str, str]]:
     """The commonest reasons, each with whom it stopped. Those that differ only in their numbers,
     such as a step, count as one."""
-    failed = trials[trials["reason"] != ""]
+    failed = trials.loc[trials["reason"] != "", ["trial_id", "method", "reason"]]
     kinds = failed["reason"].str.replace(r"\d[\d,]*", "", regex=True)
     for kind in kinds.value_counts().index[:most]:
         own = failed[kinds == kind]

@@ -98,6 +98,8 @@ class _Standings:
     def of_all(self) -> Iterator[str]:
         wins = Counter(ranked[0][2] for ranked in self.ranked).most_common()
         (method, count), rest = wins[0], [f"{name} in {n}" for name, n in wins[1:]]
+        if len(rest) > 3:
+            rest[2:] = [f"other methods in {sum(n for _, n in wins[3:])}"]
         own = {key: ranked for ranked in self.ranked for key in ranked if key[2] == method}
         has_baseline = all(map(self._baselines, own))
         margins = {

@@ -1,7 +1,6 @@
 """A sweep's results, read from the store into data frames."""
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -86,8 +85,7 @@ def read_results(sweep: Sweep, store: Store) -> Results:
             metric_of |= dict.fromkeys(values, request.metric)
     scores = pd.DataFrame(every, columns=["trial_id", "step", "evaluation", "score", "value"])
     names = sorted(metric_of, key=lambda name: list(sweep.plan.metrics).index(metric_of[name]))
-    remarks = sorted([*reader.notices, *reader.metrics_notices()])
-    notices = *state_notices(reader.states.values()), *remarks
+    notices = *state_notices(reader.states.values()), *sorted(reader.notices)
     metrics = {name: sweep.plan.metrics[metric_of[name]] for name in names}
     applicable = {
         each.recipe: frozenset(
@@ -134,7 +132,6 @@ class _Reader:
         self.by_factor: dict[str, FactorScores] = {}
         self.factors: dict[str, dict[str, None]] = {}
         self.notices: set[str] = set()
-        self._remarks: dict[tuple[str, str], bool] = defaultdict(bool)  # whether of a shown trial
         self._costs: dict[str, dict[str, float | None]] = {}
         self._reasons: dict[str, str] = {}
         self._scorings, notices = stored_scorings(sweep.plan, store)
@@ -191,12 +188,9 @@ class _Reader:
             if self._sweep.plan.metrics[request.metric].min_factors:
                 names = (name for each in details for name in each.get("factors", ()))
                 self.factors.setdefault(arm.cell.dataset, {}).update(dict.fromkeys(names))
-            for notice in (n for each in details for n in each.get("notices", ())):
-                self._remarks[arm.cell.dataset, notice] |= trial_ids is kinds[1]
-
-    def metrics_notices(self) -> Iterator[str]:
-        for (dataset, notice), is_shown in self._remarks.items():
-            yield f"{dataset}{'' if is_shown else ', in tuning trials only'}: {notice}"
+            self.notices |= {
+                f"{arm.cell.dataset}: {n}" for each in details for n in each.get("notices", ())
+            }
 
     def _score_files(self, trial_ids: Sequence[str], request: Request) -> dict[str, dict[str, Any]]:
         files = {}

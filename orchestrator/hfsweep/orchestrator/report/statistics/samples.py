@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,6 +64,11 @@ class Sample:
         means = mean(np.where(self.folds.T, self.shown(), np.nan))[None]
         return Sample(means, np.zeros_like(means), Rule(), "mean")
 
+    @cached_property
+    def resampled_centers(self) -> dict[bytes, Array]:
+        """By the seeds that were drawn. A large grid is compared many times, and each takes long."""
+        return {}
+
     def resampled(self, configurations: Array, seeds: Array) -> "Sample":
         index = configurations[:, :, None], seeds[:, None, :]
         return replace(self, values=self.values[index], merit=self.merit[index], chosen=None)
@@ -87,8 +93,17 @@ class Bootstrap:
         """With a `budget`, each resample has a random subset of so many configurations."""
         every = np.tile(np.arange(cell.values.shape[-1]), (RESAMPLES, 1))
         seeds = self.seeds(cell) if resample else every
+        if budget is None:
+            return cell.resampled(np.arange(len(cell.values))[None], seeds)
         grid = self._rng.random((RESAMPLES, len(cell.values))).argsort(1)[:, :budget]
         return cell.resampled(np.sort(grid), seeds)
+
+    def centers(self, cell: Sample, budget: int | None, resample: bool) -> Array:
+        if budget or not resample:
+            return self.of(cell, budget, resample).center()
+        if (drawn := self.seeds(cell).tobytes()) not in cell.resampled_centers:
+            cell.resampled_centers[drawn] = self.of(cell).center()
+        return cell.resampled_centers[drawn]
 
 
 def _student(estimate: float, error: float, count: int) -> tuple[float, float]:
@@ -155,7 +170,7 @@ def compare(
         sizes = [1] * len(cells)
 
     def differences(budget: int | None, resample: bool = True) -> Array:
-        ours, *theirs = (bootstrap.of(cell, budget, resample).center() for cell in cells)
+        ours, *theirs = (bootstrap.centers(cell, budget, resample) for cell in cells)
         return np.asarray(ours - best_of(theirs, sign))
 
     difference = float(cells[0].center() - best_of([base.center() for base in cells[1:]], sign))
