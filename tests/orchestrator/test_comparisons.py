@@ -181,9 +181,9 @@ def test_only_what_changed_is_drawn_and_a_full_page_links_to_the_rest(monkeypatc
         tiny(*overrides, methods={"vae": {"kl": {"beta": [1, 4]}}}, report={"figures": True})
         return set(names)
 
-    def noting(name, *rest):
-        names.append(name)
-        return render(name, *rest)
+    def noting(job):
+        names.append(job.name)
+        return render(job)
 
     names, render, folder = [], illustrate._render, Path("runs/sweeps/small/report")
     monkeypatch.setattr(illustrate, "_render", noting)

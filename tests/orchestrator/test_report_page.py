@@ -19,7 +19,7 @@ from hfsweep.orchestrator.report.statistics.results import _costs
 from hfsweep.orchestrator.report.tables.layout import cell_id
 from hfsweep.orchestrator.store.store import Store
 from support.made_up import made_up
-from support.sweeps import command, report_of, summary_of, sweep_of, without_ray
+from support.sweeps import command, report_of, sweep_of, without_ray
 from support.vectors import on_vectors
 
 GRID = {"kl": {"beta": [1, 4]}}

@@ -40,7 +40,7 @@ TITLES = {
 SCORES = {
     "dci_disentanglement": "How far each latent matters for one factor only, by the importances of boosted trees",
     "dci_completeness": "How far each factor is held by one latent only, by the importances of boosted trees",
-    "dci_informativeness": "How well boosted trees tell the factors on rows they have not seen: accuracy for classes, R² for real values",
+    "dci_informativeness": "How well boosted trees tell the factors on new rows, as an accuracy or a real factor's R²",
     "mig": "How much more the best latent tells about each factor than the second best",
     "modularity": "How far each latent shares information with one factor only",
     "explicitness": "How well a linear classifier ranks each factor's classes from the codes",
