@@ -145,7 +145,8 @@ def _jobs(summary: Summary, winners: Winners) -> Iterator[Job]:
             kind = _kind(of_scores)
             yield Job(f"{kind}-{stem}", inputs, draw, [*own], kind, dataset)
         for subject, part in _parts(own).items() if with_models else ():
-            notes = [] if len(part) == len(own) else [f"These are the models of {subject}."]
+            trained_on = f"These models were trained under “{next(iter(part)).correlation}”."
+            notes = [trained_on] * (len(part) < len(own))
             inputs = digest([_code(), notes, [(key, each.version) for key, each in part.items()]])
             usable = cache(partial(readable, part))
             its_stem = stem if subject == dataset else _unused_stem(subject, stems)

@@ -43,7 +43,7 @@ def overview(cells: Cells, score: str) -> Drawn | None:
             )  # equal seeds stay apart
             panel.plot(values, heights, "o", color=colour, alpha=0.7, markersize=4.5, mew=0)
             if count > 1:
-                middle = cells.cell(Cell(*column, method), score).center()
+                middle = cells.cell(Cell(column[0], column[1], method), score).center()
                 panel.vlines(middle, line - 0.38, line + 0.38, "black", lw=1.2)
         panel.set_yticks(range(len(methods)), methods)
         panel.set(title=column_name(*column), xlabel=cells.results.label(score))
