@@ -40,7 +40,7 @@ TITLES = {
 SCORES = {
     "dci_disentanglement": "How far each latent matters for one factor only, by the importances of boosted trees",
     "dci_completeness": "How far each factor is held by one latent only, by the importances of boosted trees",
-    "dci_informativeness": "How often boosted trees tell a factor's class from the codes, on rows they have not seen",
+    "dci_informativeness": "How well boosted trees tell the factors on new rows, as an accuracy or a real factor's R²",
     "mig": "How much more the best latent tells about each factor than the second best",
     "modularity": "How far each latent shares information with one factor only",
     "explicitness": "How well a linear classifier ranks each factor's classes from the codes",
@@ -156,7 +156,7 @@ def fit_sentences(plan: Plan, dataset: str | None = None) -> list[str]:
 def _in_words(correlation: Correlation) -> str:
     text = "draws all rows equally often"
     if correlation.pairs:
-        pairs = " and ".join(
+        pairs = (" and " if len(correlation.pairs) < 3 else ", ").join(
             f"{a} {'inversely with' if inverted else 'with'} {b}"
             for a, b, inverted in correlation.pairs
         )
