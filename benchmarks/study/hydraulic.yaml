@@ -31,7 +31,7 @@ methods:
     - tripod: {multiinformation: *multiinformation, hessian: 0}
   sparse autoencoder:
     top_k: {k: {around: 4, limits: [1, 16]}}
-    model: {latents: {around: 64, limits: [16, 512]}}
+    model: {latents: {around: 64, limits: [16, 256]}}
   PCA: {encoder: pca, model: {latents: &components {around: 10, factor: 1.5, limits: [3, 52]}}}
   ICA: {encoder: ica, model: {latents: *components}}
 metrics: [mcc]
