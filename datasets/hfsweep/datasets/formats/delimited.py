@@ -32,7 +32,10 @@ def _only_member(path: Path) -> IO[bytes]:
     with zipfile.ZipFile(path) as archive:
         names = [name for name in archive.namelist() if not name.startswith("__MACOSX")]
         if len(names) != 1:
-            raise InputError(f"it holds {len(names)} files; unpack it, and name one of them")
+            raise InputError(
+                f"it holds {len(names)} files; unpack it, and name the one that has all your rows, "
+                "or else join its tables first"
+            )
         return archive.open(names[0])
 
 
@@ -238,13 +241,15 @@ def _has_row_names(path: Path, layout: Layout) -> bool:
     """Under a short header, numbers may also be a measurement, or what precedes a decimal comma."""
     first = [row[0] for row in layout.below]
     counts = first == [str(row + 1) for row in range(len(first))]
-    if layout.separator in " \t" or counts or not is_number(first[0]):
+    if counts or not is_number(first[0]):
         return True
+    if not all(map(str.isdecimal, first)):
+        return False
     with _text(path) as file:
         is_quoted = next(islice(file, layout.line - 1, None)).startswith('"')  # as R writes it
     may_be_fractions = layout.separator == "," and len(layout.names) == 2
     may_be_fractions &= all(row[1].isdecimal() for row in layout.below)
-    return is_quoted and all(map(str.isdecimal, first)) and not may_be_fractions
+    return layout.separator in " \t" or (is_quoted and not may_be_fractions)
 
 
 def _margin(layout: Layout) -> int:

@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -52,10 +53,19 @@ ADAPTERS = TABLES | {
     **dict.fromkeys((".h5", ".hdf5", ".hdf"), _read_hdf5),
 }
 GROUP = "hfsweep.formats"  # of entry points, for the adapters that need torch
+MOST_NOTED = 5  # of the tables that lie unread among Parquet files
 DAMAGE = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError, csv.Error, pa.ArrowException),
     *(EOFError, OSError, ValueError),
 )
+
+
+def _read_shards(folder: Path, hints: Hints, stack: ExitStack) -> Contents:
+    files = files_below(folder)
+    contents = parquet.read_folder(folder, files, hints, stack)
+    unread = [file for file in files if format_of(file) in TABLES.keys() - shards.SUFFIXES]
+    notes = [f"{file.relative_to(folder)} is no Parquet file, and is not read" for file in unread]
+    return replace(contents, notes=(*contents.notes, *notes[:MOST_NOTED]))
 
 
 def folder_adapter(folder: Path) -> Adapter | None:
@@ -64,7 +74,7 @@ def folder_adapter(folder: Path) -> Adapter | None:
         return tenx.read_folder
     files = files_below(folder)
     if shards.files_in(folder, files) and not any(is_image_name(file.name) for file in files):
-        return parquet.read_folder
+        return _read_shards
     return None
 
 

@@ -17,7 +17,6 @@ from hfsweep.datasets.formats import shards
 from hfsweep.datasets.formats.arrays import row_number
 from hfsweep.datasets.formats.column import as_floats, is_quantity
 from hfsweep.datasets.formats.contents import Contents
-from hfsweep.datasets.formats.images import files_below
 from hfsweep.datasets.formats.table import Batches, Hints, Table, read_table, tidy_names
 
 CELLS = 1 << 21  # at a time
@@ -37,8 +36,8 @@ def read(path: Path, hints: Hints, stack: ExitStack) -> Contents:
     return contents
 
 
-def read_folder(folder: Path, hints: Hints, stack: ExitStack) -> Contents:
-    parts = shards.parts_of(folder, files_below(folder))
+def read_folder(folder: Path, below: list[Path], hints: Hints, stack: ExitStack) -> Contents:
+    parts = shards.parts_of(folder, below)
     rows = {file: count for file in parts if (count := _rows_in(file))}
     if not rows:
         raise InputError("its files have no rows; check that they were saved whole")

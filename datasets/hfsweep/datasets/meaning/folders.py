@@ -63,9 +63,8 @@ def list_images(folder: Path, reading: Reading, notes: list[str]) -> Listing:
         are_tables = any(format_of(Path(name)) in TABLES for name in unread)
         hint = "; `labels` can name a table" if are_tables else ""
         notes.append(f"not read: {in_brief(unread)}{hint}")
-    if not (
-        listing or pattern
-    ):  # a table says what the samples are, and a pattern has the first say
+    # A table says what the samples are, and a pattern has the first say.
+    if not (listing or pattern):
         images = without_masks(folder, images, reading.masks, notes)
     listing = listing or _by_subfolder(images, notes, with_classes=not pattern)
     if not pattern:

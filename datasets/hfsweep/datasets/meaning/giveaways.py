@@ -14,6 +14,8 @@ from hfsweep.datasets.source import Answer, Doubt
 SURPRISE = 10  # in nats: chance shows such a pattern in one table of 20,000
 MOST_TURNS = 4  # of a function of a real number, such as the sine of twice an angle
 SCREENED = 200  # rows, on which nearly every column fails at little cost
+# As in 20240301, or counted since 1970 in seconds or their thousandths, down to nanoseconds.
+DATES = [(19_500_000, 21_000_000), *((0.9e9 * 1000**n, 2.5e9 * 1000**n) for n in range(4))]
 CLOCK = re.compile(
     r".*(timestamp|datetime|counter|sequence).*|(.+[ _.-])?(date|epoch|order|seq|frame|trial)"
     r"|(unix[ _.-]?)?(t|ts|time|day|elapsed)([ _.-].+)?",
@@ -93,14 +95,21 @@ def _follow(inputs: Array, factor: Array, enough: float) -> Iterator[int]:
             yield int(at)
 
 
+def are_timestamps(columns: Array, names: Sequence[str]) -> Array:
+    """By their names, or as their values lie where dates do."""
+    low, high = np.fmin.reduce(columns), np.fmax.reduce(columns)
+    are_dates = [(low > first) & (high < last) for first, last in DATES]
+    return np.asarray(np.any([[bool(CLOCK.fullmatch(n)) for n in names], *are_dates], 0))
+
+
 def _clocks(inputs: Array, names: Sequence[str]) -> list[int]:
-    """By their names, as seconds since 1970, or because they never turn back within the file."""
-    steps, low, high = np.diff(inputs, axis=0), np.fmin.reduce(inputs), np.fmax.reduce(inputs)
-    is_clock = ~(steps < 0).any(0) | ~(steps > 0).any(0)
-    for unit in (1, 1e3, 1e6, 1e9):
-        is_clock |= (low > 0.9e9 * unit) & (high < 2.5e9 * unit)
-    is_clock |= np.array([bool(CLOCK.fullmatch(name)) for name in names], bool)
-    return np.flatnonzero(is_clock & (low < high)).tolist()
+    """A counter never turns back, or in a shuffled file has whole numbers that never recur."""
+    steps, spans = np.diff(inputs, axis=0), np.fmax.reduce(inputs) - np.fmin.reduce(inputs)
+    is_clock = are_timestamps(inputs, names) | ~(steps < 0).any(0) | ~(steps > 0).any(0)
+    # Measurements in so narrow a range would coincide in five pairs of rows.
+    whole = np.flatnonzero(~(inputs % 1 > 0).any(0) & (10 * spans < len(inputs) ** 2))
+    is_clock[whole] |= ~(np.diff(np.sort(inputs[:, whole], 0), axis=0) == 0).any(0)
+    return np.flatnonzero(is_clock & (spans > 0)).tolist()
 
 
 def _sorts(column: Array, classes: Array) -> bool:

@@ -74,7 +74,9 @@ def observed_array(arrays: Arrays, given: str | None) -> str:
     if given:
         return choose("array", given, arrays)
     labels = first_of(LABELS, arrays)
-    rest = [name for name, each in arrays.items() if len(each.shape) > 1 and name != labels]
+    # All of an AnnData's arrays are matrices, even one whose shape cannot be read.
+    matrices = (name for name, each in arrays.items() if len(each.shape) > 1 or each.of_cells)
+    rest = [name for name in matrices if name != labels]
     rest = rest or [name for name, each in arrays.items() if each.problem]  # to say what it is
     if found := first_of(OBSERVATIONS, arrays) or (rest[0] if len(rest) == 1 else None):
         return found

@@ -7,8 +7,8 @@ import numpy as np
 
 from hfsweep.core.errors import choose
 from hfsweep.core.types import Array
-from hfsweep.datasets.factors import NUMERAL
-from hfsweep.datasets.formats.column import Column
+from hfsweep.datasets.formats.column import LARGEST, Column
+from hfsweep.datasets.formats.numerals import OTHER, number
 from hfsweep.datasets.meaning.reading import Reading
 from hfsweep.datasets.source import Answer, Doubt, MissingCodes
 
@@ -50,7 +50,9 @@ def blanked_column(column: Column, reading: Reading, words_only: bool = False) -
         return column
     cells = column.text().tolist()
     for cell in {*cells} if numbers else ():
-        if NUMERAL.fullmatch(text := cell.replace(",", ".")) and np.float32(text) in numbers:
+        readings = (number(cell, mark) for mark in (column.decimal or ".", *OTHER))
+        value = next((each for each in readings if each is not None), LARGEST)
+        if abs(value) < LARGEST and np.float32(value) in numbers:
             words.add(cell)
     rows = np.array([-1 if cell in words else row for row, cell in enumerate(cells)])
     return replace(column.take(rows), place=column.place)
@@ -109,16 +111,16 @@ def likely_codes(
         else:  # what most rows hold is a floor, such as the logarithm of a pseudo-count
             recurs = ((repeats >= FEWEST_REPEATS) & (2 * repeats < rows)).any()
         if recurs:
-            number = int(value) if not value % 1 and abs(value) < 1e7 else float(str(value))
-            numbers.append(number)
+            code = int(value) if not value % 1 and abs(value) < 1e7 else float(str(value))
+            numbers.append(code)
             codes += (
-                [{names[at]: number} for at in own]
+                [{names[at]: code} for at in own]
                 if by_column or is_ordinary_elsewhere
-                else [number]
+                else [code]
             )
             more = f" and {len(own) - 1:,} more columns" if len(own) > 1 else ""
             findings.append(
-                f"{number} occurs {repeats.sum():,} times in {names[own[0]]}{more}, "
+                f"{code} occurs {repeats.sum():,} times in {names[own[0]]}{more}, "
                 "far outside of the other values"
             )
     missing = Answer("missing_values", codes, "if that stands for a missing value")

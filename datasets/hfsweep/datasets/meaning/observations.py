@@ -183,6 +183,8 @@ def _of_arrays(
     key = layouts.observed_array(arrays, reading.observations)
     observed = arrays[key]
     observed.require_readable()
+    if not (reading.observations or key.casefold() in (*layouts.OBSERVATIONS, "array")):
+        notes.append(f"the observation is the array {key}")
     if reading.rows == "columns":
         observed = tables.transposed(observed, stack.enter_context(hints.scratch_file()), ())
     else:

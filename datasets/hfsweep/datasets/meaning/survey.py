@@ -16,6 +16,7 @@ from hfsweep.core.types import Array
 from hfsweep.datasets.factors import MAX_CLASSES, NO_LABEL
 from hfsweep.datasets.formats.arrays import StoredArray
 from hfsweep.datasets.formats.column import Column
+from hfsweep.datasets.meaning.giveaways import are_timestamps
 from hfsweep.datasets.meaning.labels import FEWEST_GROUPS, forms_groups, in_brief
 from hfsweep.datasets.meaning.names import (
     GROUP_WORDS,
@@ -201,12 +202,17 @@ def _factors(labels: dict[str, Column], inputs: Collection[str]) -> Choice:
     }
     unsure = [n for n, c in labels.items() if c.is_numeric and n.casefold() not in TARGET_WORDS]
     if unsure:
-        return Choice(
-            tuple(labels), f"the numbers in {in_brief(unsure)} may be factors or measurements"
-        )
+        likely = tuple(n for n in labels if n not in unsure or not _is_timestamp(labels[n]))
+        return Choice(likely, f"the numbers in {in_brief(unsure)} may be factors or measurements")
     if not labels and inputs:
         return Choice((), f"none of the columns {in_brief(inputs)} looks like a factor")
     return Choice(tuple(labels))
+
+
+def _is_timestamp(column: Column) -> bool:
+    """A few points in time are a likely factor."""
+    is_varied = column.distinct > FEW_VALUES
+    return is_varied and bool(are_timestamps(column.numbers()[:, None], [column.name])[0])
 
 
 def _are_counts(sample: Array, of_cells: bool) -> bool:

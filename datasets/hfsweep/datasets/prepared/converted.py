@@ -14,6 +14,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from hfsweep.core.hashing import digest_of_files
+from hfsweep.core.types import Array
 from hfsweep.datasets.meaning.copies import row_hashes
 from hfsweep.datasets.meaning.labels import Labels
 from hfsweep.datasets.meaning.names import RowNames
@@ -70,8 +71,14 @@ def convert_once(
             about, labels = convert(meaning, reading, raw)
         _save_labels(folder, labels)
         (folder / NAMES).write_text(json.dumps(labels.names))
-        np.save(folder / "hashes.npy", row_hashes(_open(raw, folder, about), np.arange(about.rows)))
-        data, content = _open(raw, folder, about), seal(raw)[file_name(about)]
+
+        def opened() -> Dataset:
+            """Each read has a map of its own, or all pages would stay in this process's memory."""
+            data = _open(raw, folder, about)
+            return replace(data, observations=lambda rows: _mapped(raw, about)[rows])
+
+        np.save(folder / "hashes.npy", row_hashes(opened(), np.arange(about.rows)))
+        data, content = opened(), seal(raw)[file_name(about)]
         about = inspect(data)
         summary = Summary(about, Fingerprint.of(replace(data, description=about), content))
         (folder / SUMMARY).write_bytes(_adapter().dump_json(summary))
@@ -112,10 +119,14 @@ def _save_labels(folder: Path, labels: Labels) -> None:
             np.save(folder / f"{name}.npy", array)
 
 
-def _open(raw: Path, labels: Path, about: Description) -> Dataset:
+def _mapped(raw: Path, about: Description) -> Array:
     with (raw / file_name(about)).open("rb") as file:
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    observations = np.frombuffer(mapped, about.dtype).reshape(about.rows, *about.shape)
+    return np.frombuffer(mapped, about.dtype).reshape(about.rows, *about.shape)
+
+
+def _open(raw: Path, labels: Path, about: Description) -> Dataset:
+    observations = _mapped(raw, about)
     files = {name: labels / f"{name}.npy" for name in (*ARRAYS, "hashes")}
     arrays = {name: np.load(file, mmap_mode="r") for name, file in files.items() if file.exists()}
     return replace(

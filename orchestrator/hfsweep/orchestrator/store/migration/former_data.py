@@ -62,6 +62,7 @@ def former_identities(source: Source) -> list[dict[str, Any]]:
         source.given("observations", "rows", "missing", "missing_values", "names", "time")
         or not about.intake.is_8_bit
         or about.intake.common_scale
+        or (is_array_file(source) and about.features)  # `ignore` has taken some of its columns
         or any(ONE_HOT in note for note in about.notes)
     ):
         return []  # it could not be read so, or its pixels were cut to bytes
