@@ -104,7 +104,9 @@ def measure(suffix: str, rows: int, columns: int, releases: Sequence[str] = ()) 
         write(path := Path(folder, f"table{suffix}"), rows, columns)
         size = sum(file.stat().st_size for file in Path(folder).rglob("*"))
         seconds, peak, _ = use(path, f"{folder}/ours")
-        line = f"{suffix or '10x folder'} {rows:,} x {columns:,}: {seconds:.1f} CPU s, {peak:.0f} MB"
+        line = (
+            f"{suffix or '10x folder'} {rows:,} x {columns:,}: {seconds:.1f} CPU s, {peak:.0f} MB"
+        )
         line += f"; a second use reads {use(path, f'{folder}/ours')[2] / size:.2f} of its size"
         for release in releases:
             ratio = use(path, f"{folder}/theirs", release)[0] / seconds

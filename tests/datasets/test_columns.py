@@ -11,6 +11,8 @@ from sklearn.decomposition import PCA
 
 from hfsweep.datasets import InputError
 from hfsweep.datasets.meaning import doubts as looking
+from hfsweep.datasets.meaning.reading import Reading
+from hfsweep.datasets.meaning.survey import survey
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.metrics import read_codes, score
 from support.files import contents, write_h5ad
@@ -70,13 +72,34 @@ def test_a_code_for_a_combination_of_factors_is_a_question():
     assert suggested(path, factors=["kind", "side"]) == [("ignore", ["condition"], False)]
 
 
-@pytest.mark.parametrize("name, start", [("acquired", 1.7e9), ("timestamp", 0), ("odometer", 50)])
-def test_a_clock_is_a_question_only_if_it_gives_the_class_away(name, start):
-    clock = {name: start + 1000.5 * AT}
+@pytest.mark.parametrize(
+    "name, values",
+    [
+        ("acquired", 1.7e9 + 1000.5 * AT),
+        ("timestamp", 1000.5 * AT),
+        ("odometer", 50 + 1000.5 * AT),
+        ("ticket", 1001 + 3 * AT),
+        ("sown", 20_240_101 + 100 * (AT // 20)),
+    ],
+)
+def test_a_clock_is_a_question_only_if_it_gives_the_class_away(name, values):
+    clock = {name: values}
     order = slice(None) if name == "odometer" else RNG.permutation(ROWS)
     path = table(order, kind=np.sort(KIND), **clock)
     assert suggested(path, factors="kind") == [("ignore", [name], False)]
     assert suggested(table(order, kind=KIND, **clock), factors="kind") == []
+
+
+def test_a_date_is_no_likely_factor_and_is_pointed_out_among_the_inputs():
+    path = table(kind=KIND, sowing_date=45_000 + AT % 40)
+    assert survey(Path(path), Reading()).factors.names == ("kind",)
+    notes = DataFile(path=path, factors="kind").describe().notes
+    assert "named as dates: sowing_date" in " ".join(notes)
+
+
+def test_a_class_with_curled_quotes_is_pointed_out():
+    path = table(kind=np.where(AT, "Ada's", "Ada\u2019s"))
+    assert "spell them alike" in DataFile(path=path, factors="kind").describe().cautions[0]
 
 
 @pytest.mark.parametrize(
@@ -86,6 +109,7 @@ def test_a_clock_is_a_question_only_if_it_gives_the_class_away(name, start):
         {"truth": AT // 1.1, "near": AT + 9 * NOISE[:, 0]},
         {"truth": np.sort(KIND), "apart": 50 * np.sort(CLASS) + NOISE[:, 0], "flat": 7},
         {"truth": np.where(AT < 2, "rare", KIND), "marker": 1 * (AT < 2)},
+        {"truth": KIND, "price": (1e6 * (CLASS + 9 + NOISE[:, 0] / 9)).astype(int) + AT},
         {"truth": DEPTH, "once": 1 * (DEPTH.max() == DEPTH)},
         {"truth": KIND, "rain": np.where(AT % 3, 0, 1000 + NOISE[:, 0])},
         {"truth": KIND, "dry": np.where(AT % 30, 1000 + NOISE[:, 0], 0)},
@@ -119,7 +143,14 @@ def test_classic_tables_raise_no_doubt(name):
 
 @needs_reference
 @pytest.mark.parametrize(
-    "name", ["cells.npz", "hydraulic.npz", "mice-proteins.npz", "rna-mixtures.h5ad"]
+    "name",
+    [
+        *(
+            f"{each}.npz"
+            for each in ("cells", "digits", "hydraulic", "mice-proteins", "spoken-digits")
+        ),
+        "rna-mixtures.h5ad",
+    ],
 )
 def test_real_files_raise_no_doubt(name):
     about = DataFile(path=REFERENCE / "real" / name).describe()
@@ -174,6 +205,13 @@ def test_a_factor_may_have_such_a_code(more, code):
     assert suggested(path, factors="depth", **more) == [("missing_values", [code], True)]
     values = DataFile(path=path, factors="depth", missing_values=code, **more).load().values
     np.testing.assert_allclose(values[:, 0], coded(DEPTH, np.nan))
+
+
+def test_a_factors_code_may_have_a_mark_between_its_thousands():
+    path = table(rent=[f"{each:,.2f}" for each in coded(1000 * DEPTH.round(2), -99_999)])
+    assert suggested(path, factors="rent") == [("missing_values", [-99_999], True)]
+    values = DataFile(path=path, factors="rent", missing_values=-99_999).load().factor_values(AT)
+    np.testing.assert_allclose(values[:, 0], coded(1000 * DEPTH.round(2), np.nan))
 
 
 def test_a_word_may_stand_for_a_missing_value():

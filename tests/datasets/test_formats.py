@@ -6,6 +6,7 @@ import gzip
 import io
 import json
 import re
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -354,6 +355,13 @@ def test_parts_may_differ_as_their_writers_leave_them():
     assert is_the_data("own", factors="kind")
 
 
+def test_each_part_may_have_categories_of_its_own():
+    for at, part in enumerate((slice(2), slice(2, None))):
+        table = TABLE.join(LABELS)[part].astype({"kind": "category"})
+        write_parts({f"{at}.parquet": len(table)}, table)
+    assert is_the_data("own", factors="kind")
+
+
 def test_partitions_are_columns():
     table = TABLE.assign(kind=["a/b", None, "c d"] * 20, dose=[2, 10] * 30)
     parquet.write_to_dataset(pa.Table.from_pandas(table), "own", ["kind", "dose"])
@@ -391,6 +399,10 @@ def test_no_advice_names_one_of_several_tables():
     with pytest.raises(InputError, match="join those first") as refusal:
         contents("own")
     assert "a.csv" not in str(refusal.value)
+    with pytest.raises(InputError, match="join its tables"):
+        contents(shutil.make_archive("own.csv", "zip", "own"))
+    TABLE.to_parquet("own/c.parquet")
+    assert "b.csv is no Parquet file, and is not read" in notes("own")
 
 
 def test_observations_names_a_column_of_lists():
@@ -488,7 +500,9 @@ def test_rs_header_over_a_subset_of_rows(separator):
     assert DataFile(path="own.txt").describe().features == tuple(GENES)
 
 
-@pytest.mark.parametrize("header, row", [("x,y", "{0},1.5,2"), ('"price"', "{0},5")])
+@pytest.mark.parametrize(
+    "header, row", [("x,y", "{0},1.5,2"), ('"price"', "{0},5"), ("x\ty", "{0}.5\t1.5\t2")]
+)
 def test_a_short_header_that_may_be_a_slip_is_refused(header, row):
     Path("own.csv").write_text("\n".join([header, *map(row.format, range(140, 200))]))
     with pytest.raises(InputError, match=r"own.csv:1: .* first column holds row names"):
@@ -559,6 +573,26 @@ def test_no_array_stands_in_for_one_that_cannot_be_read():
         assert np.array_equal(contents(path, observations=name)[0], other)
 
 
+def test_an_embedding_stands_in_for_no_layer_and_is_named_if_it_is_alone():
+    matrices = {"layers/counts": sparse.csr_array(COUNTS), "obsm/other": COUNTS[:, :2]}
+    write_h5ad("own.h5ad", matrices, LABELS, GENES)
+    with h5py.File("own.h5ad", "a") as file:
+        file["layers/counts"].attrs["encoding-type"] = "a later kind"
+    with pytest.raises(InputError, match="`observations` can name one"):
+        contents("own.h5ad")
+    with h5py.File("own.h5ad", "a") as file:
+        del file["layers/counts"]
+    assert "the observation is the array obsm/other" in notes("own.h5ad")
+
+
+def test_wide_rows_are_read_in_any_order():
+    wide = RNG.random((20, 9000), np.float32)
+    np.save("own.npy", wide)
+    read = DataFile(path="own.npy").load().observations
+    for rows in (np.array([[19, 0], [7, 7]]), np.arange(0), np.arange(20)):
+        assert np.array_equal(read(rows), wide[rows])
+
+
 @pytest.mark.parametrize("write", [savemat, write_matlab_7_3])
 @pytest.mark.parametrize(
     "cells", [[COUNTS[:2], COUNTS[:3]], [{"a": COUNTS}, "b", COUNTS], ["a", {"b": COUNTS}]]
@@ -580,9 +614,9 @@ def test_amounts_that_are_no_plain_numbers_are_not_passed_over(form):
 
 
 def test_a_workbooks_text_may_have_decimal_commas_beside_real_numbers():
-    table = {"a": ["0,25", "1,5"] * 9, "b": ["2.159", "12"] * 9, "c": [2.159, 0.5] * 9}
+    table = {"a": ["0,25", "1,5"] * 9, "b": ["2.159,5", "12"] * 9, "c": [2.159, 0.5] * 9}
     pd.DataFrame(table).to_excel("own.xlsx", index=False)
-    assert contents("own.xlsx")[0][0].tolist() == pytest.approx([0.25, 2159, 2.159])
+    assert contents("own.xlsx")[0][0].tolist() == pytest.approx([0.25, 2159.5, 2.159])
 
 
 def test_a_remark_in_one_row_is_no_factor():

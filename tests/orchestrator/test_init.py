@@ -182,6 +182,14 @@ def test_it_asks_about_a_clock_and_a_code_and_takes_the_answers_that_it_offers()
     assert (about.rows, about.shape) == (ROWS - 3, (4,))
 
 
+def test_an_answer_that_settles_nothing_is_not_given_for_ever():
+    inputs = np.c_[np.random.default_rng(0).normal(size=(ROWS, 2)), ANIMAL % 2]
+    obs = pd.DataFrame({"diet": pd.Categorical(DIET)}, [f"c{at}" for at in range(ROWS)])
+    write_h5ad("cells.h5ad", {"X": inputs}, obs, ["a", "b", "diet"])
+    said = command("init", "cells.h5ad", "--factors", "diet", status=2).stderr
+    assert "even with `ignore: [diet]`" in said
+
+
 def test_at_a_terminal_the_less_likely_answer_can_be_given(monkeypatch):
     typed = io.StringIO("n\n")
     typed.isatty = lambda: True

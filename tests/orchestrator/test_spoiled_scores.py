@@ -9,7 +9,7 @@ from hfsweep.core.errors import InputError
 from hfsweep.datasets.sources.files import DataFile
 from hfsweep.datasets.sources.splits import Splitting
 from hfsweep.orchestrator import run
-from hfsweep.orchestrator.store.migration.former_data import as_formerly_read
+from hfsweep.orchestrator.store.migration.former_data import as_formerly_read, former_identities
 from hfsweep.trainer.scaling import moments
 from support.files import write_h5ad
 from support.sweeps import command
@@ -83,3 +83,9 @@ def test_a_stored_model_still_finds_its_data_as_it_was_read_then():
     about, then = now.describe(), as_formerly_read(now).describe()
     assert (about.space.names, about.intake.common_scale) == (("class",), True)
     assert (then.space.names, then.intake.common_scale) == (("n_genes", "a", "b"), False)
+
+
+def test_data_with_an_input_left_out_takes_no_trials_that_saw_it():
+    np.savez("own.npz", observations=np.c_[NOISE, LOAD], factors=LOAD)
+    assert former_identities(DataFile(path="own.npz", keep="column 8"))
+    assert not former_identities(DataFile(path="own.npz", ignore="column 8"))

@@ -15,6 +15,7 @@ from hfsweep.datasets.meaning.one_hot import one_hot_runs
 from hfsweep.datasets.source import Dataset, Description
 
 MOST_PAIRED = 64  # factors, whose pairs are looked at
+LOOKALIKES = str.maketrans(",\u2018\u2019\u201c\u201d\u2013\u2014", ".''\"\"--")
 
 
 def inspected(data: Dataset) -> Description:
@@ -98,7 +99,7 @@ def label_cautions(space: FactorSpace, values: Array) -> list[str]:
 
 def _loosely(word: str) -> str:
     """What a slip in typing would leave alike."""
-    word = normalize("NFKC", word).casefold().replace(",", ".")
+    word = normalize("NFKC", word).casefold().translate(LOOKALIKES)
     return repr(float(word)) if NUMERAL.fullmatch(word) else word.rstrip(".")
 
 

@@ -89,8 +89,8 @@ def likely_codes(
     known = np.array([*real], np.float32)
     far = [
         (at, value)
-        for at, column in enumerate(sample.T)
-        for value in dict.fromkeys(_far(np.unique(column[~np.isnan(column)])))
+        for at in _suspects(sample)
+        for value in dict.fromkeys(_far(np.unique(sample[~np.isnan(sample[:, at]), at])))
         if value not in known
     ]
     if not far:
@@ -114,9 +114,7 @@ def likely_codes(
             code = int(value) if not value % 1 and abs(value) < 1e7 else float(str(value))
             numbers.append(code)
             codes += (
-                [{names[at]: code} for at in own]
-                if by_column or is_ordinary_elsewhere
-                else [code]
+                [{names[at]: code} for at in own] if by_column or is_ordinary_elsewhere else [code]
             )
             more = f" and {len(own) - 1:,} more columns" if len(own) > 1 else ""
             findings.append(
@@ -126,6 +124,13 @@ def likely_codes(
     missing = Answer("missing_values", codes, "if that stands for a missing value")
     measured = Answer("real_values", numbers, "if it is a real one")
     return [Doubt("; ".join(findings), missing, measured, stops=True)] if codes else []
+
+
+def _suspects(sample: Array) -> Array:
+    """The only columns in which `_far` can find something. Trying each of 20,000 takes seconds."""
+    steps = np.nan_to_num(np.diff(np.sort(sample, 0), axis=0))
+    has_gap = (3 * steps.max(0, initial=0) > steps.sum(0)) & ((steps > 0).sum(0) > FEWEST_OTHERS)
+    return np.flatnonzero(has_gap | np.isin(sample, USUAL).any(0))
 
 
 def _far(values: Array) -> Iterator[np.float32]:

@@ -1,9 +1,10 @@
-"""Converted data in the cache: raw observations that every process maps, and their labels."""
+"""Converted data in the cache: raw observations that every process shares, and their labels."""
 
 import json
 import mmap
 import os
 import shutil
+import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -27,6 +28,7 @@ from hfsweep.datasets.source import Dataset, Description, Fingerprint
 
 ARRAYS = ("values", "split", "groups", "covariates", "gaps", "times")
 SUMMARY, NAMES = "summary.json", "row-names.json"
+WIDE_ROW = 32 << 10  # bytes
 Interpreter = Callable[[Path], AbstractContextManager[Meaning]]  # it is given a scratch folder
 
 
@@ -71,14 +73,8 @@ def convert_once(
             about, labels = convert(meaning, reading, raw)
         _save_labels(folder, labels)
         (folder / NAMES).write_text(json.dumps(labels.names))
-
-        def opened() -> Dataset:
-            """Each read has a map of its own, or all pages would stay in this process's memory."""
-            data = _open(raw, folder, about)
-            return replace(data, observations=lambda rows: _mapped(raw, about)[rows])
-
-        np.save(folder / "hashes.npy", row_hashes(opened(), np.arange(about.rows)))
-        data, content = opened(), seal(raw)[file_name(about)]
+        np.save(folder / "hashes.npy", row_hashes(_open(raw, folder, about), np.arange(about.rows)))
+        data, content = _open(raw, folder, about), seal(raw)[file_name(about)]
         about = inspect(data)
         summary = Summary(about, Fingerprint.of(replace(data, description=about), content))
         (folder / SUMMARY).write_bytes(_adapter().dump_json(summary))
@@ -119,16 +115,27 @@ def _save_labels(folder: Path, labels: Labels) -> None:
             np.save(folder / f"{name}.npy", array)
 
 
-def _mapped(raw: Path, about: Description) -> Array:
-    with (raw / file_name(about)).open("rb") as file:
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    return np.frombuffer(mapped, about.dtype).reshape(about.rows, *about.shape)
-
-
 def _open(raw: Path, labels: Path, about: Description) -> Dataset:
-    observations = _mapped(raw, about)
     files = {name: labels / f"{name}.npy" for name in (*ARRAYS, "hashes")}
     arrays = {name: np.load(file, mmap_mode="r") for name, file in files.items() if file.exists()}
-    return replace(
-        Dataset(about, np.load(labels / "factors.npy"), observations.__getitem__), **arrays
-    )
+    observations = _reader(raw / file_name(about), about)
+    return replace(Dataset(about, np.load(labels / "factors.npy"), observations), **arrays)
+
+
+def _reader(path: Path, about: Description) -> Callable[[Array], Array]:
+    """Wide rows are read one by one. That is as quick, and a map would come to hold gigabytes."""
+    with path.open("rb") as file:
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    observations = np.frombuffer(mapped, about.dtype).reshape(about.rows, *about.shape)
+    if (width := observations.strides[0]) < WIDE_ROW:
+        return observations.__getitem__
+    descriptor, starts = os.open(path, os.O_RDONLY), width * np.arange(about.rows)
+
+    def read(rows: Array) -> Array:
+        block = np.empty((*starts[rows].shape, *about.shape), about.dtype)
+        for row, start in zip(block.reshape(-1, *about.shape), starts[rows].flat, strict=True):
+            os.preadv(descriptor, [row.data], start)
+        return block
+
+    weakref.finalize(read, os.close, descriptor)
+    return read

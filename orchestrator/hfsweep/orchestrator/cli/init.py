@@ -73,8 +73,8 @@ def init(
     for assignment in settings or ():
         entry |= overridden(parse("", "--set"), assignment).plain()
     try:
-        found = _settle(entry, out, yes)
-        while _answer_doubts(entry, out, yes):
+        found, answers = _settle(entry, out, yes), list["Answer"]()
+        while _answer_doubts(entry, out, yes, answers):
             source, found = _surveyed(entry, out)
             _settle_gaps(entry, source, found)
         inputs = _source(entry, out).describe().features
@@ -117,7 +117,7 @@ def _source(entry: Entry, spec: Path) -> "Source":
     try:
         return read_source(parse(inline(entry), str(spec)))
     except InputError as error:  # the spec does not exist yet, so it is no place to look
-        raise InputError(str(error).removeprefix(f"{spec}: ")) from None
+        raise InputError(str(error).removeprefix(f"{spec}: ").removeprefix("dataset: ")) from None
 
 
 def _surveyed(entry: Entry, spec: Path) -> tuple["DataFile", "Survey"]:
@@ -174,7 +174,7 @@ def _settle_gaps(entry: Entry, source: "DataFile", found: "Survey") -> None:
         entry["missing"] = "drop" if found.incomplete <= FEW_INCOMPLETE else "mean"
 
 
-def _answer_doubts(entry: Entry, spec: Path, yes: bool) -> bool:
+def _answer_doubts(entry: Entry, spec: Path, yes: bool, given: list["Answer"]) -> bool:
     """Add an answer to each doubt that the converted data raises. Returns whether there was any."""
     from hfsweep.orchestrator.spec.data import as_key
 
@@ -195,6 +195,11 @@ def _answer_doubts(entry: Entry, spec: Path, yes: bool) -> bool:
                 f"In {label}, {doubt.finding}. The spec gets {as_key(answer)}; "
                 f"write {as_key(other)} instead {other.when}."
             )
+        if answer in given:  # or it would be given for ever
+            raise InputError(
+                f"In {label}, {doubt.finding}, even with {as_key(answer)}; mend the file."
+            )
+        given.append(answer)
         entry[answer.key] = _added(entry, answer)
     if about.intake.common_scale:
         entry["scale"] = "common"
