@@ -94,7 +94,7 @@ def test_a_date_is_no_likely_factor_and_is_pointed_out_among_the_inputs():
     path = table(kind=KIND, sowing_date=45_000 + AT % 40)
     assert survey(Path(path), Reading()).factors.names == ("kind",)
     notes = DataFile(path=path, factors="kind").describe().notes
-    assert "named as dates: sowing_date" in " ".join(notes)
+    assert "like times or counters: sowing_date" in " ".join(notes)
 
 
 def test_a_class_with_curled_quotes_is_pointed_out():
@@ -110,6 +110,7 @@ def test_a_class_with_curled_quotes_is_pointed_out():
         {"truth": np.sort(KIND), "apart": 50 * np.sort(CLASS) + NOISE[:, 0], "flat": 7},
         {"truth": np.where(AT < 2, "rare", KIND), "marker": 1 * (AT < 2)},
         {"truth": KIND, "price": (1e6 * (CLASS + 9 + NOISE[:, 0] / 9)).astype(int) + AT},
+        {"truth": KIND, "day_3": CLASS + NOISE[:, 0] / 9},
         {"truth": DEPTH, "once": 1 * (DEPTH.max() == DEPTH)},
         {"truth": KIND, "rain": np.where(AT % 3, 0, 1000 + NOISE[:, 0])},
         {"truth": KIND, "dry": np.where(AT % 30, 1000 + NOISE[:, 0], 0)},

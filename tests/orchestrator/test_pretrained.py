@@ -109,7 +109,7 @@ def test_models_without_a_pooler(kind, files):
     processor = transformers.ViTImageProcessor(size={"height": 32, "width": 32})
     for part in (model, processor):
         part.save_pretrained("net")
-    model.config.mask_ratio = 0  # MAE's features are of the whole image
+    model.config.mask_ratio = 0.0  # MAE's features are of the whole image
     pictures = [Image.open(file) for file in files]
     with torch.inference_mode():
         tokens = model(**processor(pictures, return_tensors="pt")).last_hidden_state.numpy()

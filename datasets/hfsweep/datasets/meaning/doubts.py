@@ -1,16 +1,16 @@
 """One look at a user's converted data, for what would spoil a score if it were taken as it stands."""
 
 import math
-import re
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from hfsweep.core.types import Array
 from hfsweep.datasets.meaning import components
 from hfsweep.datasets.meaning.copies import AT_ONCE, READ_UP_TO, hashes_of
-from hfsweep.datasets.meaning.giveaways import giveaways
+from hfsweep.datasets.meaning.giveaways import are_timestamps, giveaways
 from hfsweep.datasets.meaning.labels import in_brief
 from hfsweep.datasets.meaning.missing_codes import likely_codes
 from hfsweep.datasets.meaning.observations import input_names
@@ -18,7 +18,6 @@ from hfsweep.datasets.meaning.reading import Reading
 from hfsweep.datasets.source import Dataset, Description, Doubt
 
 SAMPLED_VALUES, FEWEST_SAMPLED = 10_000_000, 100  # the latter counts rows
-DATE = re.compile(r"(.+[ _.-])?(date|datetime|timestamp)([ _.-].+)?", re.IGNORECASE)
 
 
 def with_doubts(data: Dataset, reading: Reading) -> Description:
@@ -42,12 +41,10 @@ def with_doubts(data: Dataset, reading: Reading) -> Description:
     rows = rows[np.sort(np.unique(hashes_of(data, rows), return_index=True)[1])]
     kept = {name.strip().casefold() for name in reading.keep}
     free = [at for at, name in enumerate(names) if name.casefold() not in kept]
-    labels = about.space, data.factors[rows], data.factor_values(rows)
-    doubts += giveaways(data.observations(rows)[:, free], [names[at] for at in free], *labels)
-    if dates := [names[at] for at in free if DATE.fullmatch(names[at])]:
-        notes.append(
-            f"these inputs are named as dates: {in_brief(dates)}; `ignore` leaves them out"
-        )
+    inputs, names = data.observations(rows)[:, free], [names[at] for at in free]
+    doubts += giveaways(inputs, names, about.space, data.factors[rows], data.factor_values(rows))
+    if times := in_brief(list(compress(names, are_timestamps(inputs, names)))):
+        notes.append(f"these inputs look like times or counters: {times}; `ignore` leaves them out")
     intake = replace(about.intake, common_scale=bool(is_common))
     return replace(about, intake=intake, notes=(*about.notes, *notes), doubts=tuple(doubts))
 

@@ -18,7 +18,7 @@ SCREENED = 200  # rows, on which nearly every column fails at little cost
 DATES = [(19_500_000, 21_000_000), *((0.9e9 * 1000**n, 2.5e9 * 1000**n) for n in range(4))]
 CLOCK = re.compile(
     r".*(timestamp|datetime|counter|sequence).*|(.+[ _.-])?(date|epoch|order|seq|frame|trial)"
-    r"|(unix[ _.-]?)?(t|ts|time|day|elapsed)([ _.-].+)?",
+    r"|(unix[ _.-]?)?(t|ts|time|day|elapsed)([ _.-]\D+)?",
     re.IGNORECASE,
 )
 
