@@ -1,8 +1,11 @@
 """`time`: the order that is read, the pairs that are drawn, and cuts that leave pairs whole."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 
 from hfsweep.datasets import Correlation, InputError, Sampler
 from hfsweep.datasets.contracts import check_source
@@ -117,3 +120,11 @@ def test_the_moving_mixture_takes_laplace_steps_and_its_control_has_the_same_row
     assert np.array_equal(np.sort(moving.values, 0), np.sort(shuffled.values, 0))
     assert ToyMixture(motion=0.01).identity() != ToyMixture(motion=0.01, shuffled=True).identity()
     check_source(ToyMixture(motion=1, rows=110))
+
+
+def test_numbered_frames_follow_each_other_as_they_are_counted():
+    Path("film").mkdir()
+    for at in range(12):
+        Image.new("L", (32, 32), at).save(f"film/frame{at}.png")
+    data = DataFile(path="film", time="row").load()
+    assert data.observations(data.times.argsort())[:, 0, 0, 0].tolist() == list(range(12))

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -43,6 +44,12 @@ def _formats() -> dict[str, str]:
 
 def is_image_name(name: str) -> bool:
     return os.path.splitext(name)[1].lower() in _formats()
+
+
+def as_counted(name: str) -> list[str | int]:
+    """A key by which part-2 comes before part-10."""
+    pieces = re.split(r"([0-9]+)", name)
+    return [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)]
 
 
 def files_below(folder: Path) -> list[Path]:

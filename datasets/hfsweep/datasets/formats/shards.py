@@ -5,6 +5,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from hfsweep.core.errors import InputError
+from hfsweep.datasets.formats.images import as_counted
 
 SUFFIXES = ".parquet", ".pq"
 NUMBERED = re.compile(r"(.*)-(\d{5})-of-(\d{5})")  # as Hugging Face names them
@@ -43,9 +44,7 @@ def parts_of(folder: Path, files: list[Path]) -> Parts:
         parts = {file: {"split": splits[file]} | columns for file, columns in parts.items()}
 
     def rank(file: Path) -> tuple[int, list[str | int]]:
-        pieces = re.split(r"([0-9]+)", names[file].as_posix())
-        in_order = [int(piece) if at % 2 else piece for at, piece in enumerate(pieces)]
-        return ["", *SPLITS.values()].index(splits[file]), in_order
+        return ["", *SPLITS.values()].index(splits[file]), as_counted(names[file].as_posix())
 
     return {file: parts[file] for file in sorted(parts, key=rank)}
 

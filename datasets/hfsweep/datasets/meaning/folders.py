@@ -11,7 +11,7 @@ import pyarrow as pa
 from hfsweep.core.errors import InputError
 from hfsweep.datasets.formats.column import Column
 from hfsweep.datasets.formats.files import TABLES, format_of
-from hfsweep.datasets.formats.images import files_below, is_image_name
+from hfsweep.datasets.formats.images import as_counted, files_below, is_image_name
 from hfsweep.datasets.meaning.labels import PARTS, Columns, in_brief
 from hfsweep.datasets.meaning.masks import without_masks
 from hfsweep.datasets.meaning.names import FILE_COLUMNS, Finder
@@ -44,6 +44,8 @@ def list_images(folder: Path, reading: Reading, notes: list[str]) -> Listing:
             f"{folder} holds no images, Parquet files or 10x matrix. If one file or folder in it has "
             "all your rows, give its path; if they are spread over several tables, join those first"
         )
+    if reading.time and not reading.time_column:
+        images.sort(key=as_counted)
     tables = [(table, "")] if table else []
     listing = _listed(folder, tables, images, notes, sheet) if table else None
     for name in OWN_TABLES if listing is None else ():
