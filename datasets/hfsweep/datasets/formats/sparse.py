@@ -70,7 +70,8 @@ def in_rows(
 def _checked_dtype(group: h5py.Group, lines: int) -> np.dtype:
     if len(group["indptr"]) != lines + 1:
         raise ValueError(f"{group.name}/indptr does not fit the shape of its matrix")
-    return np.dtype(group["data"].dtype)
+    dtype: np.dtype = group["data"].dtype
+    return dtype
 
 
 def _lines(group: h5py.Group, start: int, stop: int, length: int) -> Any:

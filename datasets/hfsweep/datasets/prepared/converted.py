@@ -134,7 +134,7 @@ def _reader(path: Path, about: Description) -> Callable[[Array], Array]:
     def read(rows: Array) -> Array:
         block = np.empty((*starts[rows].shape, *about.shape), about.dtype)
         for row, start in zip(block.reshape(-1, *about.shape), starts[rows].flat, strict=True):
-            os.preadv(descriptor, [row.data], start)
+            os.preadv(descriptor, [row.data], int(start))
         return block
 
     weakref.finalize(read, os.close, descriptor)
