@@ -45,7 +45,7 @@ def results(spec, store="used"):
 def numbers(found, frame=None):
     scores = found.trials.set_index(["dataset", "correlation", "method"]).select_dtypes(float)
     codes = [] if frame is None else found.trial(found.trials["trial_id"][0]).encode(frame).tolist()
-    return scores.fillna(0).to_dict(), codes
+    return scores.drop(columns="train_seconds", errors="ignore").fillna(0).to_dict(), codes
 
 
 def assert_as_fresh(spec, frame=None):
@@ -257,13 +257,26 @@ def test_every_setting_of_a_file_counts(data_home):
     np.savez("square.npz", observations=rng.random((60, 60)), **factors)
     pd.DataFrame(rng.integers(4, size=(60, 2)), columns=["c", "d"]).to_csv("labels.csv")
     write("images", table(0))
+    np.savez("hot.npz", observations=rng.random((60, 5)), factors=np.eye(2)[np.arange(60) % 2])
+    with pd.ExcelWriter("own.xlsx") as book:
+        for at, sheet in enumerate("xy"):
+            table(at)[["dose", "size"]].to_excel(book, sheet_name=sheet, index=False)
+    for kind in "ab":
+        shutil.copytree("own.images", f"masked/{kind}", ignore=shutil.ignore_patterns("*.csv"))
+    shutil.copy("masked/a/0.png", "masked/a/0_mask.png")
     own, folder = {"dataset": "own.npz", "size": 4}, {"dataset": "own.images", "size": 2}
     others = {
         "observations": (own, "other"),
         "kind": ({"dataset": "own.npz", "size": "keep"}, None),
         "rows": ({"dataset": "square.npz"}, "columns"),
         "missing": ({"dataset": "gaps.npz", "missing": "mean"}, "drop"),
+        "missing_values": ({"dataset": "gaps.npz", "missing": "mean"}, -999),
         "ignore": (own, "a"),
+        "keep": ({"dataset": "hot.npz"}, ["factor0", "factor1"]),
+        "scale": ({"dataset": "square.npz"}, "common"),
+        "masks": ({"dataset": "./masked", "size": 2, "masks": "ignore"}, "keep"),
+        "sheet": ({"dataset": "own.xlsx", "sheet": "x", "factors": "dose"}, "y"),
+        "labels_sheet": ({"dataset": "square.npz", "labels": "own.xlsx", "labels_sheet": "x"}, "y"),
         "labels": (own, "labels.csv"),
         "names": (folder, "{number}.png"),
         "factor_sizes": (own, [6, 10]),
@@ -281,7 +294,8 @@ def test_every_setting_of_a_file_counts(data_home):
         "background": (own, "white"),
     }
     fields = components()[Source]["a path"].model_fields
-    assert others.keys() == {field.alias or key for key, field in fields.items()} - {"path"}
+    unread = {"path", "real_values"}  # the latter only answers a question
+    assert others.keys() == {field.alias or key for key, field in fields.items()} - unread
     for key, (entry, value) in others.items():
         changed = (
             {"dataset": "own.npz", "kind": "vectors"} if key == "kind" else entry | {key: value}
