@@ -32,7 +32,7 @@ RUN apt-get update && apt-get install -y --no-install-recommends g++ \
          *) echo "DEVICE must be cpu or cuda" && exit 1 ;; \
        esac \
     && uv pip install --python /opt/venv --no-cache --compile-bytecode \
-         -c constraints.txt -r pyproject.toml --extra server
+         -c constraints.txt -r pyproject.toml --extra server --extra excel
 
 COPY . .
 RUN uv pip install --python /opt/venv --no-cache --compile-bytecode --no-deps . \

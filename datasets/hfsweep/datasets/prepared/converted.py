@@ -1,9 +1,10 @@
-"""Converted data in the cache: raw observations that every process maps, and their labels."""
+"""Converted data in the cache: raw observations that every process shares, and their labels."""
 
 import json
 import mmap
 import os
 import shutil
+import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -14,6 +15,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from hfsweep.core.hashing import digest_of_files
+from hfsweep.core.types import Array
 from hfsweep.datasets.meaning.copies import row_hashes
 from hfsweep.datasets.meaning.labels import Labels
 from hfsweep.datasets.meaning.names import RowNames
@@ -26,6 +28,7 @@ from hfsweep.datasets.source import Dataset, Description, Fingerprint
 
 ARRAYS = ("values", "split", "groups", "covariates", "gaps", "times")
 SUMMARY, NAMES = "summary.json", "row-names.json"
+WIDE_ROW = 32 << 10  # bytes
 Interpreter = Callable[[Path], AbstractContextManager[Meaning]]  # it is given a scratch folder
 
 
@@ -113,11 +116,26 @@ def _save_labels(folder: Path, labels: Labels) -> None:
 
 
 def _open(raw: Path, labels: Path, about: Description) -> Dataset:
-    with (raw / file_name(about)).open("rb") as file:
-        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-    observations = np.frombuffer(mapped, about.dtype).reshape(about.rows, *about.shape)
     files = {name: labels / f"{name}.npy" for name in (*ARRAYS, "hashes")}
     arrays = {name: np.load(file, mmap_mode="r") for name, file in files.items() if file.exists()}
-    return replace(
-        Dataset(about, np.load(labels / "factors.npy"), observations.__getitem__), **arrays
-    )
+    observations = _reader(raw / file_name(about), about)
+    return replace(Dataset(about, np.load(labels / "factors.npy"), observations), **arrays)
+
+
+def _reader(path: Path, about: Description) -> Callable[[Array], Array]:
+    """Wide rows are read one by one. That is as quick, and a map would come to hold gigabytes."""
+    with path.open("rb") as file:
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    observations = np.frombuffer(mapped, about.dtype).reshape(about.rows, *about.shape)
+    if (width := observations.strides[0]) < WIDE_ROW:
+        return observations.__getitem__
+    descriptor, starts = os.open(path, os.O_RDONLY), width * np.arange(about.rows)
+
+    def read(rows: Array) -> Array:
+        block = np.empty((*starts[rows].shape, *about.shape), about.dtype)
+        for row, start in zip(block.reshape(-1, *about.shape), starts[rows].flat, strict=True):
+            os.preadv(descriptor, [row.data], int(start))
+        return block
+
+    weakref.finalize(read, os.close, descriptor)
+    return read
