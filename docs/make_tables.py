@@ -55,7 +55,10 @@ def probe(name, scored_on="reversed"):
 def means(question, *arguments):
     """[methods, sets]"""
     return pd.DataFrame(
-        {title: {m: float(s.center()) for m, s in question(name, *arguments).items()} for name, title in SETS.items()}
+        {
+            title: {m: float(s.center()) for m, s in question(name, *arguments).items()}
+            for name, title in SETS.items()
+        }
     )
 
 
@@ -70,7 +73,9 @@ def over_sets(differences):
 def entries(samples, spread=False):
     """A column's means. Those that cannot be told from the best are bold."""
     found = {}
-    for (method, sample), is_best in zip(samples.items(), among_the_best([*samples.values()], 1), strict=True):
+    for (method, sample), is_best in zip(
+        samples.items(), among_the_best([*samples.values()], 1), strict=True
+    ):
         text = f"{sample.center():.1f}" + (f" ± {sample.shown().std(ddof=1):.1f}" if spread else "")
         found[method] = f"**{text}**" if is_best else text
     return found
@@ -84,16 +89,21 @@ def study(question):
     for name, title in SETS.items():
         samples = question(name)
         columns[title] = entries(samples) | {
-            label: with_interval(**compare(samples["HFS"], samples[base])) for label, base in bases.items()
+            label: with_interval(**compare(samples["HFS"], samples[base]))
+            for label, base in bases.items()
         }
     columns["Mean"] = {**centers.mean(axis=1).map("{:.1f}".format)} | {
-        label: with_interval(*over_sets(centers.loc["HFS"] - centers.loc[base])) for label, base in bases.items()
+        label: with_interval(*over_sets(centers.loc["HFS"] - centers.loc[base]))
+        for label, base in bases.items()
     }
     return pd.DataFrame(columns)
 
 
 def headline():
-    questions = {"Recovering the factors": recovery, "A probe under the reversed correlation": probe}
+    questions = {
+        "Recovering the factors": recovery,
+        "A probe under the reversed correlation": probe,
+    }
     rows = {}
     for title, question in questions.items():
         found = study(question)["Mean"]
@@ -128,11 +138,8 @@ def recut():
     return pd.DataFrame(rows).T
 
 
-def chosen(sweep, **wanted):
-    rows = results(sweep)
-    for name, value in wanted.items():
-        rows = rows[rows[name] == value]
-    firsts = rows.groupby("method", sort=False).first()
+def chosen(sweep):
+    firsts = results(sweep).groupby("method", sort=False).first()
     settings = firsts["configuration"].str.replace(r"\S+\.(\w+)=", r"\1 ", regex=True)
     return settings + np.where(firsts["at_edge"].notna(), " (edge)", "")
 
@@ -148,36 +155,25 @@ def demo():
     return pd.DataFrame(columns)
 
 
-def against(base, sweep, score, **wanted):
-    samples = column(sweep, **wanted)
-    gaps = {m: with_interval(**compare(s, samples[base])) for m, s in samples.items() if m != base}
-    return pd.DataFrame({score: entries(samples, spread=True), f"Minus {base}": gaps})
-
-
 def images():
-    return against("beta-vae", "images", "DCI-D x 100").assign(Chosen=chosen("images"))
+    samples = column("images")
+    gaps = {
+        m: with_interval(**compare(s, samples["beta-vae"]))
+        for m, s in samples.items()
+        if m != "beta-vae"
+    }
+    return pd.DataFrame(
+        {"DCI-D x 100": entries(samples, spread=True), "Minus beta-vae": gaps}
+    ).assign(Chosen=chosen("images"))
 
 
-def sequences():
+def two_methods(sweep, method, base):
     rows = {}
-    for dataset, title in {"moving": "In order", "shuffled": "Shuffled"}.items():
-        samples = column("sequences", dataset=dataset)
-        gap = compare(samples["slow-vae"], samples["beta-vae"])
-        rows[title] = entries(samples, spread=True) | {"Difference": with_interval(**gap)}
+    for dataset in results(sweep)["dataset"].unique():
+        samples = column(sweep, dataset=dataset)
+        gap = with_interval(**compare(samples[method], samples[base]))
+        rows[f"`{dataset}`"] = entries(samples, spread=True) | {f"{method} minus {base}": gap}
     return pd.DataFrame(rows).T
-
-
-def defaults():
-    rows = {}
-    for dataset in results("defaults")["dataset"].unique():
-        informative = column("defaults", dataset=dataset, score="dci_informativeness")
-        explained = column("defaults", dataset=dataset, score="variance_explained")
-        rows[f"`{dataset}`"] = {
-            **{f"DCI-I: {method}": f"{informative[method].center():.1f}" for method in ("VAE", "PCA")},
-            "DCI-I: VAE minus PCA": with_interval(**compare(informative["VAE"], informative["PCA"])),
-            **{f"Variance explained: {m}": f"{s.center():.1f}" for m, s in explained.items() if m != "PCA"},
-        }
-    return pd.DataFrame(rows)
 
 
 TABLES = {
@@ -185,12 +181,14 @@ TABLES = {
     "recovery": lambda: study(recovery),
     "probes": lambda: study(probe),
     "recut": recut,
-    "chosen": lambda: pd.DataFrame({title: chosen(f"study-{name}") for name, title in SETS.items()}),
+    "chosen": lambda: pd.DataFrame(
+        {title: chosen(f"study-{name}") for name, title in SETS.items()}
+    ),
     "images": images,
     "demo": demo,
-    "sequences": sequences,
-    "likelihoods": lambda: against("Poisson", "likelihoods", "Log-likelihood"),
-    "defaults": defaults,
+    "sequences": lambda: two_methods("sequences", "slow-vae", "beta-vae"),
+    "likelihoods": lambda: two_methods("likelihoods", "Negative binomial", "Poisson"),
+    "defaults": lambda: two_methods("defaults", "VAE", "PCA"),
 }
 
 

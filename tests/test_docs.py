@@ -53,7 +53,11 @@ def test_a_table_of_results_gives_a_paired_interval_over_the_folds():
 def test_the_schema_takes_every_bundled_spec_and_no_typo():
     Draft202012Validator.check_schema(schema := json.loads(command("schema").stdout))
     validator = Draft202012Validator(schema)
-    for file in (*ROOT.glob("sweeps/*.yaml"), *ROOT.glob("examples/**/*.yaml"), *ROOT.glob("benchmarks/**/*.yaml")):
+    for file in (
+        *ROOT.glob("sweeps/*.yaml"),
+        *ROOT.glob("examples/**/*.yaml"),
+        *ROOT.glob("benchmarks/**/*.yaml"),
+    ):
         validator.validate(read_document(file).plain())
     demo = read_document(ROOT / "sweeps/demo.yaml").plain()
     for typo in (

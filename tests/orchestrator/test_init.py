@@ -110,6 +110,7 @@ def test_a_folder_that_has_a_datasets_name_is_still_the_folder():
     command("init", "dsprites")
     command("init", "dsprites", "--out", "specs/other.yaml")
     assert "# features: timm" in Path("sweep.yaml").read_text()
+    assert "hfs: {gamma: 1.0}" in Path("sweep.yaml").read_text()  # the default at 32 pixels
     assert data_of().description.rows == data_of("specs/other.yaml").description.rows == 36
 
 

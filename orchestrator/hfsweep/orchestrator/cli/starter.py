@@ -7,7 +7,12 @@ from pathlib import Path
 
 from hfsweep.core.terminal import printable
 from hfsweep.datasets import Description, Source
-from hfsweep.orchestrator.spec.defaults import FEWEST_IMAGE_STEPS, FEWEST_VECTOR_STEPS, defaults_for
+from hfsweep.orchestrator.spec.defaults import (
+    FEWEST_IMAGE_STEPS,
+    FEWEST_VECTOR_STEPS,
+    defaults_for,
+    hfs_weight,
+)
 from hfsweep.orchestrator.spec.document import inline
 from hfsweep.orchestrator.spec.metrics import FEWEST_ROWS
 from hfsweep.orchestrator.spec.settings import Defaulting
@@ -24,13 +29,6 @@ REMARKS = {
     "scale": "`common` keeps the order of principal components, and `each` standardises every input",
     "missing": "`drop` leaves out rows that lack a measurement, and `mean` fills them in",
 }
-# Each method with the weight that its grid grows from, or that is used without tuning.
-VECTOR_METHODS = {
-    "beta-vae": ("kl: {{beta: {}}}", 4),
-    "beta-tcvae": ("tc: {{beta: {}}}", 8),
-    "hfs": ("kl: {{beta: 0.1}}, hfs: {{gamma: {}}}", 0.2),
-}
-IMAGE_METHODS = VECTOR_METHODS | {"hfs": ("hfs: {{gamma: {}}}", 16)}
 
 
 def starter_spec(entry: Mapping[str, object], source: Source, are_counts: bool) -> str:
@@ -98,7 +96,11 @@ def _methods(about: Description, is_scored: bool, are_counts: bool) -> list[str]
             "model: {log_counts: true}  # the values look like counts; if not, remove this line"
         ]
     lines += ["methods:"]
-    methods = IMAGE_METHODS if about.is_image else VECTOR_METHODS
+    methods = {  # each with the weight that its grid grows from, or that is used without tuning
+        "beta-vae": ("kl: {{beta: {}}}", 4),
+        "beta-tcvae": ("tc: {{beta: {}}}", 8),
+        "hfs": ("kl: {{beta: 0.1}}, hfs: {{gamma: {}}}", hfs_weight(about.shape)),
+    }
     for name, (terms, weight) in methods.items():
         value = f"{{around: {weight}}}" if is_tuned else weight
         lines += [f"  {name}: {{{terms.format(value)}}}"]

@@ -83,6 +83,12 @@ class Defaults:
         )
 
 
+def hfs_weight(shape: Shape) -> float:
+    if is_image(shape):
+        return float(f"{shape[0] * shape[1] / PIXELS_PER_GAMMA:.2g}")
+    return VECTOR_GAMMA
+
+
 def defaults_for(source: Source, choice: Defaulting) -> Defaults:
     about, model = source.describe(), default_model(source.describe().shape)
     if choice.defaults == "paper" or source.has_paper_defaults():
@@ -90,10 +96,9 @@ def defaults_for(source: Source, choice: Defaulting) -> Defaults:
     rows = about.training_rows or about.rows
     steps = min(PAPER.steps, 1000 * math.ceil(PASSES * rows / PAPER.batch_size / 1000))
     fitting = 2 ** math.floor(math.log2(max(FEWEST_SPARSE_LATENTS, rows / ROWS_PER_SPARSE_LATENT)))
-    dictionary = min(Sparse().latents, fitting)
+    dictionary, gamma = min(Sparse().latents, fitting), hfs_weight(about.shape)
     if about.is_image:
         train = ("steps", max(steps, FEWEST_IMAGE_STEPS)), ("lr", 1e-3)
-        gamma = float(f"{about.shape[0] * about.shape[1] / PIXELS_PER_GAMMA:.2g}")
         return Defaults(model, (("latents", LATENTS),), train, gamma=gamma, dictionary=dictionary)
     (features,) = about.shape
     layers = int(rows >= ROWS_PER_FEATURE * features)
@@ -109,7 +114,7 @@ def defaults_for(source: Source, choice: Defaulting) -> Defaults:
         # The squared error is summed over features. This makes it weigh the same at any number.
         sigma=float(f"{SIGMA * math.sqrt(features / REFERENCE_FEATURES):.2g}"),
         warmup=0.02,
-        gamma=VECTOR_GAMMA,
+        gamma=gamma,
         dictionary=dictionary,
     )
 
