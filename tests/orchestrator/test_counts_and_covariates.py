@@ -197,7 +197,7 @@ def test_they_pack_resume_and_take_hfs(method):
 
 def test_the_sparse_autoencoder_against_numpy():
     recipe = recipe_of({"top_k": {"k": 3}}, model={"layers": 1})
-    assert (recipe.model.name, recipe.model.latents) == ("sparse", 256)
+    assert (recipe.model.name, recipe.model.latents) == ("sparse", 32)
     pack, vae = Pack([Trial(recipe, seed) for seed in (1, 0)]), VAE(recipe.model, (GENES,))
     first = pack.weights(1)
     assert torch.equal(first["encoder.0.1.weight"], first["decoder.0.directions"])

@@ -99,7 +99,9 @@ def test_it_leaves_its_caller_alone_and_works_from_another_thread():
     torch.set_num_threads(1)
     with ThreadPoolExecutor(1) as pool:
         there = pool.submit(tiny, store="other", methods={"mine": {Careless: {}}}).result()
-    assert there.trials.equals(here.trials)
+    assert there.trials.drop(columns="train_seconds").equals(
+        here.trials.drop(columns="train_seconds")
+    )
 
 
 def test_a_class_without_a_file_counts_by_its_code_and_what_that_names():

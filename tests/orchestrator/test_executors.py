@@ -75,7 +75,8 @@ def test_both_keep_the_contract_and_give_the_same_results(monkeypatch):
     for name in ("in_process", "on_ray"):
         monkeypatch.setattr(driver, name, watching(getattr(driver, name)))
     here, there = (
-        run(SPEC, store=name, in_process=name == "here").trials for name in ("here", "there")
+        run(SPEC, store=name, in_process=name == "here").trials.drop(columns="train_seconds")
+        for name in ("here", "there")
     )
     pd.testing.assert_frame_equal(here, there, check_exact=True)
     assert list(here["status"]) == ["done"] * 3 + ["failed"] + ["done"] * 4

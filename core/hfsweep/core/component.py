@@ -26,7 +26,7 @@ def as_list(value: object) -> object:
     return [str(name) if isinstance(name, int | float) else name for name in names]
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(as_list)]
+Names = Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]
 
 
 class Config(BaseModel):

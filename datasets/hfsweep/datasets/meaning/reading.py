@@ -18,7 +18,9 @@ def _listed(value: object) -> object:
     return value if isinstance(value, list | tuple) else [value]
 
 
-Codes = Annotated[tuple[float | str | dict[Name, float | str], ...], BeforeValidator(_listed)]
+Code = float | str | dict[Name, float | str]
+Codes = Annotated[tuple[Code, ...], BeforeValidator(_listed, Code | list[Code])]
+Numbers = Annotated[tuple[float, ...], BeforeValidator(_listed, float | list[float])]
 
 
 class Reading(Config):
@@ -45,7 +47,7 @@ class Reading(Config):
         description="What stands for a missing value, such as `[-999, ND]`. "
         "An entry such as `{age: 99}` holds for that column alone.",
     )
-    real_values: Annotated[tuple[float, ...], BeforeValidator(_listed)] = Field(
+    real_values: Numbers = Field(
         (),
         description="Numbers that are real values, though they look like codes for missing ones.",
     )

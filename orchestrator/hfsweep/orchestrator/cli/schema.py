@@ -92,9 +92,6 @@ def spec_schema() -> Schema:
         resources[key] = _said(
             _any(resources[key], {"const": "auto"}), resources[key]["description"]
         )
-    report = _settings(Reporting)
-    for key in ("baseline", "rules"):
-        report[key] = _said(_any(report[key]["items"], report[key]), report[key]["description"])
     methods = {"type": "object", "additionalProperties": _one_or_list(_any(grid, {"type": "null"}))}
     keys = {
         "sweep": {"description": "Its name, and its MLflow experiment's."},
@@ -112,7 +109,7 @@ def spec_schema() -> Schema:
         "evaluate_on": entry["evaluate_on"],
         "fit_on": entry["fit_on"],
         "resources": _said(_object(resources), "What a pack needs."),
-        "report": _said(_object(report), "What the table shows."),
+        "report": _said(_object(_settings(Reporting)), "What the table shows."),
         "search": _said(
             _object(_settings(Searching) | {"metric": metric}), "How ranges are searched."
         ),
