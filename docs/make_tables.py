@@ -24,7 +24,6 @@ SETS = {
     "digits": "Written digits",
     "spoken-digits": "Spoken digits",
 }
-SHIFTS = {"training": "kept", "none": "removed", "reversed": "reversed"}
 
 
 @cache
@@ -84,18 +83,24 @@ def entries(samples, spread=False):
 def study(question):
     centers = means(question)
     rival = centers.drop(["HFS", "standardised HFS"]).mean(axis=1).idxmax()
-    bases = {f"HFS minus {base}": base for base in ("beta-VAE", rival)}
-    columns = {}
+    bases, columns = {f"HFS minus {base}": base for base in ("beta-VAE", rival)}, {}
     for name, title in SETS.items():
         samples = question(name)
         columns[title] = entries(samples) | {
             label: with_interval(**compare(samples["HFS"], samples[base]))
             for label, base in bases.items()
         }
-    columns["Mean"] = {**centers.mean(axis=1).map("{:.1f}".format)} | {
-        label: with_interval(*over_sets(centers.loc["HFS"] - centers.loc[base]))
-        for label, base in bases.items()
-    }
+    pooled = {"Mean": centers}
+    if question is probe:
+        pooled |= {
+            "Mean, removed": means(probe, "none"),
+            "Mean, unchanged": means(probe, "training"),
+        }
+    for title, each in pooled.items():
+        columns[title] = {**each.mean(axis=1).map("{:.1f}".format)} | {
+            label: with_interval(*over_sets(each.loc["HFS"] - each.loc[base]))
+            for label, base in bases.items()
+        }
     return pd.DataFrame(columns)
 
 
@@ -140,7 +145,9 @@ def recut():
 
 def chosen(sweep):
     firsts = results(sweep).groupby("method", sort=False).first()
-    settings = firsts["configuration"].str.replace(r"\S+\.(\w+)=", r"\1 ", regex=True)
+    settings = (
+        firsts["configuration"].str.replace(r"\S+\.(\w+)=(\S+)", r"\1 \2,", regex=True).str[:-1]
+    )
     return settings + np.where(firsts["at_edge"].notna(), " (edge)", "")
 
 
@@ -157,14 +164,14 @@ def demo():
 
 def images():
     samples = column("images")
-    gaps = {
-        m: with_interval(**compare(s, samples["beta-vae"]))
-        for m, s in samples.items()
-        if m != "beta-vae"
-    }
-    return pd.DataFrame(
-        {"DCI-D x 100": entries(samples, spread=True), "Minus beta-vae": gaps}
-    ).assign(Chosen=chosen("images"))
+    columns = {"DCI-D x 100": entries(samples, spread=True)}
+    for base in ("beta-vae", "beta-tcvae"):
+        columns[f"Minus {base}"] = {
+            method: with_interval(**compare(sample, samples[base]))
+            for method, sample in samples.items()
+            if method != base
+        }
+    return pd.DataFrame(columns).assign(Chosen=chosen("images"))
 
 
 def two_methods(sweep, method, base):
