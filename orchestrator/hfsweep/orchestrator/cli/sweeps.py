@@ -1,5 +1,6 @@
 """Commands that take a spec, or a sweep's name."""
 
+import gc
 import sys
 from bdb import BdbQuit
 from pathlib import Path
@@ -107,6 +108,7 @@ def report(
     The sweep need not be finished. Given its name, --set can change how the results are shown, as in
     report.statistic=mean-sd. Any other change needs its YAML file.
     """
+    gc.set_threshold(100_000)  # looking for cycles took a sixth of a large sweep's report
     from hfsweep.orchestrator import api
 
     store = default_store().check()
