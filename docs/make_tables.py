@@ -80,7 +80,8 @@ def entries(samples, spread=False):
     return found
 
 
-def study(question):
+def study(question, further_means=()):
+    """`further_means` are pairs of a column's title and the distribution that it is scored on."""
     centers = means(question)
     rival = centers.drop(["HFS", "standardised HFS"]).mean(axis=1).idxmax()
     bases, columns = {f"HFS minus {base}": base for base in ("beta-VAE", rival)}, {}
@@ -90,12 +91,7 @@ def study(question):
             label: with_interval(**compare(samples["HFS"], samples[base]))
             for label, base in bases.items()
         }
-    pooled = {"Mean": centers}
-    if question is probe:
-        pooled |= {
-            "Mean, removed": means(probe, "none"),
-            "Mean, unchanged": means(probe, "training"),
-        }
+    pooled = {"Mean": centers} | {title: means(question, on) for title, on in further_means}
     for title, each in pooled.items():
         columns[title] = {**each.mean(axis=1).map("{:.1f}".format)} | {
             label: with_interval(*over_sets(each.loc["HFS"] - each.loc[base]))
@@ -186,7 +182,7 @@ def two_methods(sweep, method, base):
 TABLES = {
     "headline": headline,
     "recovery": lambda: study(recovery),
-    "probes": lambda: study(probe),
+    "probes": lambda: study(probe, [("Mean, removed", "none"), ("Mean, unchanged", "training")]),
     "recut": recut,
     "chosen": lambda: pd.DataFrame(
         {title: chosen(f"study-{name}") for name, title in SETS.items()}

@@ -20,10 +20,14 @@ from hfsweep.core.loads import loaded_by
 from hfsweep.core.plugin_source import SourceFile, import_as_on_disk, sources_of
 
 
+def one_or_many(value: object) -> list[object]:
+    """One value stands for a list of one."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
 def as_list(value: object) -> object:
-    """One name stands for a list of one, and YAML reads a column named 7 as a number."""
-    names = value if isinstance(value, list | tuple) else [value]
-    return [str(name) if isinstance(name, int | float) else name for name in names]
+    """Of names. YAML reads a column named 7 as a number."""
+    return [str(name) if isinstance(name, int | float) else name for name in one_or_many(value)]
 
 
 Names = Annotated[tuple[str, ...], BeforeValidator(as_list, json_schema_input_type=str | list[str])]

@@ -5,22 +5,16 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, PositiveFloat, PositiveInt, field_validator
 
-from hfsweep.core.component import Config, Names
+from hfsweep.core.component import Config, Names, one_or_many
 from hfsweep.datasets.factors import NUMERAL
 
 MAX_SIDE = 1024
 Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]
 Name = Annotated[str, BeforeValidator(lambda name: str(name) if type(name) is int else name)]
 FOR_IMAGES = ("size", "fit", "channels", "pixel_range", "background")
-
-
-def _listed(value: object) -> object:
-    return value if isinstance(value, list | tuple) else [value]
-
-
 Code = float | str | dict[Name, float | str]
-Codes = Annotated[tuple[Code, ...], BeforeValidator(_listed, Code | list[Code])]
-Numbers = Annotated[tuple[float, ...], BeforeValidator(_listed, float | list[float])]
+Codes = Annotated[tuple[Code, ...], BeforeValidator(one_or_many, Code | list[Code])]
+Numbers = Annotated[tuple[float, ...], BeforeValidator(one_or_many, float | list[float])]
 
 
 class Reading(Config):
